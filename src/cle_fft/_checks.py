@@ -1,0 +1,70 @@
+"""Argument checks that the plans and operations share."""
+
+import math
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from cle_fft._device.inputs import AnyArray
+
+
+def require_image_dimensions(array: AnyArray, name: str) -> None:
+    if not 1 <= array.ndim <= 3:
+        remedy = "Pass an array." if array.ndim == 0 else "Loop over the extra axes."
+        raise ValueError(
+            f"{name} must have 1 to 3 dimensions, got {array.ndim} (shape {array.shape}). {remedy}"
+        )
+
+
+def require_real(array: AnyArray, name: str) -> None:
+    if array.dtype.kind == "c":
+        raise TypeError(
+            f"{name} is complex, and deconvolution needs intensities. Pass abs({name}) or "
+            f"{name}.real."
+        )
+
+
+def require_planned_shape(array: AnyArray, planned: tuple[int, ...], name: str) -> None:
+    if array.shape != planned:
+        raise ValueError(
+            f"{name} has shape {array.shape}, but this plan was made for {planned}. "
+            "Make a plan for each shape."
+        )
+
+
+def planned_shape(shape: Sequence[int], kernel: AnyArray, kernel_name: str) -> tuple[int, ...]:
+    """Check the shape of a plan's images against its kernel."""
+    require_image_dimensions(kernel, kernel_name)
+    try:
+        lengths = tuple(operator.index(length) for length in shape)
+    except TypeError:
+        raise TypeError(
+            f"shape must be a sequence of integers, such as image.shape, got {shape!r}."
+        ) from None
+    if any(length < 1 for length in lengths):
+        raise ValueError(f"shape is {lengths}. Every axis needs at least one element.")
+    if kernel.ndim > len(lengths):
+        raise ValueError(
+            f"{kernel_name} has {kernel.ndim} dimensions (shape {kernel.shape}), but the image has "
+            f"only {len(lengths)} (shape {lengths}). Pass a {kernel_name} with at most as many "
+            "dimensions as the image, such as its central plane."
+        )
+    return lengths
+
+
+def non_negative(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {value!r}.")
+    number = float(value)
+    if not (math.isfinite(number) and number >= 0):
+        raise ValueError(f"{name} must be finite and not negative, got {value}.")
+    return number
+
+
+def iteration_count(value: Any) -> int:
+    """Accept whole floats too, which is how napari's widgets pass integers."""
+    number = non_negative(value, "num_iterations")
+    if number < 1 or not number.is_integer():
+        raise ValueError(f"num_iterations must be a whole number of at least 1, got {value}.")
+    return int(number)

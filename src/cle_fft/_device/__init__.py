@@ -1,0 +1,1 @@
+"""cle's OpenCL context and queue, and the arrays and programs that live there."""

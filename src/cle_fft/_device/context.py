@@ -1,0 +1,70 @@
+"""The device that cle has selected."""
+
+import functools
+from dataclasses import dataclass
+
+import pyclesperanto_prototype as cle
+import pyopencl as cl
+from pyclesperanto_prototype._tier0._backends import Backend
+from pyclesperanto_prototype._tier0._opencl_backend import OpenCLBackend
+
+
+@dataclass(frozen=True, eq=False)
+class Device:
+    """One of cle's queues. There is one instance per queue, so it serves as a cache key."""
+
+    queue: cl.CommandQueue
+    context: cl.Context
+    name: str
+    is_cpu: bool
+    is_pocl: bool
+    compute_units: int
+    largest_group: int
+    memory_bytes: int
+    largest_buffer_bytes: int
+
+
+def current_device() -> Device:
+    """Return cle's current device, starting OpenCL if need be."""
+    if not isinstance(Backend.get_instance().get(), OpenCLBackend):
+        raise RuntimeError(
+            "cle is using its CuPy back end, and cle-fft runs on OpenCL. Start again and pass "
+            "cle.select_device() a name from cle.available_device_names() that is not CuPy's."
+        )
+    try:
+        selected = cle.get_device()
+    except (cl.Error, IndexError) as error:
+        raise RuntimeError(
+            "No OpenCL device could be opened. Run `cle-fft doctor` to see which driver to install."
+        ) from error
+    return _describe(selected.queue)
+
+
+def require_current(device: Device) -> None:
+    """Refuse a plan that was made before cle changed devices."""
+    if device.queue != current_device().queue:
+        raise RuntimeError(
+            f"This plan was made for an earlier OpenCL context ({device.name}), which "
+            "cle.select_device() has since replaced. Make the plan again."
+        )
+
+
+def is_cpu(device: cl.Device) -> bool:
+    # Simulators claim every type; they stand in for GPUs.
+    return bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
+
+
+@functools.lru_cache(maxsize=4)
+def _describe(queue: cl.CommandQueue) -> Device:
+    device = queue.device
+    return Device(
+        queue=queue,
+        context=queue.context,
+        name=device.name.strip(),
+        is_cpu=is_cpu(device),
+        is_pocl=device.platform.name == "Portable Computing Language",
+        compute_units=device.max_compute_units,
+        largest_group=device.max_work_group_size,
+        memory_bytes=device.global_mem_size,
+        largest_buffer_bytes=device.max_mem_alloc_size,
+    )

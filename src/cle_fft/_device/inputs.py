@@ -1,0 +1,112 @@
+"""Taking whatever array a user has onto the device."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+from numpy.typing import DTypeLike
+from pyclesperanto_prototype._tier0._pycl import OCLArray
+
+from cle_fft._device.context import Device
+from cle_fft._device.convert import convert
+from cle_fft._device.memory import empty
+
+AnyArray = np.ndarray | cl_array.Array
+
+
+def as_array(device: Device, value: Any, name: str) -> AnyArray:
+    """Check an argument and return it as a NumPy or device array, uncopied where possible."""
+    array: AnyArray
+    if isinstance(value, cl_array.Array):
+        array = value
+        adopt(device, array, name)
+    else:
+        array = _on_host(value, name)
+    if array.dtype.kind not in "biufc":
+        found = f"dtype {array.dtype}" if array.ndim else type(value).__name__
+        raise TypeError(f"{name} must be an array of numbers, got {found}.")
+    if array.size == 0:
+        raise ValueError(
+            f"{name} is empty: its shape is {array.shape}. Every axis needs at least one element."
+        )
+    return array
+
+
+def adopt(device: Device, array: cl_array.Array, name: str) -> None:
+    """Make sure that kernels on cle's queue can safely use `array`."""
+    if array.context != device.context:
+        raise ValueError(
+            f"{name} belongs to another OpenCL context than cle's current one ({device.name}); "
+            f"cle.select_device() makes a new one. Move it over with cle.push({name}.get())."
+        )
+    if not array.dtype.isnative or array.dtype.char in "gG":
+        raise TypeError(
+            f"{name} has dtype {array.dtype.str}, which the device cannot read. "
+            f"Pass it through the host with {name}.get()."
+        )
+    if array.queue != device.queue:
+        array.finish()
+        if array.queue is not None:
+            array.queue.finish()
+
+
+def is_packed(array: AnyArray, dtype: DTypeLike = np.float32) -> bool:
+    """Tell whether our kernels can use the array as it is."""
+    return (
+        isinstance(array, cl_array.Array)
+        and array.dtype == dtype
+        and array.offset == 0
+        and array.flags.c_contiguous
+    )
+
+
+def packed(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> cl_array.Array:
+    """Return `array` itself if our kernels can read it, or else a copy that they can."""
+    if isinstance(array, cl_array.Array) and is_packed(array, dtype):
+        return array
+    return packed_copy(device, array, dtype)
+
+
+def packed_copy(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> OCLArray:
+    """Return a new C-ordered device array with the values of `array`."""
+    copy = empty(device, array.shape, dtype)
+    if isinstance(array, cl_array.Array):
+        convert(device, array, copy)
+    elif device.is_cpu:
+        # One pass casts, reorders and uploads.
+        with mapped(device, copy, cl.map_flags.WRITE) as view:
+            np.copyto(view, array, casting="unsafe")
+    else:
+        cl.enqueue_copy(device.queue, copy.data, np.ascontiguousarray(array, dtype))
+    return copy
+
+
+@contextlib.contextmanager
+def mapped(device: Device, array: cl_array.Array, flags: int) -> Iterator[np.ndarray]:
+    """View a packed array from the host. On a CPU device nothing is copied."""
+    view, _ = cl.enqueue_map_buffer(device.queue, array.data, flags, 0, array.shape, array.dtype)
+    try:
+        yield view
+    finally:
+        view.base.release(device.queue)  # type: ignore[union-attr]
+
+
+def _on_host(value: Any, name: str) -> np.ndarray:
+    if np.ma.is_masked(value):
+        raise TypeError(
+            f"{name} is a masked array, and its mask would be ignored. "
+            f"Choose values for the masked elements with {name}.filled(value)."
+        )
+    if hasattr(value, "detach") and hasattr(value, "cpu"):
+        # A torch tensor; NumPy has no bfloat16, and takes no lazy conjugates.
+        value = value.detach().cpu().resolve_conj()
+        value = value.float() if value.is_floating_point() else value
+    elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):
+        value = value.get()  # CuPy refuses implicit conversion.
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be read as an array: {error}") from error

@@ -1,0 +1,108 @@
+"""Allocating device arrays, and refusing jobs that cannot fit."""
+
+import contextlib
+import ctypes
+import math
+import mmap
+import os
+import sys
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import psutil
+import pyopencl as cl
+from numpy.typing import DTypeLike
+from pyclesperanto_prototype._tier0._pycl import OCLArray
+
+from cle_fft._device.context import Device
+
+_HUGE_PAGE_BYTES = 2 << 20
+# Asking the system for its free memory would slow down small calls.
+_TRIVIAL_BYTES = 64 << 20
+_OUT_OF_MEMORY = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_RESOURCES,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+    cl.status_code.INVALID_BUFFER_SIZE,
+)
+_REMEDY = "Process the image in overlapping tiles, or select a device with more memory."
+
+
+def empty(device: Device, shape: Sequence[int], dtype: DTypeLike = np.float32) -> OCLArray:
+    """Allocate an uninitialised C-ordered cle array."""
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, nbytes)
+    if nbytes >= 2 * _HUGE_PAGE_BYTES and device.is_cpu and device.is_pocl:
+        _request_huge_pages(device, buffer)
+    return OCLArray(device.queue, tuple(shape), dtype, data=buffer)
+
+
+def require_memory(device: Device, buffer_bytes: Sequence[int]) -> None:
+    """Raise MemoryError unless buffers of these sizes fit the device together."""
+    needed, largest = sum(buffer_bytes), max(buffer_bytes)
+    available = _available_bytes(device, needed)
+    if needed > available:
+        raise MemoryError(
+            f"This job needs {_in_words(needed)}, and {_in_words(available)} are available on "
+            f"{device.name}. {_REMEDY}"
+        )
+    if largest > device.largest_buffer_bytes:
+        raise MemoryError(
+            f"This job needs {_in_words(largest)} in one buffer, and at most "
+            f"{_in_words(device.largest_buffer_bytes)} are available per buffer on "
+            f"{device.name}. {_REMEDY}"
+        )
+
+
+@contextlib.contextmanager
+def reporting_exhaustion(device: Device, needed: int) -> Iterator[None]:
+    """Turn a driver's allocation failure into MemoryError.
+
+    GPU drivers allocate at first use, so the block has to cover launches as well.
+    """
+    try:
+        yield
+    except cl.Error as error:
+        if getattr(error, "code", None) not in _OUT_OF_MEMORY:
+            raise
+        raise MemoryError(
+            f"{device.name} ran out of memory ({error}). This job needs {_in_words(needed)}; at "
+            f"most {_in_words(_available_bytes(device, needed))} are available, less what other "
+            f"arrays and programs hold. {_REMEDY}"
+        ) from error
+
+
+def _available_bytes(device: Device, needed: int) -> int:
+    available = device.memory_bytes
+    if device.is_cpu and needed > _TRIVIAL_BYTES:
+        available = min(available, psutil.virtual_memory().available)
+    limit = os.environ.get("CLE_FFT_MEMORY_LIMIT")
+    if not limit:
+        return available
+    if not limit.isdecimal():
+        raise ValueError(
+            f"CLE_FFT_MEMORY_LIMIT is {limit!r}. Set it to a number of bytes, or unset it."
+        )
+    return min(available, int(limit))
+
+
+def _in_words(nbytes: int) -> str:
+    return f"{nbytes} bytes ({nbytes / 2**20:,.1f} MiB)"
+
+
+def _request_huge_pages(device: Device, buffer: cl.Buffer) -> None:
+    """Spare a fresh buffer most of its page faults, as NumPy does for large arrays."""
+    if sys.platform != "linux":
+        return
+    # PoCL maps in place, so the address of the first byte is the buffer's.
+    first_byte, _ = cl.enqueue_map_buffer(
+        device.queue, buffer, cl.map_flags.READ, 0, (1,), np.uint8, is_blocking=False
+    )
+    address = first_byte.ctypes.data
+    first_byte.base.release(device.queue)  # type: ignore[union-attr]
+    skipped = -address % mmap.PAGESIZE
+    ctypes.CDLL(None).madvise(
+        ctypes.c_void_p(address + skipped),
+        ctypes.c_size_t(buffer.size - skipped),
+        mmap.MADV_HUGEPAGE,
+    )

@@ -1,0 +1,113 @@
+"""Checking a destination and putting a result into it."""
+
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+from pyclesperanto_prototype._tier0._pycl import OCLArray
+
+from cle_fft._device.complex_array import ComplexArray
+from cle_fft._device.context import Device
+from cle_fft._device.convert import convert
+from cle_fft._device.inputs import AnyArray, adopt, is_packed
+from cle_fft._device.warn import warn
+
+
+def check_destination(
+    device: Device, destination: Any, shape: tuple[int, ...], *, is_complex: bool = False
+) -> None:
+    """Raise unless `destination` is None or can take a result of this shape and kind."""
+    if destination is None:
+        return
+    if not isinstance(destination, np.ndarray | cl_array.Array):
+        raise TypeError(
+            f"destination must be a cle, pyopencl or NumPy array, got "
+            f"{type(destination).__name__}. Leave it out to get a new array."
+        )
+    if destination.shape != shape:
+        raise ValueError(
+            f"destination has shape {destination.shape}, but the result has shape {shape}. "
+            "Pass an array of that shape, or leave destination out."
+        )
+    if destination.dtype.kind not in ("c" if is_complex else "iufc"):
+        raise TypeError(
+            f"destination has dtype {destination.dtype}, which cannot hold the result. Pass a "
+            f"{'complex64' if is_complex else 'float32'} array, or leave destination out."
+        )
+    if isinstance(destination, cl_array.Array):
+        adopt(device, destination, "destination")
+    elif not destination.flags.writeable:
+        raise ValueError("destination is read-only. Pass a writeable array, or leave it out.")
+
+
+def writable_in_place(destination: AnyArray | None, source: AnyArray) -> cl_array.Array | None:
+    """Return `destination` if kernels may write floats to it while they read `source`."""
+    if not isinstance(destination, cl_array.Array) or not is_packed(destination):
+        return None
+    if isinstance(source, cl_array.Array) and _root_buffer(source) == _root_buffer(destination):
+        return None
+    return destination
+
+
+def deliver(device: Device, result: cl_array.Array, destination: AnyArray | None) -> Any:
+    """Fill `destination` from a packed result; a real one takes the real part.
+
+    Returns the destination, as a cle array if it is on the device, or else the result.
+    """
+    if destination is None:
+        return _as_cle_array(device, result)
+    if destination is not result:
+        if isinstance(destination, np.ndarray):
+            saturated = _fill_on_host(result.get(), destination)
+        else:
+            saturated = convert(device, result, destination)
+        if saturated:
+            warn(
+                f"{saturated} of {result.size} voxels lie outside the range of "
+                f"{destination.dtype} and were saturated. A float32 destination keeps them."
+            )
+    if isinstance(destination, np.ndarray):
+        return destination
+    if destination.queue != device.queue:
+        device.queue.finish()  # Its owner will read it on a queue that does not wait for ours.
+    return _as_cle_array(device, destination)
+
+
+def _fill_on_host(values: np.ndarray, destination: np.ndarray) -> int:
+    if destination.dtype.kind != "c":
+        values = values.real
+    if destination.dtype.kind not in "iu":
+        destination[...] = values
+        return 0
+    limits = np.iinfo(destination.dtype)
+    rounded = np.rint(values)
+    # The highest value of a wide type is no float32, but the one above it is.
+    too_low, too_high = rounded < float(limits.min), rounded >= float(limits.max + 1)
+    outside = too_low | too_high | np.isnan(rounded)
+    rounded[outside] = 0
+    destination[...] = rounded
+    destination[too_low] = limits.min
+    destination[too_high] = limits.max
+    return int(np.count_nonzero(outside))
+
+
+def _as_cle_array(device: Device, array: cl_array.Array) -> OCLArray:
+    kind = ComplexArray if array.dtype == np.complex64 else OCLArray
+    if isinstance(array, kind):
+        return array
+    return kind(
+        device.queue,
+        array.shape,
+        array.dtype,
+        data=array.base_data,
+        offset=array.offset,
+        strides=array.strides,
+    )
+
+
+def _root_buffer(array: cl_array.Array) -> Any:
+    buffer = array.base_data
+    if not isinstance(buffer, cl.MemoryObjectHolder):
+        return buffer
+    return buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT) or buffer

@@ -1,0 +1,89 @@
+"""Building the package's .cl files and launching their kernels."""
+
+import functools
+import threading
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+
+from cle_fft._device.context import Device
+
+Argument = cl_array.Array | np.generic | None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """How work-items share out the rows of an array; see voxels.cl."""
+
+    lanes: int
+    group: int
+    segment: int
+
+    def segments(self, width: int) -> int:
+        return -(-width // self.segment)
+
+
+VECTOR_SWEEP = Sweep(lanes=8, group=1, segment=8192)
+
+
+def coalesced_sweep(device: Device) -> Sweep:
+    return Sweep(lanes=1, group=64 if device.largest_group >= 64 else 1, segment=512)
+
+
+class Program:
+    """Compiled kernels. Threads may share it."""
+
+    def __init__(self, device: Device, source: str, sweep: Sweep) -> None:
+        self.sweep = sweep
+        self._queue = device.queue
+        # -w: CPU compilers remark on the calling convention of every vector function.
+        self._program = cl.Program(device.context, source).build(options=["-w"])
+        self._kernels: dict[str, cl.Kernel] = {}
+        self._lock = threading.Lock()
+
+    def over_rows(self, name: str, rows: int, width: int, *arguments: Argument) -> None:
+        """Enqueue a kernel with one work-group for each segment of each row."""
+        self.launch(name, rows * self.sweep.segments(width), *arguments)
+
+    def launch(self, name: str, groups: int, *arguments: Argument) -> None:
+        """Enqueue a kernel. Arrays are passed as their buffers, without their offsets."""
+        values: list[Any] = [
+            value.base_data if isinstance(value, cl_array.Array) else value for value in arguments
+        ]
+        # The group size never varies, because PoCL compiles again for each one.
+        group = self.sweep.group
+        with self._lock:
+            kernel = self._kernels.get(name) or self._make_kernel(name, arguments)
+            kernel(self._queue, (groups * group,), (group,), *values)
+
+    def _make_kernel(self, name: str, arguments: tuple[Argument, ...]) -> cl.Kernel:
+        kernel = cl.Kernel(self._program, name)
+        # Declared types make each launch several times cheaper.
+        kernel.set_scalar_arg_dtypes(
+            [value.dtype if isinstance(value, np.generic) else None for value in arguments]
+        )
+        self._kernels[name] = kernel
+        return kernel
+
+
+@functools.lru_cache(maxsize=64)
+def load_program(
+    device: Device, *paths: str, sweep: Sweep | None = None, **definitions: str | int
+) -> Program:
+    """Compile voxels.cl followed by `paths`, which are relative to the package."""
+    sweep = sweep or (VECTOR_SWEEP if device.is_cpu else coalesced_sweep(device))
+    macros = {"LANES": sweep.lanes, "GROUP": sweep.group, "SEGMENT": sweep.segment, **definitions}
+    parts = [f"#define {name} {value}" for name, value in macros.items()]
+    for path in ("_device/voxels.cl", *paths):
+        parts.append(f'#line 1 "{path}"')
+        parts.append(resources.files("cle_fft").joinpath(path).read_text(encoding="utf-8"))
+    return Program(device, "\n".join(parts), sweep)
+
+
+def longs(*values: int) -> np.void:
+    """Pack a kernel argument that is a struct of longs."""
+    return np.void(np.array(values, np.int64).tobytes())

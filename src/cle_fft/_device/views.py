@@ -1,0 +1,50 @@
+"""Other views of a device array's memory, by NumPy's rules."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyopencl.array as cl_array
+
+
+def view(array: cl_array.Array, select: Callable[[np.ndarray], np.ndarray]) -> cl_array.Array:
+    """Apply a NumPy view operation, such as slicing, to a device array.
+
+    NumPy works out the offset and strides on a stand-in, whose memory `select` must not read.
+    """
+    anchor = np.empty(1, array.dtype)
+    selected = select(np.lib.stride_tricks.as_strided(anchor, array.shape, array.strides))
+    return cl_array.Array(
+        array.queue or array.context,
+        selected.shape,
+        selected.dtype,
+        data=array.base_data,
+        offset=array.offset + selected.ctypes.data - anchor.ctypes.data,
+        strides=selected.strides,
+    )
+
+
+def sliced(array: cl_array.Array, index: Any) -> cl_array.Array:
+    parts = index if isinstance(index, tuple) else (index,)
+    for part in parts:
+        is_basic = part is None or part is ... or isinstance(part, slice | int | np.integer)
+        if not is_basic or isinstance(part, bool):
+            raise IndexError(
+                f"A complex device array takes integers and slices as indices, got "
+                f"{type(part).__name__}. Multiply by a mask instead, or index its .get()."
+            )
+    # With an ellipsis NumPy returns a view even of a single element.
+    parts = parts if ... in parts else (*parts, ...)
+    return view(array, lambda values: values[parts])
+
+
+def broadcast(array: cl_array.Array, shape: tuple[int, ...]) -> cl_array.Array:
+    return view(array, lambda values: np.broadcast_to(values, shape))
+
+
+def real_part(array: cl_array.Array) -> cl_array.Array:
+    return view(array, lambda values: values.real)
+
+
+def imaginary_part(array: cl_array.Array) -> cl_array.Array:
+    return view(array, lambda values: values.imag)

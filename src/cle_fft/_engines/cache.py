@@ -1,0 +1,131 @@
+"""The plan cache: least recently used out first, bounded in bytes and in entries."""
+
+import operator
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from cle_fft._device.context import Device
+
+# Plans also hold compiled code, which no byte count covers.
+_MOST_ENTRIES = 32
+# A CPU device's memory is the host's, which the user's program needs too.
+_LARGEST_CPU_DEFAULT = 2 << 30
+
+
+class _Plan(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+
+PlanT = TypeVar("PlanT", bound=_Plan)
+ResultT = TypeVar("ResultT")
+
+
+class CacheInfo(NamedTuple):
+    plans: int
+    nbytes: int
+
+
+@dataclass
+class _Entry:
+    plan: Any
+    in_use: threading.Lock = field(default_factory=threading.Lock)
+
+
+_entries: OrderedDict[tuple[Device, Hashable], _Entry] = OrderedDict()
+_lock = threading.RLock()
+_limit_bytes: int | None = None
+
+
+def with_plan(
+    device: Device,
+    key: Hashable,
+    build: Callable[[], PlanT],
+    use: Callable[[PlanT, bool], ResultT],
+) -> ResultT:
+    """Call `use` with sole access to the plan for `key`, and with whether it was just built."""
+
+    def attempt() -> ResultT:
+        with _lock:
+            cached = _entries.pop((device, key), None)
+            entry = cached or _Entry(build())
+            if cached is None:
+                # Nobody else can have it yet, and nobody must before this caller has used it.
+                entry.in_use.acquire()
+            if entry.plan.nbytes <= _limit(device):
+                _entries[device, key] = entry
+            _trim(device)
+        if cached is not None:
+            entry.in_use.acquire()
+        try:
+            return use(entry.plan, cached is None)
+        finally:
+            entry.in_use.release()
+
+    return making_room(attempt)
+
+
+def making_room(attempt: Callable[[], ResultT]) -> ResultT:
+    """Call `attempt`. If memory runs out while plans are cached, free them and try once more."""
+    had_plans = bool(_entries)
+    try:
+        return attempt()
+    except MemoryError:
+        clear_cache()
+        if not had_plans:
+            raise
+    try:
+        return attempt()
+    except MemoryError:
+        clear_cache()
+        raise
+
+
+def clear_cache() -> None:
+    """Free the plans, and their device memory, that the cle operations keep for reuse.
+
+    >>> import cle_fft
+    >>> cle_fft.clear_cache()
+    >>> cle_fft.cache_info()
+    CacheInfo(plans=0, nbytes=0)
+    """
+    with _lock:
+        _entries.clear()
+
+
+def cache_info() -> CacheInfo:
+    """Return the number of cached `plans` and the `nbytes` of device memory that they hold."""
+    with _lock:
+        return CacheInfo(len(_entries), sum(entry.plan.nbytes for entry in _entries.values()))
+
+
+def set_cache_limit(nbytes: int | None) -> None:
+    """Bound the device memory of cached plans. A plan larger than the limit is not kept.
+
+    None restores the default: a quarter of the device's memory, and on a CPU at most 2 GiB.
+    """
+    global _limit_bytes
+    if nbytes is not None and operator.index(nbytes) < 0:
+        raise ValueError(f"nbytes must be zero or more, or None for the default, got {nbytes}.")
+    with _lock:
+        _limit_bytes = nbytes
+        if _entries:
+            newest_device, _ = next(reversed(_entries))
+            _trim(newest_device)
+
+
+def _limit(device: Device) -> int:
+    if _limit_bytes is not None:
+        return _limit_bytes
+    quarter = device.memory_bytes // 4
+    return min(quarter, _LARGEST_CPU_DEFAULT) if device.is_cpu else quarter
+
+
+def _trim(device: Device) -> None:
+    for stale in [key for key in _entries if key[0] is not device]:
+        del _entries[stale]
+    while len(_entries) > _MOST_ENTRIES or cache_info().nbytes > _limit(device):
+        _entries.popitem(last=False)

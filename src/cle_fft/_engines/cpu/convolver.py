@@ -1,0 +1,146 @@
+"""Launching the stages of stages.cl."""
+
+import enum
+from collections.abc import Sequence
+
+import numpy as np
+import pyopencl.array as cl_array
+
+from cle_fft._device.context import Device
+from cle_fft._device.inputs import packed_copy
+from cle_fft._device.memory import empty
+from cle_fft._device.programs import VECTOR_SWEEP, Argument, load_program
+from cle_fft._engines.cpu.tiling import Tiling
+from cle_fft._engines.interface import Job, Step, Triple
+from cle_fft._engines.placement import Placement, place_kernel
+
+_SOURCES = tuple(f"_engines/cpu/{name}.cl" for name in ("butterflies", "grid", "tiles", "stages"))
+_GROUPS_PER_WORKER = 4
+
+
+class _Stage(enum.IntEnum):
+    LOAD = 0
+    DEPTH = 1
+    FINISH = 2
+    TURN = 3
+    WHOLE = 4
+    DEPTH_RESPONSE = 5
+
+
+class CpuConvolver:
+    def __init__(self, device: Device, job: Job, tiling: Tiling) -> None:
+        self._device = device
+        self._job = job
+        # The tiling's own job may have its axes arranged differently.
+        self._tiling = tiling
+        self._placements = dict(zip(job.steps, tiling.placements, strict=True))
+        self._grid = tiling.grid.packed(tiling.work_planes, tiling.workers)
+
+    @property
+    def grid_shape(self) -> Triple:
+        return self._tiling.grid.shape
+
+    @property
+    def buffer_bytes(self) -> list[int]:
+        twiddle_bytes = 8 * sum(self._tiling.grid.line_lengths)
+        return [*self._tiling.buffer_bytes.values(), twiddle_bytes]
+
+    def allocate(self) -> None:
+        device, plane = self._device, self._tiling.grid.plane
+        self._program = load_program(
+            device, "_engines/placement.cl", *self._job.formulas.sources, *_SOURCES, sweep=VECTOR_SWEEP
+        )
+        self._buffers = {
+            name: empty(device, (nbytes // 4,))
+            for name, nbytes in self._tiling.buffer_bytes.items()
+        }
+        self._counters = packed_copy(device, np.zeros(3), np.int32)
+        twiddles, row_roots = self._tiling.grid.tables()
+        # A grid of one cell needs no twiddles, but a buffer cannot be empty.
+        self._twiddles = packed_copy(device, np.append(twiddles, 1), np.complex64)
+        if plane.is_folded:
+            self._program.launch(
+                "fill_fold_table",
+                plane.bands,
+                np.int64(plane.band_cells),
+                packed_copy(device, row_roots),
+                self._buffers["fold"],
+            )
+
+    def load_kernel(self, kernel: cl_array.Array) -> None:
+        grid = self._tiling.grid
+        placement = place_kernel(self._tiling.job.kernel_shape, grid.shape)
+        self._launch(_Stage.LOAD, placement, range(1), source=kernel, gain=grid.gain)
+        if not self._tiling.is_flat:
+            self._launch(_Stage.DEPTH_RESPONSE, placement, range(1))
+
+    def run(
+        self,
+        step: Step,
+        source: cl_array.Array,
+        result: cl_array.Array,
+        formula: Sequence[Argument] = (),
+    ) -> None:
+        placement = self._placements[step]
+        tiles, together = self._job.frames * placement.tiles, self._tiling.tiles_in_flight
+        if self._tiling.is_flat:
+            self._launch(_Stage.WHOLE, placement, range(tiles), source, result, formula)
+        else:
+            for first in range(0, tiles, together):
+                batch = range(first, min(first + together, tiles))
+                self._launch(_Stage.LOAD, placement, batch, source=source)
+                self._launch(_Stage.DEPTH, placement, batch)
+                self._launch(_Stage.FINISH, placement, batch, result=result, formula=formula)
+        if placement.tiles > 1 and not self._job.cycles:
+            self._program.launch("spread_non_finite", self._job.frames, placement.packed(), result)
+
+    def start_cycles(self, state: cl_array.Array) -> None:
+        if self._tiling.stays_transformed:
+            self._launch(_Stage.LOAD, self._tiling.placements[0], range(self._job.frames), state)
+
+    def cycle(
+        self, state: cl_array.Array, first: Sequence[Argument], second: Sequence[Argument]
+    ) -> None:
+        there, back = self._job.steps
+        if not self._tiling.stays_transformed:
+            self.run(there, state, self._buffers["between"], first)
+            self.run(back, self._buffers["between"], state, second)
+            return
+        frames = range(self._job.frames)
+        for step, result, formula in ((there, None, first), (back, state, second)):
+            self._launch(_Stage.DEPTH, self._placements[step], frames)
+            self._launch(_Stage.TURN, self._placements[step], frames, None, result, formula)
+
+    def _launch(
+        self,
+        stage: _Stage,
+        placement: Placement,
+        tiles: range,
+        source: cl_array.Array | None = None,
+        result: cl_array.Array | None = None,
+        formula: Sequence[Argument] = (),
+        gain: float = 1.0,
+    ) -> None:
+        tiling, buffers = self._tiling, self._buffers
+        along_depth = stage in (_Stage.DEPTH, _Stage.DEPTH_RESPONSE)
+        self._program.launch(
+            "run_stage",
+            _GROUPS_PER_WORKER * tiling.workers,
+            np.int32(stage),
+            self._grid,
+            placement.packed(),
+            np.int64(tiles.start),
+            np.int32(len(tiles)),
+            np.int32(tiling.grid.plane.bands if along_depth else tiling.work_planes),
+            np.float32(gain),
+            self._counters,
+            self._twiddles,
+            buffers.get("fold"),
+            buffers["scratch"],
+            # On a flat grid only the kernel is ever loaded, and its plane is the whole response.
+            buffers.get("work", buffers["response"]),
+            buffers["response"],
+            source,
+            result,
+            *(formula or self._job.formulas.idle_arguments),
+        )

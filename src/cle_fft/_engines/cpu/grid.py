@@ -1,0 +1,102 @@
+"""The memory layout of a tile's grid; see grid.cl."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cle_fft._device.programs import VECTOR_SWEEP, longs
+from cle_fft._engines.cpu.lines import packed_radices, twiddles_and_roots
+from cle_fft._engines.interface import Triple
+
+LANES = VECTOR_SWEEP.lanes
+# A cell is one complex number in each lane.
+CELL_BYTES = 8 * LANES
+# As in stages.cl.
+CHUNK_CELLS = 8
+
+
+class Plane(NamedTuple):
+    """A real plane of twice `complex_rows` rows. A folded one holds a single long line."""
+
+    complex_rows: int
+    row_length: int
+    is_folded: bool
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows = 2 * self.complex_rows
+        return (1, rows * self.row_length) if self.is_folded else (rows, self.row_length)
+
+    @property
+    def bands(self) -> int:
+        return -(-self.complex_rows // LANES)
+
+    @property
+    def band_cells(self) -> int:
+        return -(-self.row_length // LANES) * LANES
+
+    @property
+    def pitch(self) -> int:
+        """Cells from one row to the next, before the plane is turned."""
+        cells = self.band_cells // LANES
+        # Rows a large power of two apart would compete for the same cache sets.
+        return cells + (cells % 16 == 0)
+
+    @property
+    def spectrum_cells(self) -> int:
+        return self.bands * self.band_cells
+
+    @property
+    def spaced_cells(self) -> int:
+        """Cells from one plane's spectrum to the next: an odd number of chunks, likewise."""
+        return (self.spectrum_cells // CHUNK_CELLS | 1) * CHUNK_CELLS
+
+
+class Grid(NamedTuple):
+    depth: int
+    plane: Plane
+
+    @property
+    def shape(self) -> Triple:
+        return (self.depth, *self.plane.shape)
+
+    @property
+    def gain(self) -> float:
+        """What makes a forward and an inverse transform the identity."""
+        return 1 / (self.depth * self.plane.complex_rows * self.plane.row_length)
+
+    @property
+    def scratch_cells(self) -> int:
+        plane = self.plane
+        return max(plane.bands * LANES * plane.pitch + plane.band_cells, self.depth * CHUNK_CELLS)
+
+    @property
+    def line_lengths(self) -> Triple:
+        return self.depth, self.plane.complex_rows, self.plane.row_length
+
+    def tables(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the twiddles of all three axes, and the root of each row of the plane."""
+        depth, _ = twiddles_and_roots(self.depth, 0)
+        column, row_roots = twiddles_and_roots(self.plane.complex_rows, 0.25)
+        row, _ = twiddles_and_roots(self.plane.row_length, 0)
+        row_roots = np.pad(row_roots, (0, -len(row_roots) % LANES))
+        return np.concatenate([depth, column, row]), row_roots
+
+    def packed(self, work_planes: int, workers: int) -> np.void:
+        """Return the `grid` struct, for `work_planes` spectra per tile."""
+        lines, first_twiddle = [], 0
+        for length in self.line_lengths:
+            lines += [length, packed_radices(length), first_twiddle]
+            first_twiddle += length - 1
+        plane = self.plane
+        return longs(
+            *lines,
+            plane.is_folded,
+            plane.bands,
+            plane.band_cells,
+            plane.pitch,
+            plane.spaced_cells,
+            work_planes,
+            self.scratch_cells,
+            workers,
+        )

@@ -1,0 +1,97 @@
+// The stages of a convolution. They share one kernel so that the transforms compile only once.
+//
+// `work` holds, for each tile in flight, the spectra of the planes that are not padding.
+// `response` is the kernel's spectrum, stored in the order in which it is used.
+
+enum {
+    LOAD,            // source -> work
+    DEPTH,           // work -> along z, times the response, back along z -> work
+    FINISH,          // work -> formula -> result
+    TURN,            // work -> formula -> work, and the result if there is one
+    WHOLE,           // source -> formula -> result, for a grid one plane deep
+    DEPTH_RESPONSE,  // work -> along z -> response
+};
+
+// The depth stage takes this many neighbouring cells from every plane at a time.
+#define CHUNK 8
+
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
+#else
+#define PREFETCH(address)
+#endif
+
+INLINE void gather_chunk(const grid *g, window z, global const cell *work, global cell *chunk) {
+    for (long i = 0; i < z.begin * CHUNK; i++) chunk[i] = (cell){0, 0};
+    for (long plane = z.begin; plane < z.end; plane++, work += g->plane_cells) {
+        UNROLLED for (int i = 0; i < CHUNK; i++) {
+            PREFETCH(work + CHUNK + i);
+            chunk[plane * CHUNK + i] = work[i];
+        }
+    }
+    for (long i = z.end * CHUNK; i < g->depth.length * CHUNK; i++) chunk[i] = (cell){0, 0};
+}
+
+INLINE void scatter_chunk(const grid *g, window z, global cell *work, global const cell *chunk) {
+    for (long plane = z.begin; plane < z.end; plane++, work += g->plane_cells)
+        UNROLLED for (int i = 0; i < CHUNK; i++) work[i] = chunk[plane * CHUNK + i];
+}
+
+OUT_OF_LINE void convolve_depth(const grid *g, tables t, window source, window result, long band,
+                                global cell *work, global cell *response, global cell *scratch,
+                                int stage, bool correlate) {
+    for (long at = band * g->band_cells; at < (band + 1) * g->band_cells; at += CHUNK) {
+        global cell *factors = response + at * g->depth.length;
+        global cell *chunk = stage == DEPTH_RESPONSE ? factors : scratch;
+        gather_chunk(g, source, work + at, chunk);
+        transform(chunk, g->depth, CHUNK, t.twiddles, false);
+        if (stage == DEPTH_RESPONSE) continue;
+        multiply(chunk, factors, g->depth.length * CHUNK, correlate);
+        transform(chunk, g->depth, CHUNK, t.twiddles, true);
+        scatter_chunk(g, result, work + at, chunk);
+    }
+}
+
+// Runs one stage on `tiles` tiles, each split into `parts` planes or bands.
+//
+// Drivers hand out work-groups in batches, which leaves cores idle. So there are more groups than
+// cores: the first to arrive become workers with a scratch area each, and draw parts until none
+// is left. The last group to leave resets the counters.
+kernel void run_stage(int stage, grid g, placement p, long first_tile, int tiles, int parts,
+                      float gain, volatile global int *counters, global const float *twiddles,
+                      global const cell *fold, global cell *scratch, global cell *work,
+                      global cell *response, global const float *source, global float *result
+                      FORMULA_PARAMETERS) {
+    volatile global int *arrived = counters, *drawn = counters + 1, *left = counters + 2;
+    tables t = {twiddles, fold};
+    int worker = atomic_inc(arrived);
+    global cell *plane = scratch + min((long)worker, g.workers) * g.scratch_cells;
+
+    for (int job; worker < g.workers && (job = atomic_inc(drawn)) < tiles * parts;) {
+        long slot = job / parts, part = job % parts;
+        tile from = locate_tile(&p, first_tile + slot, true);
+        tile to = locate_tile(&p, first_tile + slot, false);
+        global cell *spectra = work + slot * g.work_planes * g.plane_cells;
+        global cell *spectrum = spectra + part * g.plane_cells;
+        if (stage == DEPTH || stage == DEPTH_RESPONSE) {
+            convolve_depth(&g, t, from.z, to.z, part, spectra, response, plane, stage, p.correlate);
+            continue;
+        }
+        bool loads = stage == LOAD || stage == WHOLE;
+        window z = loads ? from.z : to.z;
+        if (z.begin + part >= z.end) continue;
+
+        if (loads) load_plane(&g, &p, &from, z.begin + part, source, gain, plane);
+        else inverse_plane(&g, t, plane, spectrum);
+        if (stage == WHOLE) convolve_plane(&g, t, plane, response, p.correlate);
+        if (stage != LOAD)
+            finish_plane(&g, &p, &to, z.begin + part, plane, result, stage == TURN FORMULA_ARGUMENTS);
+        if (stage == LOAD || stage == TURN) forward_plane(&g, t, plane, spectrum);
+    }
+
+    if (atomic_inc(left) == get_num_groups(0) - 1) {
+        atomic_xchg(arrived, 0);
+        atomic_xchg(drawn, 0);
+        atomic_xchg(left, 0);
+    }
+}

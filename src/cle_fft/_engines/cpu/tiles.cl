@@ -1,0 +1,143 @@
+// Moving the planes of a tile between images and the grid: padding, cropping and the formula.
+
+// Grid positions `begin` to `end` along one axis; position p is image index `origin + p`.
+typedef struct {
+    long begin, end, origin;
+} window;
+
+typedef struct {
+    long frame;
+    window z, y, x;
+} tile;
+
+INLINE window source_window(axis_placement a, long position, long boundary) {
+    long origin = a.source_at_origin + position * a.results_per_tile;
+    if (boundary != BOUNDARY_CONSTANT) return (window){0, a.grid_length, origin};
+    return (window){max(-origin, 0L), min(a.source_length - origin, a.grid_length), origin};
+}
+
+INLINE window result_window(axis_placement a, long position) {
+    long first = position * a.results_per_tile;
+    long count = min(a.results_per_tile, a.result_length - first);
+    return (window){a.first_result, a.first_result + count, first - a.first_result};
+}
+
+// Tiles are numbered through all frames, in C order.
+INLINE tile locate_tile(const placement *p, long number, bool in_source) {
+    long x = number % p->x.tiles, y = number / p->x.tiles % p->y.tiles;
+    long z = number / (p->x.tiles * p->y.tiles) % p->z.tiles;
+    long frame = number / (p->x.tiles * p->y.tiles * p->z.tiles);
+    if (in_source)
+        return (tile){frame, source_window(p->z, z, p->boundary),
+                      source_window(p->y, y, p->boundary), source_window(p->x, x, p->boundary)};
+    return (tile){frame, result_window(p->z, z), result_window(p->y, y), result_window(p->x, x)};
+}
+
+// One real row of a plane: its vectors lie two apart, because cells interleave the two halves.
+typedef struct {
+    global float8 *vectors;
+    bool is_inside;
+    long image_y;
+    window x;
+} plane_row;
+
+// Counting upper and lower rows in turn visits each cache line once.
+INLINE plane_row locate_row(const grid *g, const tile *t, global cell *plane, long count) {
+    long complex_row = count / 2, is_lower = count % 2, width = g->row.length;
+    long row = complex_row + is_lower * g->column.length;
+    long y = g->is_folded ? 0 : row, start = g->is_folded ? row * width : 0;
+    window x = {max(t->x.begin - start, 0L), min(t->x.end - start, width), t->x.origin + start};
+    bool is_inside = complex_row < g->column.length && y >= t->y.begin && y < t->y.end;
+    return (plane_row){(global float8 *)(plane + complex_row * g->pitch) + is_lower,
+                       is_inside && x.begin < x.end, t->y.origin + y, x};
+}
+
+INLINE void clear_vectors(plane_row row, long begin, long end) {
+    for (long v = begin; v < end; v++) row.vectors[2 * v] = 0;
+}
+
+INLINE float8 read_at_edge(global const float *values, const placement *p, window x, long v) {
+    float lanes[LANES];
+    for (int lane = 0; lane < LANES; lane++) {
+        long column = v * LANES + lane;
+        long index = extended_index(x.origin + column, p->x.source_length, p->boundary);
+        lanes[lane] = column < x.end && index >= 0 ? values[index] : 0;
+    }
+    return vload8(0, lanes);
+}
+
+OUT_OF_LINE void load_plane(const grid *g, const placement *p, const tile *t, long z,
+                            global const float *source, float gain, global cell *plane) {
+    long image_z = extended_index(t->z.origin + z, p->z.source_length, p->boundary);
+    long first_row = (t->frame * p->z.source_length + image_z) * p->y.source_length;
+    for (long count = 0; count < 2 * LANES * g->bands; count++) {
+        plane_row row = locate_row(g, t, plane, count);
+        if (!row.is_inside) {
+            clear_vectors(row, 0, g->pitch);
+            continue;
+        }
+        long image_y = extended_index(row.image_y, p->y.source_length, p->boundary);
+        global const float *values = source + (first_row + image_y) * p->x.source_length;
+        long v = row.x.begin / LANES, end = (row.x.end + LANES - 1) / LANES;
+        long whole_end = min(row.x.end, p->x.source_length - row.x.origin) / LANES;
+        clear_vectors(row, 0, v);
+        for (; v < end && row.x.origin + v * LANES < 0; v++)
+            row.vectors[2 * v] = gain * read_at_edge(values, p, row.x, v);
+        for (; v < whole_end; v++) row.vectors[2 * v] = gain * vload8(v, values + row.x.origin);
+        for (; v < end; v++) row.vectors[2 * v] = gain * read_at_edge(values, p, row.x, v);
+        clear_vectors(row, end, g->pitch);
+    }
+}
+
+INLINE void finish_vector(global float8 *vector, place at, global float *result, bool keep
+                          FORMULA_PARAMETERS) {
+    float8 value = apply_formula(*vector, at FORMULA_ARGUMENTS);
+    if (result) write_voxels(result, at, value);
+    int8 lane = (int8)(0, 1, 2, 3, 4, 5, 6, 7);
+    if (keep) *vector = is_whole(at) ? value : select(0, value, (lane >= at.begin) & (lane < at.end));
+}
+
+// Applies the formula. Its values go to `result`, if there is one, and with `keep` they also stay
+// in the plane, padded with zeros for the next forward transform.
+OUT_OF_LINE void finish_plane(const grid *g, const placement *p, const tile *t, long z,
+                              global cell *plane, global float *result, bool keep
+                              FORMULA_PARAMETERS) {
+    long first_row = (t->frame * p->z.result_length + t->z.origin + z) * p->y.result_length;
+    long frame = t->frame;
+    for (long count = 0; count < 2 * LANES * g->bands; count++) {
+        plane_row row = locate_row(g, t, plane, count);
+        if (!row.is_inside) {
+            if (keep) clear_vectors(row, 0, g->pitch);
+            continue;
+        }
+        long start = (first_row + row.image_y) * p->x.result_length + row.x.origin;
+        long v = row.x.begin / LANES, end = (row.x.end + LANES - 1) / LANES;
+        if (keep) {
+            clear_vectors(row, 0, v);
+            clear_vectors(row, end, g->pitch);
+        }
+        while (v < end) {
+            place at = {start + v * LANES, frame, max(row.x.begin - v * LANES, 0L),
+                        min(row.x.end - v * LANES, (long)LANES)};
+            if (!is_whole(at)) {
+                finish_vector(row.vectors + 2 * v++, at, result, keep FORMULA_ARGUMENTS);
+                continue;
+            }
+            for (; v < row.x.end / LANES; v++)
+                finish_vector(row.vectors + 2 * v, (place){start + v * LANES, frame, 0, LANES},
+                              result, keep FORMULA_ARGUMENTS);
+        }
+    }
+}
+
+// One transform of the whole frame would spread a NaN everywhere. Tiles must not change that.
+kernel void spread_non_finite(placement p, global float *result) {
+    long frame_size = p.z.result_length * p.y.result_length * p.x.result_length;
+    global float *frame = result + get_group_id(0) * frame_size;
+    bool is_finite = true;
+    for (long z = 0; z < p.z.result_length; z += p.z.results_per_tile)
+        for (long y = 0; y < p.y.result_length; y += p.y.results_per_tile)
+            for (long x = 0; x < p.x.result_length; x += p.x.results_per_tile)
+                is_finite &= isfinite(frame[(z * p.y.result_length + y) * p.x.result_length + x]) != 0;
+    for (long i = 0; i < frame_size && !is_finite; i++) frame[i] = NAN;
+}

@@ -1,0 +1,143 @@
+"""How a job runs on a given grid: its tiles, its memory and an estimate of its time."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from cle_fft._engines.cpu.grid import CELL_BYTES, Grid
+from cle_fft._engines.cpu.lines import cheapest_passes
+from cle_fft._engines.interface import Job
+from cle_fft._engines.placement import Placement, place
+
+# Small tiles share a launch until their spectra fill this much, which stays in cache.
+_BYTES_IN_FLIGHT = 8 << 20
+
+# Costs are roughly processor cycles. `python -m benchmarks.grid_choice` tests them.
+_TURN_COST = 5.0  # per cell: transposing
+_IMAGE_COST = 7.0  # per cell: reading or writing the image
+_SPECTRUM_COST = 7.0  # per cell: reading or writing a spectrum in main memory
+_MULTIPLY_COST = 3.0  # per cell
+_ROW_COST = 70.0
+_PLANE_COST = 600.0
+_LAUNCH_COST = 100_000.0
+# Every doubling of a plane beyond the second-level cache slows it by this fraction.
+_CACHED_PLANE_BYTES = 256 << 10
+_SLOWDOWN_PER_DOUBLING = 0.06
+# A cycling job uses its kernel about this often.
+_USES_IN_CYCLES = 40
+
+
+@dataclass(frozen=True)
+class Tiling:
+    job: Job
+    grid: Grid
+    cores: int
+
+    @cached_property
+    def placements(self) -> list[Placement]:
+        return [place(step, self.job.kernel_shape, self.grid.shape) for step in self.job.steps]
+
+    @cached_property
+    def tiles(self) -> int:
+        """The tiles of all frames, in the step that has the most."""
+        return self.job.frames * max(placement.tiles for placement in self.placements)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether a tile is one plane, which a worker convolves from start to finish."""
+        return self.grid.depth == 1
+
+    @property
+    def stays_transformed(self) -> bool:
+        """Whether cycles pass spectra from step to step, with no image in between."""
+        return self.job.cycles and not self.is_flat and self.tiles == self.job.frames
+
+    @cached_property
+    def work_planes(self) -> int:
+        depths = [self.job.kernel_shape[0]]
+        for placement in self.placements:
+            z = placement.axes[0]
+            depths += [z.sources_per_tile(placement.boundary), z.results_per_tile]
+        return max(depths)
+
+    @cached_property
+    def tiles_in_flight(self) -> int:
+        if self.is_flat or self.stays_transformed:
+            return self.tiles
+        tile_bytes = self.work_planes * self.grid.plane.spaced_cells * CELL_BYTES
+        return min(max(_BYTES_IN_FLIGHT // tile_bytes, 1), self.tiles)
+
+    @property
+    def workers(self) -> int:
+        parts = 1 if self.is_flat else max(self.work_planes, self.grid.plane.bands)
+        return min(self.cores, self.tiles_in_flight * parts)
+
+    @cached_property
+    def buffer_bytes(self) -> dict[str, int]:
+        """The large buffers, by their names in stages.cl. `between` links two cycling steps."""
+        job, grid, plane = self.job, self.grid, self.grid.plane
+        cells = {
+            "response": grid.depth * plane.spectrum_cells,
+            "scratch": self.workers * grid.scratch_cells,
+        }
+        if plane.is_folded:
+            cells["fold"] = plane.spectrum_cells
+        if not self.is_flat:
+            cells["work"] = self.tiles_in_flight * self.work_planes * plane.spaced_cells
+        sizes = {name: count * CELL_BYTES for name, count in cells.items()}
+        if job.cycles and not self.stays_transformed:
+            sizes["between"] = 4 * job.frames * math.prod(job.steps[0].result_shape)
+        return sizes
+
+    def cost(self) -> float:
+        """Estimate the time of one step, with its share of transforming the kernel."""
+        steps = self.placements if self.job.cycles else self.placements[:1]
+        uses = _USES_IN_CYCLES if self.job.cycles else 1
+        step_cost = sum(map(self._step_cost, steps)) / len(steps)
+        return step_cost + self._kernel_cost() / uses
+
+    def _step_cost(self, placement: Placement) -> float:
+        tiles, plane = self.job.frames * placement.tiles, self.grid.plane
+        if self.is_flat:
+            return self._launch(tiles, 2 * self._plane_cost + _MULTIPLY_COST * plane.spectrum_cells)
+        z = placement.axes[0]
+        sources, results = z.sources_per_tile(placement.boundary), z.results_per_tile
+        together = min(tiles, self.tiles_in_flight)
+        band_cost = plane.band_cells * (
+            self.grid.depth * (2 * self._depth_cost + _MULTIPLY_COST + _SPECTRUM_COST)
+            + (sources + results) * _SPECTRUM_COST
+        )
+        spectrum_trips = 0.5 if self.stays_transformed else 1
+        plane_cost = self._plane_cost + spectrum_trips * _SPECTRUM_COST * plane.spectrum_cells
+        return (tiles / together) * (
+            self._launch(together * sources, plane_cost)
+            + self._launch(together * plane.bands, band_cost)
+            + self._launch(together * results, plane_cost)
+        )
+
+    def _kernel_cost(self) -> float:
+        plane = self.grid.plane
+        cost = self._launch(self.job.kernel_shape[0], self._plane_cost)
+        if not self.is_flat:
+            cell_cost = self._depth_cost + 2 * _SPECTRUM_COST
+            cost += self._launch(plane.bands, plane.band_cells * self.grid.depth * cell_cost)
+        return cost
+
+    def _launch(self, parts: int, part_cost: float) -> float:
+        return _LAUNCH_COST + -(-parts // self.cores) * part_cost
+
+    @property
+    def _depth_cost(self) -> float:
+        return cheapest_passes(self.grid.depth).cost
+
+    @cached_property
+    def _plane_cost(self) -> float:
+        """One way between the image and the plane's spectrum."""
+        plane = self.grid.plane
+        columns = plane.complex_rows * plane.pitch * cheapest_passes(plane.complex_rows).cost
+        cell_cost = cheapest_passes(plane.row_length).cost + _TURN_COST + _IMAGE_COST
+        cell_cost += _MULTIPLY_COST * plane.is_folded
+        doublings = max(math.log2(plane.spectrum_cells * CELL_BYTES / _CACHED_PLANE_BYTES), 0)
+        transforms = columns + plane.spectrum_cells * cell_cost
+        overheads = _PLANE_COST + 2 * plane.complex_rows * _ROW_COST
+        return transforms * (1 + _SLOWDOWN_PER_DOUBLING * doublings) + overheads

@@ -1,0 +1,6 @@
+// The formula of a plain convolution.
+
+#define FORMULA_PARAMETERS
+#define FORMULA_ARGUMENTS
+
+INLINE voxels apply_formula(voxels value, place at) { return value; }

@@ -1,0 +1,124 @@
+"""What an engine offers: plain transforms, and the whole convolution step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import pyopencl.array as cl_array
+
+from cle_fft._device.programs import Argument
+
+Triple = tuple[int, int, int]
+Boundary = Literal["constant", "nearest", "reflect", "wrap"]
+
+
+def as_triple(values: Sequence[int], fill: int = 1) -> Triple:
+    """Extend the values for up to three axes with leading ones."""
+    z, y, x = (fill,) * (3 - len(values)) + tuple(values)
+    return z, y, x
+
+
+@dataclass(frozen=True)
+class Step:
+    """One linear map from source frames to result frames. Per axis, with kernel k:
+
+        result[j] = sum over m of k[m] * source[j - m + shift]     when convolving
+        result[j] = sum over m of k[m] * source[j + m - shift]     when correlating
+
+    where 0 <= shift < len(k), and `boundary` says what lies outside the source.
+    """
+
+    source_shape: Triple
+    result_shape: Triple
+    shift: Triple
+    correlate: bool
+    boundary: Boundary = "constant"
+
+    def transposed(self) -> "Step":
+        """Return the adjoint of a step with zeros outside its source."""
+        return Step(self.result_shape, self.source_shape, self.shift, not self.correlate)
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """Per-voxel work that an engine fuses into the end of each step.
+
+    The .cl files in `sources` define:
+
+        #define FORMULA_PARAMETERS , <parameters>
+        #define FORMULA_ARGUMENTS , <their names>
+        voxels apply_formula(voxels value, place at FORMULA_PARAMETERS)
+
+    `at` locates `value` in the result, and what the function returns is stored there.
+    With `idle_arguments` it returns `value` unchanged.
+    """
+
+    sources: tuple[str, ...]
+    idle_arguments: tuple[Argument, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    """All the steps that one kernel will be used for.
+
+    A job that `cycles` has two: a convolution that keeps only whole overlaps, and its transpose.
+    """
+
+    frames: int
+    kernel_shape: Triple
+    steps: tuple[Step, ...]
+    formulas: Formulas = Formulas(("_engines/identity.cl",), ())
+    cycles: bool = False
+
+
+class Convolver(Protocol):
+    """Pads, transforms, multiplies, inverts and crops. All arrays are packed float32.
+
+    Making one only plans; `allocate` takes the memory. No other method allocates or reads back.
+    One thread uses it at a time.
+    """
+
+    @property
+    def grid_shape(self) -> Triple:
+        """The size of the transforms."""
+
+    @property
+    def buffer_bytes(self) -> list[int]:
+        """The sizes of the buffers that `allocate` makes."""
+
+    def allocate(self) -> None: ...
+
+    def load_kernel(self, kernel: cl_array.Array) -> None: ...
+
+    def run(
+        self,
+        step: Step,
+        source: cl_array.Array,
+        result: cl_array.Array,
+        formula: Sequence[Argument] = (),
+    ) -> None:
+        """Apply one of the job's steps. The arrays must not overlap.
+
+        A value that is not finite makes its whole frame so, unless the job cycles.
+        """
+
+    def start_cycles(self, state: cl_array.Array) -> None:
+        """Announce the array for `cycle`; needed again after any other call or change to it."""
+
+    def cycle(
+        self, state: cl_array.Array, first: Sequence[Argument], second: Sequence[Argument]
+    ) -> None:
+        """Replace `state` by the second step of its first step, each with its formula.
+
+        This lets an engine go from one inverse transform to the next forward one in cache.
+        """
+
+
+class Engine(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def convolver(self, job: Job) -> Convolver: ...
+
+    def transform(self, values: cl_array.Array, *, inverse: bool) -> None:
+        """Apply `numpy.fft.fftn` or `ifftn`, in place, to a packed complex64 array."""

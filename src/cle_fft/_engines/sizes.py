@@ -1,0 +1,20 @@
+"""Transform lengths with only small prime factors."""
+
+import bisect
+import functools
+
+
+def smooth_lengths(lowest: int, highest: int, primes: tuple[int, ...]) -> list[int]:
+    """List, in rising order, the products of `primes` from `lowest` to `highest`."""
+    lengths = _products(1 << highest.bit_length(), primes)
+    return lengths[bisect.bisect_left(lengths, lowest) : bisect.bisect_right(lengths, highest)]
+
+
+@functools.cache
+def _products(highest: int, primes: tuple[int, ...]) -> list[int]:
+    products = [1]
+    for prime in primes:
+        for product in products:  # Grows as it is read, which gives the higher powers.
+            if product * prime <= highest:
+                products.append(product * prime)
+    return sorted(products)

@@ -1,0 +1,61 @@
+// The element-wise kernels around VkFFT's in-place real transforms.
+//
+// `work` holds one grid for each frame. Its rows are two floats longer than the grid's.
+
+typedef struct {
+    long frame, z, y;
+    global float *values;
+} grid_row;
+
+INLINE grid_row locate_row(const placement *p, long row, global float *work) {
+    long plane = row / p->y.grid_length, frame = plane / p->z.grid_length;
+    return (grid_row){frame, plane - frame * p->z.grid_length, row - plane * p->y.grid_length,
+                      work + row * (p->x.grid_length + 2)};
+}
+
+INLINE long source_index(axis_placement a, long position, long boundary) {
+    return extended_index(a.source_at_origin + position, a.source_length, boundary);
+}
+
+kernel void pad(placement p, float gain, global const float *source, global float *work) {
+    segment part = own_segment(p.x.grid_length);
+    grid_row row = locate_row(&p, part.row, work);
+    long z = source_index(p.z, row.z, p.boundary), y = source_index(p.y, row.y, p.boundary);
+    long start = ((row.frame * p.z.source_length + z) * p.y.source_length + y) * p.x.source_length;
+    FOR_EACH_COLUMN(column, part) {
+        long x = source_index(p.x, column, p.boundary);
+        row.values[column] = z < 0 || y < 0 || x < 0 ? 0 : gain * source[start + x];
+    }
+}
+
+kernel void multiply(long frame_size, int conjugate, global const float2 *response,
+                     global float2 *work) {
+    segment part = own_segment(frame_size);
+    work += part.row * frame_size;
+    FOR_EACH_COLUMN(i, part) {
+        float2 a = work[i], b = response[i];
+        if (conjugate) b.y = -b.y;
+        work[i] = (float2)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
+    }
+}
+
+// Crops and applies the formula. Its values go to `result`, if there is one, and with `keep` they
+// also stay in `work`, padded with zeros for the next forward transform.
+kernel void finish(placement p, int keep, global float *work, global float *result
+                   FORMULA_PARAMETERS) {
+    segment part = own_segment(p.x.grid_length);
+    grid_row row = locate_row(&p, part.row, work);
+    long z = row.z - p.z.first_result, y = row.y - p.y.first_result;
+    bool is_inside = z >= 0 && z < p.z.result_length && y >= 0 && y < p.y.result_length;
+    long start = ((row.frame * p.z.result_length + z) * p.y.result_length + y) * p.x.result_length;
+    FOR_EACH_COLUMN(column, part) {
+        long x = column - p.x.first_result;
+        float value = 0;
+        if (is_inside && x >= 0 && x < p.x.result_length) {
+            place at = {start + x, row.frame, 0, 1};
+            value = apply_formula(row.values[column], at FORMULA_ARGUMENTS);
+            if (result) result[at.index] = value;
+        }
+        if (keep) row.values[column] = value;
+    }
+}

@@ -1,0 +1,5 @@
+"""Non-circulant Richardson-Lucy deconvolution."""
+
+from cle_fft._richardson_lucy.plan import Iterate, RichardsonLucy
+
+__all__ = ["Iterate", "RichardsonLucy"]

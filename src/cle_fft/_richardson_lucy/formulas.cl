@@ -1,0 +1,46 @@
+// The per-voxel formulas of non-circulant Richardson-Lucy. Both engines compile them.
+//
+//     x <- x * H'(y / (Hx + b)) / H'1
+//
+// Every frame is divided by its peak beforehand, so the constants here are relative to the data.
+
+// Rounding in the transforms is about a tenth of this.
+#define SMALLEST_PREDICTION 1e-6f
+// Momentum must not push a voxel to zero, from where no factor could bring it back.
+#define SMALLEST_EXTRAPOLATION 1e-6f
+// Keeps dark voxels from decaying into denormal numbers, which CPUs handle slowly.
+#define NEGLIGIBLE 1e-20f
+// Curvature lies between -5 and 5, and is stored in a short.
+#define CURVATURE_STEP (5.0f / 32767)
+#define SMALLEST_DIVISOR 0.1f
+
+enum { IDLE, RATIO, UPDATE };
+
+// `latest` exists only with momentum; `estimate` is then the point extrapolated beyond it.
+// `curvature` exists only with total variation.
+#define FORMULA_PARAMETERS \
+    , int formula, global const float *data, global const float *backgrounds, \
+    global const float *estimate, global const float *inverse_weights, global float *latest, \
+    float momentum, global const short *curvature, float regularization
+#define FORMULA_ARGUMENTS \
+    , formula, data, backgrounds, estimate, inverse_weights, latest, momentum, curvature, \
+    regularization
+
+INLINE voxels apply_formula(voxels value, place at FORMULA_PARAMETERS) {
+    if (formula == IDLE) return value;
+    if (formula == RATIO)
+        return read_voxels(data, at) / at_least(value + backgrounds[at.frame], SMALLEST_PREDICTION);
+
+    voxels inverse_weight = read_voxels(inverse_weights, at);
+    voxels next = read_voxels(estimate, at) * value * inverse_weight;
+    if (curvature) {
+        voxels penalty = regularization * CURVATURE_STEP * read_shorts(curvature, at);
+        next /= at_least(1 - penalty, SMALLEST_DIVISOR);
+    }
+    next = next > NEGLIGIBLE ? next : (voxels)(0);
+    if (!latest) return next;
+
+    voxels ahead = next + momentum * (next - read_voxels(latest, at));
+    write_voxels(latest, at, next);
+    return inverse_weight > 0 ? at_least(ahead, SMALLEST_EXTRAPOLATION) : (voxels)(0);
+}

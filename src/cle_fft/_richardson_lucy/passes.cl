@@ -1,0 +1,68 @@
+// What a deconvolution does before and after its iterations.
+
+// A voxel that sends less light into the field of view than this, relative to the best-seen one,
+// is left out: rounding would decide its weight.
+#define SMALLEST_WEIGHT 1e-3f
+
+#define FOR_EACH_PLACE(at, frame_size) \
+    segment part = own_segment(frame_size); \
+    FOR_EACH_VOXELS(x, part) \
+        for (place at = place_in(part, part.row * frame_size, x, part.row); at.end; at.end = 0)
+
+INLINE float unit_of(summary frame) { return fmax(frame.peak, FLT_MIN); }
+
+kernel void normalise_psf(long size, global const summary *whole, global const float *psf,
+                          global float *normalised) {
+    FOR_EACH_PLACE(at, size)
+        write_voxels(normalised, at, at_least(read_voxels(psf, at), 0) / whole->mean / (float)size);
+}
+
+kernel void fill_with_ones(long size, global float *values) {
+    FOR_EACH_PLACE(at, size) write_voxels(values, at, 1);
+}
+
+kernel void invert_weights(long frame_size, global const summary *frames, global float *weights) {
+    FOR_EACH_PLACE(at, frame_size) {
+        voxels weight = read_voxels(weights, at);
+        float smallest = SMALLEST_WEIGHT * frames[at.frame].peak;
+        write_voxels(weights, at, weight > smallest ? 1 / weight : (voxels)(0));
+    }
+}
+
+kernel void normalise_data(long frame_size, global const summary *frames, float background,
+                           global const float *image, global float *data,
+                           global float *backgrounds) {
+    FOR_EACH_PLACE(at, frame_size) {
+        float unit = unit_of(frames[at.frame]);
+        write_voxels(data, at, at_least(read_voxels(image, at), 0) / unit);
+        if (x == 0) backgrounds[at.frame] = background / unit;
+    }
+}
+
+// The start is flat, at the mean of the data.
+kernel void start_flat(long frame_size, global const summary *frames,
+                       global const float *inverse_weights, global float *estimate,
+                       global float *latest) {
+    FOR_EACH_PLACE(at, frame_size) {
+        float level = frames[at.frame].mean / unit_of(frames[at.frame]);
+        voxels start = read_voxels(inverse_weights, at) > 0 ? (voxels)(level) : (voxels)(0);
+        write_voxels(estimate, at, start);
+        if (latest) write_voxels(latest, at, start);
+    }
+}
+
+typedef struct {
+    long z, y, x;
+} triple;
+
+// Cuts the field of view out of the estimate, in the units of the input.
+kernel void crop(triple size, triple extended, triple margin, global const summary *frames,
+                 global const float *estimate, global float *image) {
+    segment part = own_segment(size.x);
+    long y = part.row % size.y, z = part.row / size.y % size.z, frame = part.row / size.y / size.z;
+    long row = (frame * extended.z + z + margin.z) * extended.y + y + margin.y;
+    FOR_EACH_VOXELS(x, part) {
+        voxels value = read_voxels(estimate, place_in(part, row * extended.x + margin.x, x, frame));
+        write_voxels(image, place_in(part, part.row * size.x, x, frame), value * frames[frame].peak);
+    }
+}

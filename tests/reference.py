@@ -1,0 +1,64 @@
+"""Slow float64 references that share no code with the package."""
+
+import numpy as np
+from scipy import signal
+
+_PAD_MODES = {"constant": "constant", "nearest": "edge", "reflect": "symmetric", "wrap": "wrap"}
+
+
+def wide(array):
+    array = np.asarray(array)
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def convolve(image, kernel, boundary="constant", correlate=False):
+    """scipy.ndimage's convention, also for kernels far larger than the image."""
+    image, kernel = wide(image), wide(kernel)
+    kernel = kernel.reshape((1,) * (image.ndim - kernel.ndim) + kernel.shape)
+    margins = [(taps - 1 - taps // 2, taps // 2) for taps in kernel.shape]
+    if correlate:
+        kernel, margins = np.flip(kernel).conj(), [margin[::-1] for margin in margins]
+    return signal.convolve(np.pad(image, margins, _PAD_MODES[boundary]), kernel, "valid")
+
+
+def curvature(x, softness):
+    gradients = [np.diff(x, axis=a, append=x.take([-1], a)) for a in range(x.ndim)]
+    norm = np.sqrt(sum(g**2 for g in gradients) + (softness * x) ** 2 + 1e-24)
+    return sum(np.diff(g / norm, axis=a, prepend=0) for a, g in enumerate(gradients))
+
+
+def richardson_lucy(image, psf, iterations, accelerate=False, regularization=0.0, background=0.0):
+    image, psf = np.maximum(wide(image), 0), np.maximum(wide(psf), 0)
+    if image.ndim > psf.ndim:
+        options = (iterations, accelerate, regularization, background)
+        return np.stack([richardson_lucy(frame, psf, *options) for frame in image])
+    psf, peak = psf / psf.sum(), image.max()
+    weights = signal.convolve(np.ones_like(image), np.flip(psf), "full")
+    seen = weights > 1e-3 * weights.max()
+    x = ahead = np.where(seen, image.mean(), 0)
+    for k in range(1, iterations + 1):
+        prediction = np.maximum(signal.convolve(ahead, psf, "valid") + background, 1e-6 * peak)
+        factor = signal.convolve(image / prediction, np.flip(psf), "full")
+        previous, x = x, np.maximum(np.where(seen, ahead * factor / np.where(seen, weights, 1), 0), 0)
+        if regularization:
+            softness = 4 * image.ndim * regularization
+            x = x / np.maximum(1 - regularization * curvature(ahead / peak, softness), 0.1)
+        ahead = x
+        if accelerate:
+            ahead = np.maximum(x + (k - 1) / (k + 2) * (x - previous), 1e-6 * peak) * seen
+    starts = [taps - 1 - taps // 2 for taps in psf.shape]
+    return x[tuple(slice(s, s + n) for s, n in zip(starts, image.shape, strict=True))]
+
+
+def gaussian(sigma, shape):
+    squares = sum((axis - n // 2) ** 2 for axis, n in zip(np.indices(shape), shape, strict=True))
+    psf = np.exp(-squares / (2 * sigma**2))
+    return psf / psf.sum()
+
+
+def assert_close(actual, expected, tolerance=1e-5):
+    """Assert agreement within `tolerance` of the reference's peak."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert actual.shape == expected.shape
+    error, peak = np.abs(actual - expected).max(), np.abs(expected).max()
+    assert error <= tolerance * peak, f"error is {error:.3g}, and the peak {peak:.3g}"
