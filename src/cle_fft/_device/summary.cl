@@ -28,7 +28,7 @@ kernel void summarise_segments(long frame_size, global const float *frames,
     voxels mean = 0, peak = 0, non_finite = 0;
     FOR_EACH_VOXELS(x, part) {
         voxels value = read_voxels(frames, place_in(part, part.row * frame_size, x, part.row));
-        non_finite += fabs(value) <= FLT_MAX ? (voxels)(0) : (voxels)(1);
+        non_finite += (value <= FLT_MAX) & (value >= -FLT_MAX) ? (voxels)(0) : (voxels)(1);
         mean += at_least(value, 0) * share;
         peak = value > peak ? value : peak;
     }

@@ -5,6 +5,11 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
+// PoCL often leaves built-in functions as calls, even min and vload8. Hot code avoids them.
+INLINE long lesser(long a, long b) { return a < b ? a : b; }
+INLINE long greater(long a, long b) { return a > b ? a : b; }
+INLINE long nearest_inside(long index, long length) { return greater(lesser(index, length - 1), 0); }
+
 // Where some voxels lie. Only lanes `begin` to `end` are inside the array.
 typedef struct {
     long index;
@@ -16,49 +21,65 @@ typedef struct {
 
 typedef float8 voxels;
 
+typedef struct __attribute__((packed)) {
+    float8 vector;
+} unaligned_floats;
+
+typedef struct __attribute__((packed)) {
+    short8 vector;
+} unaligned_shorts;
+
+typedef union {
+    float8 vector;
+    float lane[LANES];
+} lanes;
+
 INLINE bool is_whole(place at) { return at.begin == 0 && at.end == LANES; }
 
+INLINE voxels read_whole(global const float *values) {
+    return ((global const unaligned_floats *)values)->vector;
+}
+
 INLINE voxels read_voxels(global const float *array, place at) {
-    if (is_whole(at)) return vload8(0, array + at.index);
-    float values[LANES] = {0};
-    for (int lane = at.begin; lane < at.end; lane++) values[lane] = array[at.index + lane];
-    return vload8(0, values);
+    if (is_whole(at)) return read_whole(array + at.index);
+    lanes values = {0};
+    for (int i = at.begin; i < at.end; i++) values.lane[i] = array[at.index + i];
+    return values.vector;
 }
 
 INLINE void write_voxels(global float *array, place at, voxels value) {
     if (is_whole(at)) {
-        vstore8(value, 0, array + at.index);
+        ((global unaligned_floats *)(array + at.index))->vector = value;
         return;
     }
-    float values[LANES];
-    vstore8(value, 0, values);
-    for (int lane = at.begin; lane < at.end; lane++) array[at.index + lane] = values[lane];
+    lanes values = {value};
+    for (int i = at.begin; i < at.end; i++) array[at.index + i] = values.lane[i];
 }
 
 INLINE voxels read_shorts(global const short *array, place at) {
-    if (is_whole(at)) return convert_float8(vload8(0, array + at.index));
-    float values[LANES] = {0};
-    for (int lane = at.begin; lane < at.end; lane++) values[lane] = array[at.index + lane];
-    return vload8(0, values);
+    if (is_whole(at))
+        return convert_float8(((global const unaligned_shorts *)(array + at.index))->vector);
+    lanes values = {0};
+    for (int i = at.begin; i < at.end; i++) values.lane[i] = array[at.index + i];
+    return values.vector;
 }
 
 INLINE void write_shorts(global short *array, place at, voxels value) {
-    short8 rounded = convert_short8(convert_int8(rint(value)));
+    value += value < 0 ? (voxels)(-0.5f) : (voxels)(0.5f);
     if (is_whole(at)) {
-        vstore8(rounded, 0, array + at.index);
+        ((global unaligned_shorts *)(array + at.index))->vector = convert_short8(value);
         return;
     }
-    short values[LANES];
-    vstore8(rounded, 0, values);
-    for (int lane = at.begin; lane < at.end; lane++) array[at.index + lane] = values[lane];
+    lanes values = {value};
+    for (int i = at.begin; i < at.end; i++) array[at.index + i] = (short)values.lane[i];
 }
 
 // The voxels from column `x` on, with the row's end values repeated beyond it.
 INLINE voxels read_clamped(global const float *row, long x, long width) {
-    if (x >= 0 && x + LANES <= width) return vload8(0, row + x);
-    float values[LANES];
-    for (int lane = 0; lane < LANES; lane++) values[lane] = row[clamp(x + lane, 0L, width - 1)];
-    return vload8(0, values);
+    if (x >= 0 && x + LANES <= width) return read_whole(row + x);
+    lanes values;
+    for (int i = 0; i < LANES; i++) values.lane[i] = row[nearest_inside(x + i, width)];
+    return values.vector;
 }
 
 INLINE float sum_of_lanes(voxels value) {
@@ -82,7 +103,7 @@ INLINE void write_shorts(global short *array, place at, voxels value) {
     array[at.index] = convert_short_rte(value);
 }
 INLINE voxels read_clamped(global const float *row, long x, long width) {
-    return row[clamp(x, 0L, width - 1)];
+    return row[nearest_inside(x, width)];
 }
 INLINE float sum_of_lanes(voxels value) { return value; }
 INLINE float largest_lane(voxels value) { return value; }
@@ -100,7 +121,7 @@ INLINE segment own_segment(long width) {
     long segments_per_row = (width + SEGMENT - 1) / SEGMENT;
     long row = get_group_id(0) / segments_per_row;
     long first = (get_group_id(0) - row * segments_per_row) * SEGMENT;
-    return (segment){row, first, min(first + SEGMENT, width)};
+    return (segment){row, first, lesser(first + SEGMENT, width)};
 }
 
 #define FOR_EACH_COLUMN(x, part) \
@@ -111,5 +132,5 @@ INLINE segment own_segment(long width) {
 
 // Column `x` of a segment whose row starts at index `row_start`.
 INLINE place place_in(segment part, long row_start, long x, long frame) {
-    return (place){row_start + x, frame, 0, (int)min(part.end - x, (long)LANES)};
+    return (place){row_start + x, frame, 0, (int)lesser(part.end - x, LANES)};
 }

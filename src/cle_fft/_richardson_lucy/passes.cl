@@ -9,7 +9,7 @@
     FOR_EACH_VOXELS(x, part) \
         for (place at = place_in(part, part.row * frame_size, x, part.row); at.end; at.end = 0)
 
-INLINE float unit_of(summary frame) { return fmax(frame.peak, FLT_MIN); }
+INLINE float unit_of(summary frame) { return frame.peak > FLT_MIN ? frame.peak : FLT_MIN; }
 
 kernel void normalise_psf(long size, global const summary *whole, global const float *psf,
                           global float *normalised) {

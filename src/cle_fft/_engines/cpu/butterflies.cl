@@ -5,8 +5,14 @@
 // c costs the same. The spectrum comes out in scrambled order, which a convolution never notices.
 
 #define OUT_OF_LINE static __attribute__((noinline))
-#define UNROLLED _Pragma("unroll")
 #define LARGEST_RADIX 8
+
+// Repeats a statement for j from 0 to count - 1. PoCL does not unroll loops reliably.
+#define ONCE(number, count, ...) if (number < count) { const int j = number; __VA_ARGS__; }
+#define UNROLLED(count, ...) \
+    ONCE(0, count, __VA_ARGS__) ONCE(1, count, __VA_ARGS__) ONCE(2, count, __VA_ARGS__) \
+    ONCE(3, count, __VA_ARGS__) ONCE(4, count, __VA_ARGS__) ONCE(5, count, __VA_ARGS__) \
+    ONCE(6, count, __VA_ARGS__) ONCE(7, count, __VA_ARGS__)
 
 typedef struct {
     float8 re, im;
@@ -104,27 +110,25 @@ INLINE void dft(cell *v, const int radix) {
     if (radix == 8) dft8(v);
 }
 
-INLINE void twiddle(cell *v, const int radix, global const float *powers) {
-    UNROLLED for (int j = 1; j < radix; j++)
-        v[j] = times(v[j], (cell){(float8)(powers[2 * j - 2]), (float8)(powers[2 * j - 1])});
+INLINE cell twiddled(cell value, global const float *powers, const int j) {
+    if (j == 0) return value;
+    return times(value, (cell){(float8)(powers[2 * j - 2]), (float8)(powers[2 * j - 1])});
 }
 
 // Swapping real and imaginary parts before and after turns a forward DFT into an inverse one.
 INLINE void pass_of_radix(global cell *cells, long blocks, long span, global const float *powers,
                           const int radix, const bool inverse) {
-    for (long block = 0; block < blocks; block++) {
-        for (long i = 0; i < span; i++) {
-            cell v[LARGEST_RADIX];
-            UNROLLED for (int j = 0; j < radix; j++)
-                v[j] = inverse ? swapped(cells[i + j * span]) : cells[i + j * span];
-            if (!inverse) twiddle(v, radix, powers);
-            dft(v, radix);
-            if (inverse) twiddle(v, radix, powers);
-            UNROLLED for (int j = 0; j < radix; j++)
-                cells[i + j * span] = inverse ? swapped(v[j]) : v[j];
+    global cell *block_end = cells + span, *end = cells + blocks * radix * span;
+    while (cells < end) {
+        cell v[LARGEST_RADIX];
+        UNROLLED(radix, v[j] = inverse ? swapped(cells[j * span]) : twiddled(cells[j * span], powers, j))
+        dft(v, radix);
+        UNROLLED(radix, cells[j * span] = inverse ? swapped(twiddled(v[j], powers, j)) : v[j])
+        if (++cells == block_end) {
+            cells += (radix - 1) * span;
+            block_end = cells + span;
+            powers += 2 * (radix - 1);
         }
-        cells += radix * span;
-        powers += 2 * (radix - 1);
     }
 }
 

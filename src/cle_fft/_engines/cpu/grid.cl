@@ -27,27 +27,27 @@ typedef struct {
 #define LOW_QUADS(a, b) (float8)(a.s01, b.s01, a.s45, b.s45)
 #define HIGH_QUADS(a, b) (float8)(a.s23, b.s23, a.s67, b.s67)
 
-// Transposes eight vectors. Strides count vectors.
-INLINE void transpose(global const float8 *from, long from_stride, global float8 *to,
-                      long to_stride) {
-    UNROLLED for (int side = 0; side < 2; side++) {
-        global const float4 *halves = (global const float4 *)from + side;
-        float8 v[4];
-        UNROLLED for (int j = 0; j < 4; j++)
-            v[j] = (float8)(halves[2 * j * from_stride], halves[2 * (j + 4) * from_stride]);
-        float8 low01 = LOW_PAIRS(v[0], v[1]), high01 = HIGH_PAIRS(v[0], v[1]);
-        float8 low23 = LOW_PAIRS(v[2], v[3]), high23 = HIGH_PAIRS(v[2], v[3]);
-        to[(4 * side + 0) * to_stride] = LOW_QUADS(low01, low23);
-        to[(4 * side + 1) * to_stride] = HIGH_QUADS(low01, low23);
-        to[(4 * side + 2) * to_stride] = LOW_QUADS(high01, high23);
-        to[(4 * side + 3) * to_stride] = HIGH_QUADS(high01, high23);
-    }
+// Makes four whole vectors from one half of each of eight. Strides count cells.
+INLINE void transpose_half(global const float4 *from, long from_stride, global float8 *to,
+                           long to_stride) {
+    float8 v[LARGEST_RADIX];
+    UNROLLED(4, v[j] = (float8)(from[4 * j * from_stride], from[4 * (j + 4) * from_stride]))
+    float8 low01 = LOW_PAIRS(v[0], v[1]), high01 = HIGH_PAIRS(v[0], v[1]);
+    float8 low23 = LOW_PAIRS(v[2], v[3]), high23 = HIGH_PAIRS(v[2], v[3]);
+    to[0] = LOW_QUADS(low01, low23);
+    to[2 * to_stride] = HIGH_QUADS(low01, low23);
+    to[4 * to_stride] = LOW_QUADS(high01, high23);
+    to[6 * to_stride] = HIGH_QUADS(high01, high23);
 }
 
+// Exchanges the roles of lane and cell among eight cells.
 INLINE void transpose_cells(global const cell *from, long from_stride, global cell *to,
                             long to_stride) {
-    transpose(&from->re, 2 * from_stride, &to->re, 2 * to_stride);
-    transpose(&from->im, 2 * from_stride, &to->im, 2 * to_stride);
+    global const float4 *halves = (global const float4 *)from;
+    transpose_half(halves, from_stride, &to[0].re, to_stride);
+    transpose_half(halves + 2, from_stride, &to[0].im, to_stride);
+    transpose_half(halves + 1, from_stride, &to[4 * to_stride].re, to_stride);
+    transpose_half(halves + 3, from_stride, &to[4 * to_stride].im, to_stride);
 }
 
 INLINE void multiply(global cell *cells, global const cell *factors, long count, bool conjugate) {

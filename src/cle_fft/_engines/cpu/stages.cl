@@ -24,17 +24,14 @@ enum {
 INLINE void gather_chunk(const grid *g, window z, global const cell *work, global cell *chunk) {
     for (long i = 0; i < z.begin * CHUNK; i++) chunk[i] = (cell){0, 0};
     for (long plane = z.begin; plane < z.end; plane++, work += g->plane_cells) {
-        UNROLLED for (int i = 0; i < CHUNK; i++) {
-            PREFETCH(work + CHUNK + i);
-            chunk[plane * CHUNK + i] = work[i];
-        }
+        UNROLLED(CHUNK, PREFETCH(work + CHUNK + j); chunk[plane * CHUNK + j] = work[j])
     }
     for (long i = z.end * CHUNK; i < g->depth.length * CHUNK; i++) chunk[i] = (cell){0, 0};
 }
 
 INLINE void scatter_chunk(const grid *g, window z, global cell *work, global const cell *chunk) {
     for (long plane = z.begin; plane < z.end; plane++, work += g->plane_cells)
-        UNROLLED for (int i = 0; i < CHUNK; i++) work[i] = chunk[plane * CHUNK + i];
+        { UNROLLED(CHUNK, work[j] = chunk[plane * CHUNK + j]) }
 }
 
 OUT_OF_LINE void convolve_depth(const grid *g, tables t, window source, window result, long band,
@@ -65,7 +62,7 @@ kernel void run_stage(int stage, grid g, placement p, long first_tile, int tiles
     volatile global int *arrived = counters, *drawn = counters + 1, *left = counters + 2;
     tables t = {twiddles, fold};
     int worker = atomic_inc(arrived);
-    global cell *plane = scratch + min((long)worker, g.workers) * g.scratch_cells;
+    global cell *plane = scratch + lesser(worker, g.workers) * g.scratch_cells;
 
     for (int job; worker < g.workers && (job = atomic_inc(drawn)) < tiles * parts;) {
         long slot = job / parts, part = job % parts;

@@ -13,12 +13,12 @@ typedef struct {
 INLINE window source_window(axis_placement a, long position, long boundary) {
     long origin = a.source_at_origin + position * a.results_per_tile;
     if (boundary != BOUNDARY_CONSTANT) return (window){0, a.grid_length, origin};
-    return (window){max(-origin, 0L), min(a.source_length - origin, a.grid_length), origin};
+    return (window){greater(-origin, 0), lesser(a.source_length - origin, a.grid_length), origin};
 }
 
 INLINE window result_window(axis_placement a, long position) {
     long first = position * a.results_per_tile;
-    long count = min(a.results_per_tile, a.result_length - first);
+    long count = lesser(a.results_per_tile, a.result_length - first);
     return (window){a.first_result, a.first_result + count, first - a.first_result};
 }
 
@@ -46,7 +46,7 @@ INLINE plane_row locate_row(const grid *g, const tile *t, global cell *plane, lo
     long complex_row = count / 2, is_lower = count % 2, width = g->row.length;
     long row = complex_row + is_lower * g->column.length;
     long y = g->is_folded ? 0 : row, start = g->is_folded ? row * width : 0;
-    window x = {max(t->x.begin - start, 0L), min(t->x.end - start, width), t->x.origin + start};
+    window x = {greater(t->x.begin - start, 0), lesser(t->x.end - start, width), t->x.origin + start};
     bool is_inside = complex_row < g->column.length && y >= t->y.begin && y < t->y.end;
     return (plane_row){(global float8 *)(plane + complex_row * g->pitch) + is_lower,
                        is_inside && x.begin < x.end, t->y.origin + y, x};
@@ -57,13 +57,13 @@ INLINE void clear_vectors(plane_row row, long begin, long end) {
 }
 
 INLINE float8 read_at_edge(global const float *values, const placement *p, window x, long v) {
-    float lanes[LANES];
-    for (int lane = 0; lane < LANES; lane++) {
-        long column = v * LANES + lane;
+    lanes edge;
+    for (int i = 0; i < LANES; i++) {
+        long column = v * LANES + i;
         long index = extended_index(x.origin + column, p->x.source_length, p->boundary);
-        lanes[lane] = column < x.end && index >= 0 ? values[index] : 0;
+        edge.lane[i] = column < x.end && index >= 0 ? values[index] : 0;
     }
-    return vload8(0, lanes);
+    return edge.vector;
 }
 
 OUT_OF_LINE void load_plane(const grid *g, const placement *p, const tile *t, long z,
@@ -79,11 +79,12 @@ OUT_OF_LINE void load_plane(const grid *g, const placement *p, const tile *t, lo
         long image_y = extended_index(row.image_y, p->y.source_length, p->boundary);
         global const float *values = source + (first_row + image_y) * p->x.source_length;
         long v = row.x.begin / LANES, end = (row.x.end + LANES - 1) / LANES;
-        long whole_end = min(row.x.end, p->x.source_length - row.x.origin) / LANES;
+        long whole_end = lesser(row.x.end, p->x.source_length - row.x.origin) / LANES;
         clear_vectors(row, 0, v);
         for (; v < end && row.x.origin + v * LANES < 0; v++)
             row.vectors[2 * v] = gain * read_at_edge(values, p, row.x, v);
-        for (; v < whole_end; v++) row.vectors[2 * v] = gain * vload8(v, values + row.x.origin);
+        for (; v < whole_end; v++)
+            row.vectors[2 * v] = gain * read_whole(values + row.x.origin + v * LANES);
         for (; v < end; v++) row.vectors[2 * v] = gain * read_at_edge(values, p, row.x, v);
         clear_vectors(row, end, g->pitch);
     }
@@ -94,7 +95,7 @@ INLINE void finish_vector(global float8 *vector, place at, global float *result,
     float8 value = apply_formula(*vector, at FORMULA_ARGUMENTS);
     if (result) write_voxels(result, at, value);
     int8 lane = (int8)(0, 1, 2, 3, 4, 5, 6, 7);
-    if (keep) *vector = is_whole(at) ? value : select(0, value, (lane >= at.begin) & (lane < at.end));
+    if (keep) *vector = (lane >= at.begin) & (lane < at.end) ? value : (float8)(0);
 }
 
 // Applies the formula. Its values go to `result`, if there is one, and with `keep` they also stay
@@ -117,8 +118,8 @@ OUT_OF_LINE void finish_plane(const grid *g, const placement *p, const tile *t, 
             clear_vectors(row, end, g->pitch);
         }
         while (v < end) {
-            place at = {start + v * LANES, frame, max(row.x.begin - v * LANES, 0L),
-                        min(row.x.end - v * LANES, (long)LANES)};
+            place at = {start + v * LANES, frame, greater(row.x.begin - v * LANES, 0),
+                        lesser(row.x.end - v * LANES, LANES)};
             if (!is_whole(at)) {
                 finish_vector(row.vectors + 2 * v++, at, result, keep FORMULA_ARGUMENTS);
                 continue;
