@@ -1,6 +1,9 @@
 // The per-voxel formulas of non-circulant Richardson-Lucy. Both engines compile them.
 //
-//     x <- x * H'(y / (Hx + b)) / H'1
+//     x <- x * H'(y / (Hx + b)) / H'1  =  x * (1 + H'(y / (Hx + b) - 1) / H'1)
+//
+// The second form transforms small residuals instead of values near one, whose rounding errors
+// would add up from one iteration to the next.
 //
 // Every frame is divided by its peak beforehand, so the constants here are relative to the data.
 
@@ -28,11 +31,13 @@ enum { IDLE, RATIO, UPDATE };
 
 INLINE voxels apply_formula(voxels value, place at FORMULA_PARAMETERS) {
     if (formula == IDLE) return value;
-    if (formula == RATIO)
-        return read_voxels(data, at) / at_least(value + backgrounds[at.frame], SMALLEST_PREDICTION);
+    if (formula == RATIO) {
+        voxels prediction = at_least(value + backgrounds[at.frame], SMALLEST_PREDICTION);
+        return read_voxels(data, at) / prediction - 1;
+    }
 
     voxels inverse_weight = read_voxels(inverse_weights, at);
-    voxels next = read_voxels(estimate, at) * value * inverse_weight;
+    voxels next = read_voxels(estimate, at) * (1 + value * inverse_weight);
     if (curvature) {
         voxels penalty = regularization * CURVATURE_STEP * read_shorts(curvature, at);
         next /= at_least(1 - penalty, SMALLEST_DIVISOR);

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test bench clean
+
+# make demo IMAGE=stack.tif PSF=psf.tif deconvolves your own files.
+demo: $(VENV)/installed
+	-$(BIN)/python scripts/install_pyvkfft.py --if-gpu
+	$(BIN)/cle-fft demo --output demo/output --overwrite \
+		$(if $(IMAGE),--image "$(IMAGE)") $(if $(PSF),--psf "$(PSF)")
+
+test: $(VENV)/installed-test
+	$(BIN)/python scripts/install_pyvkfft.py
+	scripts/install_oclgrind.sh
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
+
+bench: $(VENV)/installed-test
+	-$(BIN)/python scripts/install_pyvkfft.py --if-gpu
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.memory
+
+clean:
+	rm -rf $(VENV) build demo/output src/*.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: setup.cfg | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/installed-test: setup.cfg | $(BIN)/python
+	$(PIP) --editable ".[test]"
+	touch $@ $(VENV)/installed
