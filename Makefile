@@ -11,6 +11,7 @@ demo: $(VENV)/installed
 	$(BIN)/cle-fft demo --output demo/output --overwrite \
 		$(if $(IMAGE),--image "$(IMAGE)") $(if $(PSF),--psf "$(PSF)")
 
+# The larger stack is for VkFFT on PoCL, which can overflow the default one.
 test: $(VENV)/installed-test
 	$(BIN)/python scripts/install_pyvkfft.py
 	scripts/install_oclgrind.sh
@@ -18,7 +19,7 @@ test: $(VENV)/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
+	ulimit -s 65536 || true; $(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
 
 bench: $(VENV)/installed-test
 	-$(BIN)/python scripts/install_pyvkfft.py --if-gpu

@@ -23,7 +23,10 @@ def succeeds(code: str) -> bool:
 def borrowed_sdk(folder: Path) -> dict[str, str]:
     """Return settings that compile against downloaded headers and pyopencl's own loader."""
     pyopencl = Path(importlib.util.find_spec("pyopencl").origin).parent
-    loaders = [*pyopencl.glob(".libs/libOpenCL*"), *pyopencl.parent.glob("pyopencl.libs/libOpenCL*")]
+    loaders = [
+        *pyopencl.glob(".libs/libOpenCL*"),
+        *pyopencl.parent.glob("pyopencl.libs/libOpenCL*"),
+    ]
     if not loaders:
         return {}
     subprocess.run([*PIP_INSTALL, "--no-deps", "--target", folder, HEADERS_PACKAGE], check=True)

@@ -35,19 +35,21 @@ def richardson_lucy(image, psf, iterations, accelerate=False, regularization=0.0
     psf, peak = psf / psf.sum(), image.max()
     weights = signal.convolve(np.ones_like(image), np.flip(psf), "full")
     seen = weights > 1e-3 * weights.max()
-    x = ahead = np.where(seen, image.mean(), 0)
+    x = ahead = np.full(weights.shape, image.mean())
     for k in range(1, iterations + 1):
         prediction = np.maximum(signal.convolve(ahead, psf, "valid") + background, 1e-6 * peak)
-        factor = signal.convolve(image / prediction, np.flip(psf), "full")
-        previous, x = x, np.maximum(np.where(seen, ahead * factor / np.where(seen, weights, 1), 0), 0)
+        spread = signal.convolve(image / prediction, np.flip(psf), "full")
+        damped = 1 + (spread - weights) / (1e-3 * weights.max())
+        factor = np.divide(spread, weights, out=damped, where=seen)
+        previous, x = x, np.maximum(ahead * factor, 0)
         if regularization:
             softness = 4 * image.ndim * regularization
             x = x / np.maximum(1 - regularization * curvature(ahead / peak, softness), 0.1)
         ahead = x
         if accelerate:
-            ahead = np.maximum(x + (k - 1) / (k + 2) * (x - previous), 1e-6 * peak) * seen
+            ahead = np.maximum(x + (k - 1) / (k + 2) * (x - previous), 1e-6 * peak)
     starts = [taps - 1 - taps // 2 for taps in psf.shape]
-    return x[tuple(slice(s, s + n) for s, n in zip(starts, image.shape, strict=True))]
+    return (x * seen)[tuple(slice(s, s + n) for s, n in zip(starts, image.shape, strict=True))]
 
 
 def gaussian(sigma, shape):

@@ -98,7 +98,9 @@ class Convolution:
         kernel = as_array(device, kernel, "kernel")
         require_planned_shape(kernel, self._kernel_shape, "kernel")
         if kernel.dtype.kind == "c" and len(self._parts) == 1:
-            raise TypeError("kernel is complex, but this plan was made for a real one. Make another.")
+            raise TypeError(
+                "kernel is complex, but this plan was made for a real one. Make another."
+            )
         with self._lock, reporting_exhaustion(device, self._needed_bytes):
             values = [kernel] if len(self._parts) == 1 else self._real_and_imaginary(kernel)
             for part, real_kernel in zip(self._parts, values, strict=True):

@@ -7,6 +7,7 @@ Install the OpenCL driver for your hardware. On Debian and Ubuntu:
   AMD      sudo apt install mesa-opencl-icd     (then: export RUSTICL_ENABLE=radeonsi)
   Intel    sudo apt install intel-opencl-icd
   no GPU   pip install pocl-binary-distribution (on Arm: sudo apt install pocl-opencl-icd)
+PoCL shows no device unless it can write to ~/.cache, or to a folder named by POCL_CACHE_DIR.
 If the driver is there but /etc/OpenCL/vendors is empty, as in many containers, name it:
   mkdir icd && echo libnvidia-opencl.so.1 > icd/nvidia.icd && export OCL_ICD_VENDORS=$PWD/icd""",
     "Darwin": """\

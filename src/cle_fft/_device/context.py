@@ -16,12 +16,16 @@ class Device:
     queue: cl.CommandQueue
     context: cl.Context
     name: str
+    platform: str
     is_cpu: bool
-    is_pocl: bool
     compute_units: int
     largest_group: int
     memory_bytes: int
     largest_buffer_bytes: int
+
+    @property
+    def is_pocl(self) -> bool:
+        return self.platform == "Portable Computing Language"
 
 
 def current_device() -> Device:
@@ -61,8 +65,8 @@ def _describe(queue: cl.CommandQueue) -> Device:
         queue=queue,
         context=queue.context,
         name=device.name.strip(),
+        platform=device.platform.name,
         is_cpu=is_cpu(device),
-        is_pocl=device.platform.name == "Portable Computing Language",
         compute_units=device.max_compute_units,
         largest_group=device.max_work_group_size,
         memory_bytes=device.global_mem_size,

@@ -34,7 +34,7 @@ def convert(device: Device, source: cl_array.Array, target: cl_array.Array) -> i
         definitions["LOWEST"] = f"{limits.min}.0f"
         definitions["ABOVE_HIGHEST"] = f"{limits.max + 1}.0f"
         saturated = empty(device, (1,), np.uint64)
-        cl.enqueue_fill_buffer(device.queue, saturated.data, np.uint32(0), 0, saturated.nbytes)
+        cl.enqueue_fill_buffer(device.queue, saturated.data, np.zeros(1, "u4"), 0, saturated.nbytes)
 
     layout = [source.offset // source_part.itemsize, target.offset // target_part.itemsize]
     for length, source_stride, target_stride in axes:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -85,9 +85,10 @@ def packed_copy(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) 
 
 
 @contextlib.contextmanager
-def mapped(device: Device, array: cl_array.Array, flags: int) -> Iterator[np.ndarray]:
+def mapped(device: Device, array: cl_array.Array, flags: Any) -> Iterator[np.ndarray]:
     """View a packed array from the host. On a CPU device nothing is copied."""
-    view, _ = cl.enqueue_map_buffer(device.queue, array.data, flags, 0, array.shape, array.dtype)
+    buffer = cast(cl.Buffer, array.data)
+    view, _ = cl.enqueue_map_buffer(device.queue, buffer, flags, 0, array.shape, array.dtype)
     try:
         yield view
     finally:

@@ -96,7 +96,7 @@ def _request_huge_pages(device: Device, buffer: cl.Buffer) -> None:
         return
     # PoCL maps in place, so the address of the first byte is the buffer's.
     first_byte, _ = cl.enqueue_map_buffer(
-        device.queue, buffer, cl.map_flags.READ, 0, (1,), np.uint8, is_blocking=False
+        device.queue, buffer, cl.map_flags.READ, 0, (1,), np.dtype("u1"), is_blocking=False
     )
     address = first_byte.ctypes.data
     first_byte.base.release(device.queue)  # type: ignore[union-attr]

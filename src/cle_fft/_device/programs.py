@@ -41,7 +41,11 @@ class Program:
         self.sweep = sweep
         self._queue = device.queue
         # -w: CPU compilers remark on the calling convention of every vector function.
-        self._program = cl.Program(device.context, source).build(options=["-w"])
+        options = ["-w"]
+        if device.platform == "Oclgrind":
+            # The simulator cannot run what LLVM leaves behind when it inlines.
+            options += ["-cl-opt-disable", "-DSIMULATED"]
+        self._program = cl.Program(device.context, source).build(options=options)
         self._kernels: dict[str, cl.Kernel] = {}
         self._lock = threading.Lock()
 

@@ -3,7 +3,11 @@
 // `voxels` is LANES neighbouring values of a row: a vector on a CPU, one float on a GPU.
 // A work-group of GROUP items sweeps one segment of a row, at most SEGMENT values long.
 
+#ifdef SIMULATED
+#define INLINE static
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 
 // PoCL often leaves built-in functions as calls, even min and vload8. Hot code avoids them.
 INLINE long lesser(long a, long b) { return a < b ? a : b; }

@@ -37,6 +37,7 @@ INLINE voxels apply_formula(voxels value, place at FORMULA_PARAMETERS) {
     }
 
     voxels inverse_weight = read_voxels(inverse_weights, at);
+    inverse_weight = inverse_weight < 0 ? -inverse_weight : inverse_weight;
     voxels next = read_voxels(estimate, at) * (1 + value * inverse_weight);
     if (curvature) {
         voxels penalty = regularization * CURVATURE_STEP * read_shorts(curvature, at);
@@ -47,5 +48,5 @@ INLINE voxels apply_formula(voxels value, place at FORMULA_PARAMETERS) {
 
     voxels ahead = next + momentum * (next - read_voxels(latest, at));
     write_voxels(latest, at, next);
-    return inverse_weight > 0 ? at_least(ahead, SMALLEST_EXTRAPOLATION) : (voxels)(0);
+    return at_least(ahead, SMALLEST_EXTRAPOLATION);
 }

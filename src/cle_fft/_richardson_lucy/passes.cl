@@ -1,7 +1,8 @@
 // What a deconvolution does before and after its iterations.
 
 // A voxel that sends less light into the field of view than this, relative to the best-seen one,
-// is left out: rounding would decide its weight.
+// is barely seen. Rounding would decide its steps, so they are damped: it divides by this instead.
+// Setting it to zero would darken the edges.
 #define SMALLEST_WEIGHT 1e-3f
 
 #define FOR_EACH_PLACE(at, frame_size) \
@@ -21,11 +22,12 @@ kernel void fill_with_ones(long size, global float *values) {
     FOR_EACH_PLACE(at, size) write_voxels(values, at, 1);
 }
 
+// The sign marks barely seen voxels.
 kernel void invert_weights(long frame_size, global const summary *frames, global float *weights) {
     FOR_EACH_PLACE(at, frame_size) {
         voxels weight = read_voxels(weights, at);
         float smallest = SMALLEST_WEIGHT * frames[at.frame].peak;
-        write_voxels(weights, at, weight > smallest ? 1 / weight : (voxels)(0));
+        write_voxels(weights, at, 1 / (weight > smallest ? weight : (voxels)(-smallest)));
     }
 }
 
@@ -40,14 +42,12 @@ kernel void normalise_data(long frame_size, global const summary *frames, float 
 }
 
 // The start is flat, at the mean of the data.
-kernel void start_flat(long frame_size, global const summary *frames,
-                       global const float *inverse_weights, global float *estimate,
+kernel void start_flat(long frame_size, global const summary *frames, global float *estimate,
                        global float *latest) {
     FOR_EACH_PLACE(at, frame_size) {
-        float level = frames[at.frame].mean / unit_of(frames[at.frame]);
-        voxels start = read_voxels(inverse_weights, at) > 0 ? (voxels)(level) : (voxels)(0);
-        write_voxels(estimate, at, start);
-        if (latest) write_voxels(latest, at, start);
+        voxels level = frames[at.frame].mean / unit_of(frames[at.frame]);
+        write_voxels(estimate, at, level);
+        if (latest) write_voxels(latest, at, level);
     }
 }
 
@@ -55,14 +55,18 @@ typedef struct {
     long z, y, x;
 } triple;
 
-// Cuts the field of view out of the estimate, in the units of the input.
+// Cuts the field of view out of the estimate, in the units of the input. Barely seen voxels still
+// hold much of the flat start, which is no result, and become zero.
 kernel void crop(triple size, triple extended, triple margin, global const summary *frames,
-                 global const float *estimate, global float *image) {
+                 global const float *estimate, global const float *inverse_weights,
+                 global float *image) {
     segment part = own_segment(size.x);
     long y = part.row % size.y, z = part.row / size.y % size.z, frame = part.row / size.y / size.z;
     long row = (frame * extended.z + z + margin.z) * extended.y + y + margin.y;
     FOR_EACH_VOXELS(x, part) {
-        voxels value = read_voxels(estimate, place_in(part, row * extended.x + margin.x, x, frame));
-        write_voxels(image, place_in(part, part.row * size.x, x, frame), value * frames[frame].peak);
+        place from = place_in(part, row * extended.x + margin.x, x, frame);
+        voxels value = read_voxels(estimate, from) * frames[frame].peak;
+        value = read_voxels(inverse_weights, from) > 0 ? value : (voxels)(0);
+        write_voxels(image, place_in(part, part.row * size.x, x, frame), value);
     }
 }

@@ -75,7 +75,7 @@ class RichardsonLucy:
     ...     if step.estimate().get().max() > 80:
     ...         break
     >>> step.iteration
-    7
+    5
     """
 
     def __init__(

@@ -102,7 +102,6 @@ class Solver:
             self.frames,
             self._estimate.size,
             summaries,
-            self._inverse_weights,
             self._estimate,
             self._latest,
         )
@@ -151,6 +150,7 @@ class Solver:
             longs(*(taps - 1 - taps // 2 for taps in self._taps)),
             summaries,
             self._estimate if self._latest is None else self._latest,
+            self._inverse_weights,
             image,
         )
 

@@ -48,7 +48,11 @@ class CpuConvolver:
     def allocate(self) -> None:
         device, plane = self._device, self._tiling.grid.plane
         self._program = load_program(
-            device, "_engines/placement.cl", *self._job.formulas.sources, *_SOURCES, sweep=VECTOR_SWEEP
+            device,
+            "_engines/placement.cl",
+            *self._job.formulas.sources,
+            *_SOURCES,
+            sweep=VECTOR_SWEEP,
         )
         self._buffers = {
             name: empty(device, (nbytes // 4,))

@@ -1,0 +1,78 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pyclesperanto_prototype as cle
+import pytest
+from pyclesperanto_prototype._tier0 import _device as cle_device
+
+import cle_fft
+from cle_fft._engines.vkfft.library import import_problem
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+        report.longrepr = f"--no-skips: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture
+def vkfft_engine(monkeypatch):
+    if import_problem():
+        pytest.skip(f"pyvkfft cannot be loaded ({import_problem()}); `make test` builds it")
+    monkeypatch.setenv("CLE_FFT_ENGINE", "vkfft")
+
+
+@pytest.fixture
+def cpu_engine(monkeypatch):
+    monkeypatch.setenv("CLE_FFT_ENGINE", "cpu")
+
+
+# On PoCL, VkFFT compiles for several seconds per shape, so these tests share shapes where they can.
+@pytest.fixture(params=["cpu", "vkfft"])
+def engine(request):
+    request.getfixturevalue(f"{request.param}_engine")
+    return request.param
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture
+def queue():
+    return cle.get_device().queue
+
+
+@pytest.fixture
+def data():
+    folder = Path(os.environ.get("CLE_FFT_DATA", REPOSITORY.parent / "shared" / "data"))
+    if not (folder / "microscopy").is_dir():
+        pytest.skip(f"no real data in {folder}; set CLE_FFT_DATA to its folder")
+    return folder
+
+
+@pytest.fixture
+def switch_context(monkeypatch):
+    """Do what cle.select_device does when it changes devices, even if there is only one."""
+    cle.get_device()
+    return lambda: monkeypatch.setattr(
+        cle_device._current_device, "_instance", cle_device.new_device()
+    )
+
+
+@pytest.fixture
+def empty_cache():
+    cle_fft.clear_cache()
+    yield
+    cle_fft.set_cache_limit(None)

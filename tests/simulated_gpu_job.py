@@ -1,0 +1,66 @@
+"""Runs every kernel on small cases. test_oclgrind.py starts this under the simulator."""
+
+import dataclasses
+import sys
+
+import numpy as np
+import pyclesperanto_prototype as cle
+import pyopencl as cl
+import pyopencl.array as cl_array
+
+import reference
+from cle_fft import Convolution
+from cle_fft._device import context
+from cle_fft._engines import cpu
+from cle_fft._engines.cpu.grid import Grid, Plane
+from cle_fft._engines.cpu.tiling import Tiling
+from reference import assert_close
+
+random = np.random.default_rng(0)
+
+
+def convolve_and_deconvolve(shape, kernel_shape):
+    image, kernel = random.random(shape), random.random(kernel_shape)
+    assert_close(cle.convolve_fft(image, kernel), reference.convolve(image, kernel))
+    plan = Convolution(kernel, shape, boundary="reflect")
+    expected = reference.convolve(image, kernel, "reflect")
+    assert_close(plan(image), expected)
+    assert np.isclose(np.vdot(plan.adjoint(image).get(), image), np.vdot(image, expected))
+    assert_close(
+        cle.deconvolve_richardson_lucy(image, kernel, None, 2, 0.002, True),
+        reference.richardson_lucy(image, kernel, 2, True, 0.002),
+    )
+
+
+def transform_and_convert(queue):
+    image = random.integers(0, 99, (3, 5, 6)).astype(np.uint16)
+    spectrum = cle.forward_fft(cl_array.to_device(queue, image))
+    assert_close(abs(spectrum.conj()[:, ::-1]), np.abs(np.fft.fftn(image))[:, ::-1])
+    assert_close(cle.inverse_fft(spectrum * 2, cle.create(image.shape, np.uint8)), 2 * image)
+
+
+def race_on_purpose(queue):
+    source = "kernel void race(global int *out) { out[0] = get_global_id(0); }"
+    out = cl_array.empty(queue, 1, np.int32)
+    cl.Program(queue.context, source).build().race(queue, (4,), (1,), out.data).wait()
+
+
+def main(mode):
+    device = context.current_device()
+    assert device.platform == "Oclgrind"
+    if mode == "race":
+        return race_on_purpose(device.queue)
+    device = dataclasses.replace(device, is_cpu=mode == "as-cpu", compute_units=2)
+    context._describe = lambda queue: device
+    for case in [((2, 70), (6,)), ((9, 11), (4, 3)), ((3, 6, 13), (2, 3, 4))]:
+        convolve_and_deconvolve(*case)
+    transform_and_convert(device.queue)
+    if mode == "as-cpu":
+        for depth, case in [(1, ((19, 21), (3, 4))), (4, ((5, 17, 12), (2, 3, 4)))]:
+            grid = Grid(depth, Plane(6, 12, is_folded=False))
+            cpu.choose_tiling = lambda job, cores, grid=grid: Tiling(job, grid, cores)
+            convolve_and_deconvolve(*case)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,141 @@
+"""The `cle-fft` command."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tifffile
+
+import reference
+from cle_fft._cli import doctor, main
+from cle_fft._device.context import current_device
+
+PSF = reference.gaussian(1.2, (3, 5, 5)).astype(np.float32)
+
+
+@pytest.fixture
+def image(tmp_path, monkeypatch, random):
+    """A stack of three slices, which is easily taken for colour, in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    stack = random.poisson(50, (3, 20, 24)).astype(np.uint16)
+    tifffile.imwrite("image.tif", stack, photometric="minisblack", compression="lzw")
+    tifffile.imwrite("psf.tif", PSF, photometric="minisblack")
+    return stack
+
+
+def deconvolve(image="image.tif", output="out.tif", options="--iterations 4"):
+    return main(["deconvolve", image, "--psf", "psf.tif", "-o", output, *options.split()])
+
+
+def fails_with(capsys, status, message):
+    last_line = capsys.readouterr().err.strip().splitlines()[-1]
+    assert status == 1
+    assert re.match(f"cle-fft: error: .*{message}", last_line), last_line
+    assert not [name for name in os.listdir() if "out.tif" in name]
+
+
+def test_writes_the_accelerated_result_with_a_progress_bar(image, capsys):
+    assert deconvolve(options="--iterations 4 --background 5 --regularization 0.002") == 0
+    with tifffile.TiffFile("out.tif") as file:
+        assert (file.series[0].axes, file.series[0].dtype) == ("ZYX", np.float32)
+        result = file.asarray()
+    reference.assert_close(result, reference.richardson_lucy(image, PSF, 4, True, 0.002, 5))
+    assert "4/4" in capsys.readouterr().err
+
+
+def test_overwrites_only_when_told_and_never_an_input(image, tmp_path):
+    (tmp_path / "out.tif").write_text("earlier work")
+    assert deconvolve() == 1
+    assert (tmp_path / "out.tif").read_text() == "earlier work"
+    assert deconvolve(options="--iterations 1 --overwrite") == 0
+    assert deconvolve(output="./image.tif", options="--iterations 1 --overwrite") == 1
+    assert np.array_equal(tifffile.imread("image.tif"), image)
+
+
+def test_bad_files_get_one_clear_line(image, capsys, tmp_path):
+    fails_with(capsys, deconvolve("missing.tif"), "missing.tif is not a file")
+    fails_with(capsys, deconvolve(output="nowhere/out.tif"), "nowhere does not exist")
+    fails_with(capsys, deconvolve(options="--iterations 0"), "at least 1")
+
+    tifffile.imwrite("pages.tif", image, photometric="minisblack", metadata=None, compression="lzw")
+    whole = (tmp_path / "pages.tif").read_bytes()
+    for length in (0, 100, len(whole) // 2, 2 * len(whole) // 3):
+        (tmp_path / "cut.tif").write_bytes(whole[:length])
+        fails_with(capsys, deconvolve("cut.tif"), "cut.tif cannot be read")
+
+    tifffile.imwrite("channels.tif", image, imagej=True, metadata={"axes": "CYX"})
+    fails_with(capsys, deconvolve("channels.tif"), "3 channels")
+    tifffile.imwrite("psf.tif", np.nan * PSF, photometric="minisblack")
+    fails_with(capsys, deconvolve(), "psf has 75 values that are NaN")
+
+
+def test_a_failed_write_leaves_nothing(image, capsys, monkeypatch):
+    def fill_the_disk(path, *_, **__):
+        path.write_bytes(b"half a file")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(tifffile, "imwrite", fill_the_disk)
+    fails_with(capsys, deconvolve(), "No space left")
+
+
+def test_the_demo_improves_the_simulation_and_draws_it(tmp_path, capsys):
+    assert main(["demo", "-o", str(tmp_path)]) == 0
+    printed = capsys.readouterr().out
+    assert current_device().name in printed
+    raw, restored = map(float, re.search(r"([\d.]+) raw, ([\d.]+) restored", printed).groups())
+    assert restored < 0.75 * raw
+    assert (tmp_path / "simulated_restored.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_demo_takes_the_users_files(image, capsys, tmp_path):
+    assert main(["demo", "--image", "image.tif", "--psf", "psf.tif", "-o", "results"]) == 0
+    assert tifffile.imread("results/image_restored.tif").shape == image.shape
+    assert (tmp_path / "results" / "image_restored.png").exists()
+    fails_with(capsys, main(["demo", "--image", "image.tif"]), "its PSF")
+
+
+def run_doctor(**environment):
+    command = [sys.executable, "-m", "cle_fft._cli", "doctor"]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_doctor_on_a_sound_installation():
+    report = run_doctor()
+    assert report.returncode == 0
+    assert f"* {current_device().name}" in report.stdout
+    assert report.stdout.count(": ok (error") == 4
+
+
+def test_doctor_survives_a_missing_linker(tmp_path):
+    if not (current_device().is_pocl and sys.platform == "linux"):
+        pytest.skip("only PoCL needs a linker")
+    report = run_doctor(PATH=str(tmp_path), POCL_CACHE_DIR=str(tmp_path))
+    assert report.returncode == 1
+    assert "apt install binutils libc6-dev" in report.stdout
+
+
+@pytest.mark.parametrize(
+    ("system", "driver", "compiler"),
+    [
+        ("Linux", "pocl-binary-distribution", "ocl-icd-opencl-dev"),
+        ("Darwin", "part of macOS", "xcode-select"),
+        ("Windows", "graphics driver", "Visual Studio"),
+    ],
+)
+def test_doctor_names_the_fix_for_each_system(monkeypatch, capsys, system, driver, compiler):
+    monkeypatch.setattr(platform, "system", lambda: system)
+    with monkeypatch.context() as patch:
+        patch.setattr(doctor.cl, "get_platforms", list)
+        assert main(["doctor"]) == 1
+        assert driver in capsys.readouterr().out
+
+    monkeypatch.setenv("CLE_FFT_ENGINE", "vkfft")
+    monkeypatch.setattr(doctor, "_check_self_test", lambda device: True)
+    for module in ("_cli.doctor", "_engines"):
+        monkeypatch.setattr(f"cle_fft.{module}.import_problem", lambda: "No module named 'pyvkfft'")
+    assert main(["doctor"]) == 1
+    assert compiler in capsys.readouterr().out

@@ -1,0 +1,39 @@
+"""No kernel races or reaches out of bounds on a simulated GPU."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def reports_of(mode, tmp_path):
+    if not shutil.which("oclgrind"):
+        pytest.skip("oclgrind is not installed; on Debian: apt install oclgrind")
+    # oclgrind exits with 0 whatever it finds, so its log is the verdict.
+    log, job = tmp_path / "oclgrind.log", Path(__file__).with_name("simulated_gpu_job.py")
+    options = ["--data-races", "--max-errors", "1000000", "--log", log]
+    subprocess.run(["oclgrind", *options, sys.executable, job, mode], check=True)
+    return [report for report in re.split(r"\n(?=\S)", log.read_text()) if report.strip()]
+
+
+def is_vkfft_in_place(report):
+    """VkFFT reads, passes a barrier for local memory only, and overwrites what its group read."""
+    groups = re.findall(r"Group\([\d,]+\)", report)
+    is_its_own = report.startswith("Read-write data race at global") and "VkFFT_main" in report
+    return is_its_own and len(groups) == 2 and groups[0] == groups[1]
+
+
+def test_a_race_is_detected(tmp_path):
+    assert any("data race" in report for report in reports_of("race", tmp_path))
+
+
+def test_the_gpu_engine(vkfft_engine, tmp_path):
+    assert [one for one in reports_of("as-gpu", tmp_path) if not is_vkfft_in_place(one)][:3] == []
+
+
+@pytest.mark.parametrize("mode", ["as-cpu", "as-gpu"])
+def test_the_cpu_engine(cpu_engine, tmp_path, mode):
+    assert reports_of(mode, tmp_path)[:3] == []

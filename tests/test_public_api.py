@@ -1,0 +1,86 @@
+"""The public surface. Programs rely on it: add to it, but never change what is here."""
+
+import inspect
+import pickle
+import subprocess
+import sys
+
+import pyclesperanto_prototype as cle
+import pytest
+from pyclesperanto_prototype._tier0 import Image
+
+import cle_fft
+
+OPERATIONS = {
+    "convolve_fft": (
+        "(source, convolution_kernel, destination=None, correlate=False, extend_edges=False)"
+    ),
+    "forward_fft": "(source, destination=None)",
+    "inverse_fft": "(source, destination=None)",
+    "deconvolve_richardson_lucy": (
+        "(source, psf, destination=None, num_iterations=20, regularization=0.0, accelerate=False)"
+    ),
+}
+OTHERS = {
+    "Convolution": "(kernel, shape, *, boundary='constant', correlate=False)",
+    "RichardsonLucy": "(psf, shape, *, accelerate=False, regularization=0.0, background=0.0)",
+    "cache_info": "()",
+    "clear_cache": "()",
+    "set_cache_limit": "(nbytes)",
+}
+MEMBERS = {
+    cle_fft.Convolution: {
+        "__call__": "(self, image, destination=None)",
+        "adjoint": "(self, image, destination=None)",
+        "replace_kernel": "(self, kernel)",
+        "nbytes": "property",
+    },
+    cle_fft.RichardsonLucy: {
+        "__call__": "(self, image, num_iterations=20, destination=None)",
+        "steps": "(self, image)",
+        "replace_psf": "(self, psf)",
+        "nbytes": "property",
+    },
+}
+
+
+def outline(member):
+    if isinstance(member, property):
+        return "property"
+    parameters = inspect.signature(member).parameters.values()
+    return str(inspect.Signature([one.replace(annotation=one.empty) for one in parameters]))
+
+
+def test_top_level():
+    assert {
+        name: outline(getattr(cle_fft, name)) for name in cle_fft.__all__
+    } == OPERATIONS | OTHERS
+
+
+@pytest.mark.parametrize("kind", MEMBERS)
+def test_members(kind):
+    public = {name: member for name, member in vars(kind).items() if name[0] != "_"}
+    public["__call__"] = kind.__call__
+    assert {name: outline(member) for name, member in public.items()} == MEMBERS[kind]
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_operations_are_cle_plugins(name):
+    operation = getattr(cle_fft, name)
+    assert getattr(cle, name) is cle.operation(name) is operation
+    assert name in cle.operations(operation.categories)
+    assert operation.fullargspec.annotations["source"] is Image
+    assert pickle.loads(pickle.dumps(operation)) is operation
+
+
+def test_importing_attaches_without_starting_opencl():
+    script = """
+import sys, pyopencl
+def refuse(): raise SystemExit("OpenCL was started")
+pyopencl.get_platforms = refuse
+import pyclesperanto_prototype as cle
+assert "forward_fft" not in cle.operations()
+import cle_fft
+assert "forward_fft" in cle.operations() and "pyvkfft" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,99 @@
+"""With inputs on the device, images stay there."""
+
+import itertools
+
+import numpy as np
+import pyclesperanto_prototype as cle
+import pyopencl as cl
+import pyopencl.array as cl_array
+import pytest
+
+from cle_fft import RichardsonLucy, clear_cache
+
+SHAPE, PSF_SHAPE = (8, 64, 64), (33, 31, 31)
+IMAGE_BYTES = 4 * np.prod(SHAPE)
+
+
+class Traffic:
+    """Records the size of every copy to or from the host, mapping and allocation."""
+
+    def __init__(self, monkeypatch):
+        self.copies, self.mappings, self.allocations = [], [], []
+        copy, map_buffer, buffer_type = cl.enqueue_copy, cl.enqueue_map_buffer, cl.Buffer
+        traffic = self
+
+        def counted_copy(queue, target, source, **options):
+            self.copies += [end.nbytes for end in (target, source) if isinstance(end, np.ndarray)]
+            return copy(queue, target, source, **options)
+
+        def counted_map(*arguments, **options):
+            view, event = map_buffer(*arguments, **options)
+            self.mappings.append(view.nbytes)
+            return view, event
+
+        class CountedBuffer(buffer_type):
+            def __init__(self, context, flags, size=0, hostbuf=None):
+                super().__init__(context, flags, size, hostbuf)
+                traffic.allocations.append(self.size)
+                if hostbuf is not None:
+                    traffic.copies.append(self.size)
+
+        monkeypatch.setattr(cl, "enqueue_copy", counted_copy)
+        monkeypatch.setattr(cl, "enqueue_map_buffer", counted_map)
+        monkeypatch.setattr(cl, "Buffer", CountedBuffer)
+
+    @property
+    def bytes_crossed(self):
+        return sum(self.copies + self.mappings)
+
+
+@pytest.fixture
+def arrays(random, queue):
+    image = cl_array.to_device(queue, random.poisson(30, SHAPE).astype(np.uint16))
+    return image, cle.push(random.random(PSF_SHAPE))
+
+
+def test_the_counter_sees_both_directions(engine, random, monkeypatch):
+    image, psf = random.random(SHAPE), cle.push(random.random(PSF_SHAPE))
+    traffic = Traffic(monkeypatch)
+    result = cle.convolve_fft(image, psf)
+    assert IMAGE_BYTES <= traffic.bytes_crossed < 1.1 * IMAGE_BYTES
+    result.get()
+    assert 2 * IMAGE_BYTES <= traffic.bytes_crossed < 2.1 * IMAGE_BYTES
+    assert IMAGE_BYTES in traffic.allocations
+
+
+@pytest.mark.parametrize("operation", [cle.convolve_fft, cle.deconvolve_richardson_lucy])
+def test_no_image_crosses_even_while_planning(engine, arrays, monkeypatch, operation):
+    clear_cache()
+    traffic = Traffic(monkeypatch)
+    operation(*arrays)
+    assert traffic.bytes_crossed < IMAGE_BYTES / 20
+
+
+def test_transforms_and_spectrum_arithmetic_copy_nothing(engine, random, monkeypatch):
+    image = cle.push(random.random((1, 32, 32)))
+    traffic = Traffic(monkeypatch)
+    spectrum = cle.forward_fft(image)
+    cle.inverse_fft(spectrum * spectrum.conj() / (abs(spectrum) + 1) + spectrum[:, ::-1].imag)
+    assert sum(traffic.copies) < 100
+    # The CPU engine lends SciPy the buffer, which is in the host's memory already.
+    assert len(traffic.mappings) == (2 if engine == "cpu" else 0)
+
+
+@pytest.mark.parametrize("options", [{}, {"accelerate": True, "regularization": 0.002}])
+def test_the_loop_neither_allocates_nor_reads_back(engine, arrays, monkeypatch, options):
+    image, psf = arrays
+    steps = RichardsonLucy(psf, SHAPE, **options).steps(image)
+    traffic = Traffic(monkeypatch)
+    assert len(list(itertools.islice(steps, 10))) == 10
+    assert (traffic.copies, traffic.mappings, traffic.allocations) == ([], [], [])
+
+
+@pytest.mark.parametrize("options", [{}, {"accelerate": True, "regularization": 0.002}])
+def test_nbytes_is_what_a_plan_and_its_run_allocate(engine, arrays, monkeypatch, options):
+    image, psf = cle.push(arrays[0].get()), arrays[1]
+    traffic = Traffic(monkeypatch)
+    plan = RichardsonLucy(psf, SHAPE, **options)
+    plan(image)
+    assert sum(traffic.allocations) == pytest.approx(plan.nbytes + IMAGE_BYTES, rel=0.01)
