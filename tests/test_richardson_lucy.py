@@ -81,7 +81,10 @@ def test_dark_regions_stay_finite_at_any_scale(accelerate):
     assert unit.min() >= 0
     assert unit.sum() == pytest.approx(image.sum(), rel=1e-3)
     for scale in (1e-15, 1e15):
-        assert_close(deconvolve(scale * image, PSF, **options).get() / np.float32(scale), unit)
+        # Rounding has had 500 iterations to add up.
+        assert_close(
+            deconvolve(scale * image, PSF, **options).get() / np.float32(scale), unit, 1e-4
+        )
     assert not deconvolve(0 * image, PSF, **options).get().any()
 
 

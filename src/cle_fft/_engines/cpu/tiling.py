@@ -17,12 +17,12 @@ _TURN_COST = 5.0  # per cell: transposing
 _IMAGE_COST = 7.0  # per cell: reading or writing the image
 _SPECTRUM_COST = 7.0  # per cell: reading or writing a spectrum in main memory
 _MULTIPLY_COST = 3.0  # per cell
-_ROW_COST = 70.0
+_ROW_COST = 150.0
 _PLANE_COST = 600.0
 _LAUNCH_COST = 100_000.0
 # Every doubling of a plane beyond the second-level cache slows it by this fraction.
 _CACHED_PLANE_BYTES = 256 << 10
-_SLOWDOWN_PER_DOUBLING = 0.06
+_SLOWDOWN_PER_DOUBLING = 0.04
 # A cycling job uses its kernel about this often.
 _USES_IN_CYCLES = 40
 

@@ -1,0 +1,50 @@
+"""Timing, inputs and tables that the benchmarks share."""
+
+import os
+import time
+
+import numpy as np
+import pyclesperanto_prototype as cle
+
+from cle_fft._device.context import current_device
+from cle_fft._engines import select_engine
+
+
+def fastest_seconds(calls, rounds):
+    """Time each call at its best. They take turns, so a busy moment hits all of them alike."""
+    queue = cle.get_device().queue
+    best = [np.inf] * len(calls)
+    for _ in range(rounds):
+        for number, call in enumerate(calls):
+            started = time.perf_counter()
+            call()
+            queue.finish()
+            best[number] = min(best[number], time.perf_counter() - started)
+    return best
+
+
+def noise(shape):
+    return 1 + np.random.default_rng(0).random(shape, np.float32)
+
+
+def gaussian(shape):
+    squares = sum(((i - n // 2) / n) ** 2 for i, n in zip(np.indices(shape), shape, strict=True))
+    psf = np.exp(-32 * squares)
+    return (psf / psf.sum()).astype(np.float32)
+
+
+def in_words(shape):
+    return "x".join(map(str, shape))
+
+
+def start_table(title, *columns):
+    device = current_device()
+    print(
+        f"\n{title}: {device.name}, {select_engine(device).name} engine, {os.cpu_count()} cores\n"
+    )
+    print_row(*columns)
+    print("|" + "---|" * len(columns))
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
