@@ -4,10 +4,18 @@ Importing this package adds `convolve_fft`, `forward_fft`, `inverse_fft` and
 `deconvolve_richardson_lucy` to cle. It does not start OpenCL.
 """
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from cle_fft._convolution import Convolution
+from cle_fft._deconvolve import deconvolve
 from cle_fft._engines.cache import cache_info, clear_cache, set_cache_limit
 from cle_fft._operations import convolve_fft, deconvolve_richardson_lucy, forward_fft, inverse_fft
 from cle_fft._richardson_lucy import RichardsonLucy
+
+if TYPE_CHECKING:
+    from cle_fft import psf
 
 __version__ = "0.1.0"
 
@@ -17,8 +25,17 @@ __all__ = [
     "cache_info",
     "clear_cache",
     "convolve_fft",
+    "deconvolve",
     "deconvolve_richardson_lucy",
     "forward_fft",
     "inverse_fft",
+    "psf",
     "set_cache_limit",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import the public modules on first use, since they bring in much of SciPy."""
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,7 +6,22 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from cle_fft._device.inputs import AnyArray
+from cle_fft._device.context import Device
+from cle_fft._device.inputs import AnyArray, as_array
+
+
+def image(device: Device, value: Any, name: str) -> AnyArray:
+    array = as_array(device, value, name)
+    require_image_dimensions(array, name)
+    return array
+
+
+def image_and_kernel(
+    device: Device, source: Any, source_name: str, kernel: Any, kernel_name: str
+) -> tuple[AnyArray, AnyArray]:
+    source, kernel = image(device, source, source_name), image(device, kernel, kernel_name)
+    planned_shape(source.shape, kernel, kernel_name)
+    return source, kernel
 
 
 def require_image_dimensions(array: AnyArray, name: str) -> None:
@@ -62,9 +77,9 @@ def non_negative(value: Any, name: str) -> float:
     return number
 
 
-def iteration_count(value: Any) -> int:
+def iteration_count(value: Any, name: str = "num_iterations") -> int:
     """Accept whole floats too, which is how napari's widgets pass integers."""
-    number = non_negative(value, "num_iterations")
+    number = non_negative(value, name)
     if number < 1 or not number.is_integer():
-        raise ValueError(f"num_iterations must be a whole number of at least 1, got {value}.")
+        raise ValueError(f"{name} must be a whole number of at least 1, got {value}.")
     return int(number)

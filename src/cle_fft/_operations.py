@@ -9,15 +9,15 @@ from pyclesperanto_prototype._tier0 import Image
 
 from cle_fft import _checks
 from cle_fft._convolution import Convolution
-from cle_fft._device.context import Device, current_device
-from cle_fft._device.inputs import AnyArray, as_array, packed_copy
+from cle_fft._device.context import current_device
+from cle_fft._device.inputs import packed_copy
 from cle_fft._device.memory import reporting_exhaustion, require_memory
 from cle_fft._device.outputs import check_destination, deliver
 from cle_fft._engines import select_engine
 from cle_fft._engines.cache import making_room, with_plan
 from cle_fft._engines.interface import Boundary
 from cle_fft._plugin import cle_operation
-from cle_fft._richardson_lucy import RichardsonLucy
+from cle_fft._richardson_lucy import with_cached_plan
 
 
 @cle_operation("filter", "combine")
@@ -58,7 +58,9 @@ def convolve_fft(
     array([ 3.,  8.,  9., 11.,  6.], dtype=float32)
     """
     device = current_device()
-    image, kernel = _image_and_kernel(device, source, convolution_kernel, "convolution_kernel")
+    image, kernel = _checks.image_and_kernel(
+        device, source, "source", convolution_kernel, "convolution_kernel"
+    )
     boundary: Boundary = "nearest" if extend_edges else "constant"
     key = (image.shape, kernel.shape, kernel.dtype.kind == "c", boundary, bool(correlate))
 
@@ -170,41 +172,21 @@ def deconvolve_richardson_lucy(
     array([  0.,   0.,   0., 100.,   0.,   0.,   0.], dtype=float32)
     """
     device = current_device()
-    image, point = _image_and_kernel(device, source, psf, "psf")
+    image, point = _checks.image_and_kernel(device, source, "source", psf, "psf")
     count = _checks.iteration_count(num_iterations)
-    weight = _checks.non_negative(regularization, "regularization")
-
-    def deconvolve(plan: RichardsonLucy, is_new: bool) -> Any:
-        if not is_new:
-            plan.replace_psf(point)
-        return plan(image, count, destination)
-
-    key = (image.shape, point.shape, bool(accelerate), weight)
-    return with_plan(
+    return with_cached_plan(
         device,
-        (RichardsonLucy, select_engine(device).name, *key),
-        lambda: RichardsonLucy(point, image.shape, accelerate=accelerate, regularization=weight),
-        deconvolve,
+        point,
+        image.shape,
+        lambda plan: plan(image, count, destination),
+        accelerate=accelerate,
+        regularization=regularization,
     )
-
-
-def _image(device: Device, value: Any, name: str) -> AnyArray:
-    array = as_array(device, value, name)
-    _checks.require_image_dimensions(array, name)
-    return array
-
-
-def _image_and_kernel(
-    device: Device, source: Any, kernel: Any, kernel_name: str
-) -> tuple[AnyArray, AnyArray]:
-    image, kernel = _image(device, source, "source"), _image(device, kernel, kernel_name)
-    _checks.planned_shape(image.shape, kernel, kernel_name)
-    return image, kernel
 
 
 def _transform(source: Any, destination: Any, *, inverse: bool) -> Any:
     device = current_device()
-    image = _image(device, source, "source")
+    image = _checks.image(device, source, "source")
     check_destination(device, destination, image.shape, is_complex=not inverse)
     # The spectrum, and as much again for the check of a new plan or for the real part.
     buffer_bytes = [8 * image.size] * 2

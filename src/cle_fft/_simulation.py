@@ -11,30 +11,35 @@ class Simulation(NamedTuple):
     truth: np.ndarray
 
 
-def simulate(
-    shape: tuple[int, int, int], psf: np.ndarray, *, photons: float = 200.0, seed: int = 0
-) -> Simulation:
-    """Image cells, filaments and beads that continue past the field of view, with shot noise.
+def simulate(shape: tuple[int, int, int], psf: np.ndarray, photons: float = 200.0) -> Simulation:
+    """Image a specimen that continues past the field of view."""
+    random = np.random.default_rng(0)
+    return observe(cells(tuple(np.add(shape, psf.shape) - 1), random), psf, photons, random)
 
-    `photons` is the mean count in a voxel. The blur is computed in float64 by SciPy, so that it
-    shares nothing with what is being demonstrated.
-    """
-    random = np.random.default_rng(seed)
-    extended = np.add(shape, psf.shape) - 1
-    scene = np.zeros(extended)
-    volume = scene.size
-    for _ in range(1 + volume // 150_000):
+
+def cells(shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+    """Return a volume of shells, filaments and beads."""
+    scene = np.zeros(shape)
+    for _ in range(1 + scene.size // 150_000):
         _add_shell(scene, random)
-    for _ in range(1 + volume // 60_000):
+    for _ in range(1 + scene.size // 60_000):
         _add_filament(scene, random)
-    beads = random.integers(0, extended, (1 + volume // 15_000, 3))
+    beads = random.integers(0, shape, (1 + scene.size // 15_000, 3))
     scene[tuple(beads.T)] += 60
-    scene = ndimage.gaussian_filter(scene, 0.9) + 0.01
+    return ndimage.gaussian_filter(scene, 0.9) + 0.01
 
-    blurred = signal.fftconvolve(scene, psf / psf.sum(), "valid")
+
+def observe(
+    scene: np.ndarray, psf: np.ndarray, photons: float, random: np.random.Generator
+) -> Simulation:
+    """Image the middle of a scene, with shot noise. `photons` is the mean count in a voxel.
+
+    SciPy computes the blur in float64, so that it shares nothing with what is being demonstrated.
+    """
+    blurred = signal.fftconvolve(scene, psf / psf.sum(), "valid").clip(0)
     gain = photons / blurred.mean()
     starts = [taps - 1 - taps // 2 for taps in psf.shape]
-    truth = scene[tuple(slice(s, s + n) for s, n in zip(starts, shape, strict=True))]
+    truth = scene[tuple(slice(s, s + n) for s, n in zip(starts, blurred.shape, strict=True))]
     return Simulation(
         random.poisson(gain * blurred).astype(np.float32), (gain * truth).astype(np.float32)
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cle_fft import __version__
-from cle_fft._cli import deconvolve, demo, doctor
+from cle_fft._cli import deconvolve, demo, doctor, psf
 
 _INTERRUPTED = 130
 
@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"cle-fft {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (deconvolve, demo, doctor):
+    for command in (deconvolve, psf, demo, doctor):
         command.register(commands)
     options = parser.parse_args(arguments)
     try:

@@ -5,18 +5,21 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from cle_fft import __version__
-from cle_fft._cli.deconvolve import restore
-from cle_fft._cli.picture import write_picture
+import cle_fft
+from cle_fft._cli.picture import write_report
 from cle_fft._device.context import current_device
 from cle_fft._engines import select_engine
 from cle_fft.io._outputs import check_output
 from cle_fft.io._tiff import read_stack, write_stack
 
-_SHAPE = (48, 192, 192)
-_ITERATIONS = 30
+_SHAPE = (40, 192, 192)
+_PSF_SHAPE = (25, 49, 49)
+_OPTICS: dict[str, Any] = {
+    "na": 1.4,
+    "wavelength_nm": 520,
+    "immersion_index": 1.515,
+    "voxel_size_um": (0.16, 0.065, 0.065),
+}
 
 
 def register(commands: Any) -> None:
@@ -48,25 +51,32 @@ def run(options: argparse.Namespace) -> None:
 
     device = current_device()
     print(f"Device: {device.name} ({select_engine(device).name} engine)")
+    truth, z_stretch = None, 1.0
     if inputs:
-        image, psf, truth = read_stack(options.image), read_stack(options.psf), None
+        image, psf = read_stack(options.image), read_stack(options.psf)
     else:
-        z, y, x = np.ogrid[-12:13, -12:13, -12:13]
-        psf = np.exp(-(z**2) / 24 - (y**2 + x**2) / 10)
-        image, truth = simulate(_SHAPE, psf)
+        voxel_size = _OPTICS["voxel_size_um"]
+        psf = cle_fft.psf.widefield(**_OPTICS, shape=_PSF_SHAPE)
+        widths = cle_fft.psf.fwhm(psf, voxel_size_um=voxel_size)
+        print(
+            f"PSF from the optics: widefield, NA {_OPTICS['na']}, {_OPTICS['wavelength_nm']} nm; "
+            f"FWHM {' x '.join(f'{width:.2f}' for width in widths)} um"
+        )
+        (image, truth), z_stretch = simulate(_SHAPE, psf), voxel_size[0] / voxel_size[2]
     print(f"Image: {'x'.join(map(str, image.shape))}, PSF: {'x'.join(map(str, psf.shape))}")
 
     print("Preparing the kernels; the first time takes a few seconds.", flush=True)
-    restore(image, psf, 1)
+    cle_fft.deconvolve(image, psf, num_iterations=1)
     started = time.perf_counter()
-    restored = restore(image, psf, _ITERATIONS)
-    print(f"Time: {time.perf_counter() - started:.2f} s for {_ITERATIONS} iterations")
-
-    views = {"Raw": image, "Restored": restored}
+    result = cle_fft.deconvolve(image, psf, progress=True)
+    print(
+        f"Time: {time.perf_counter() - started:.2f} s; it stopped by itself after "
+        f"{result.num_iterations} iterations ({result.stop_reason})"
+    )
     if truth is not None:
-        views["Truth"] = truth
-        before, after = relative_error(image, truth), relative_error(restored, truth)
+        before, after = relative_error(image, truth), relative_error(result.image, truth)
         print(f"Error against the truth: {before:.2f} raw, {after:.2f} restored")
-    write_stack(stack, restored, {"version": __version__, "iterations": _ITERATIONS})
-    write_picture(picture, views)
+    parameters = {"version": cle_fft.__version__, "iterations": result.num_iterations}
+    write_stack(stack, result.image, parameters)
+    write_report(picture, image, result, truth, z_stretch)
     print(f"Wrote {stack} and {picture}")

@@ -1,35 +1,66 @@
 """The before-and-after picture."""
 
-from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from cle_fft._deconvolve import Deconvolved
 from cle_fft.io._outputs import appearing_when_complete
 
 _PANEL_INCHES = 4.0
+_CURVE_INCHES = 2.2
 
 
-def write_picture(path: Path, images: Mapping[str, np.ndarray], z_stretch: float = 1.0) -> None:
-    """Draw the images side by side: a stack as its middle xy and xz sections."""
+def write_report(
+    path: Path,
+    raw: np.ndarray,
+    result: Deconvolved,
+    truth: np.ndarray | None = None,
+    z_stretch: float = 1.0,
+) -> None:
+    """Draw the images side by side, a stack as its middle sections, above the stopping curve."""
     from matplotlib.figure import Figure  # Slow to import, and most commands draw nothing.
 
-    sections = [_sections(image, z_stretch) for image in images.values()]
+    images = {"Raw": raw, "Restored": result.image, "Truth": truth}
+    columns = {title: _sections(one, z_stretch) for title, one in images.items() if one is not None}
     heights = [
-        float(np.clip(plane.shape[0] * aspect / plane.shape[1], 0.15, 2))
-        for plane, aspect in sections[0].values()
+        0.4 + _PANEL_INCHES * float(np.clip(plane.shape[0] * aspect / plane.shape[1], 0.15, 2))
+        for plane, aspect in columns["Raw"].values()
     ]
-    size = (_PANEL_INCHES * len(images), _PANEL_INCHES * sum(heights) + 0.4 * len(heights))
-    figure = Figure(figsize=size, layout="constrained")
-    panels = figure.subplots(len(heights), len(images), squeeze=False, height_ratios=heights)
-    for column, title, views in zip(panels.T, images, sections, strict=True):
-        for panel, (view, (plane, aspect)) in zip(column, views.items(), strict=True):
-            low, high = np.nanpercentile(plane, [0.1, 99.9])
-            panel.imshow(plane, cmap="magma", vmin=low, vmax=high, aspect=aspect)
-            panel.set_title(f"{title}, {view}")
-            panel.set_axis_off()
+    heights += [_CURVE_INCHES] * bool(result.history)
+    figure = Figure(figsize=(_PANEL_INCHES * len(columns), sum(heights)), layout="constrained")
+    grid = figure.add_gridspec(len(heights), len(columns), height_ratios=heights)
+    for column, (title, sections) in enumerate(columns.items()):
+        for row, (view, (plane, aspect)) in enumerate(sections.items()):
+            _draw_section(figure.add_subplot(grid[row, column]), f"{title}, {view}", plane, aspect)
+    if result.history:
+        _draw_curve(figure.add_subplot(grid[-1, :]), result)
     with appearing_when_complete(path) as partial:
-        figure.savefig(partial, format="png", dpi=100)
+        figure.savefig(partial, format=path.suffix[1:].lower(), dpi=100)
+
+
+def check_picture_name(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".jpg", ".pdf", ".svg"):
+        raise ValueError(f"{path} is no picture's name. End it in .png, .jpg, .pdf or .svg.")
+
+
+def _draw_section(panel: Any, title: str, plane: np.ndarray, aspect: float) -> None:
+    low, high = np.percentile(plane, [0.1, 99.9])
+    panel.imshow(plane, cmap="magma", vmin=low, vmax=high, aspect=aspect)
+    panel.set_title(title)
+    panel.set_axis_off()
+
+
+def _draw_curve(panel: Any, result: Deconvolved) -> None:
+    history = np.array(result.history)
+    panel.plot(np.arange(1, len(history) + 1), history, marker=".")
+    if history.min() > 0:
+        panel.set_yscale("log")
+    panel.axvline(result.num_iterations, color="grey", linestyle=":")
+    panel.set_xlabel("Iteration")
+    panel.set_ylabel("Held-out error")
+    panel.set_title(f"Stopped after {result.num_iterations} iterations ({result.stop_reason})")
 
 
 def _sections(image: np.ndarray, z_stretch: float) -> dict[str, tuple[np.ndarray, float]]:

@@ -1,11 +1,10 @@
 """Copying between device arrays of any strides and number types, on the device."""
 
 import numpy as np
-import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft._device.context import Device
-from cle_fft._device.memory import empty
+from cle_fft._device.memory import empty, zeroed
 from cle_fft._device.programs import load_program, longs
 
 _INTEGER_NAMES = {1: "char", 2: "short", 4: "int", 8: "long"}
@@ -33,8 +32,7 @@ def convert(device: Device, source: cl_array.Array, target: cl_array.Array) -> i
         limits = np.iinfo(target.dtype)
         definitions["LOWEST"] = f"{limits.min}.0f"
         definitions["ABOVE_HIGHEST"] = f"{limits.max + 1}.0f"
-        saturated = empty(device, (1,), np.uint64)
-        cl.enqueue_fill_buffer(device.queue, saturated.data, np.zeros(1, "u4"), 0, saturated.nbytes)
+        saturated = zeroed(device, empty(device, (1,), np.uint64))
 
     layout = [source.offset // source_part.itemsize, target.offset // target_part.itemsize]
     for length, source_stride, target_stride in axes:

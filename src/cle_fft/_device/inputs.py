@@ -24,7 +24,7 @@ def as_array(device: Device, value: Any, name: str) -> AnyArray:
         array = value
         adopt(device, array, name)
     else:
-        array = _on_host(value, name)
+        array = on_host(value, name)
     if array.dtype.kind not in "biufc":
         found = f"dtype {array.dtype}" if array.ndim else type(value).__name__
         raise TypeError(f"{name} must be an array of numbers, got {found}.")
@@ -95,7 +95,7 @@ def mapped(device: Device, array: cl_array.Array, flags: Any) -> Iterator[np.nda
         view.base.release(device.queue)  # type: ignore[union-attr]
 
 
-def _on_host(value: Any, name: str) -> np.ndarray:
+def on_host(value: Any, name: str) -> np.ndarray:
     if np.ma.is_masked(value):
         raise TypeError(
             f"{name} is a masked array, and its mask would be ignored. "

@@ -37,6 +37,11 @@ def empty(device: Device, shape: Sequence[int], dtype: DTypeLike = np.float32) -
     return OCLArray(device.queue, tuple(shape), dtype, data=buffer)
 
 
+def zeroed(device: Device, array: OCLArray) -> OCLArray:
+    cl.enqueue_fill_buffer(device.queue, array.data, np.zeros(1, np.uint8), 0, array.nbytes)
+    return array
+
+
 def require_memory(device: Device, buffer_bytes: Sequence[int]) -> None:
     """Raise MemoryError unless buffers of these sizes fit the device together."""
     needed, largest = sum(buffer_bytes), max(buffer_bytes)

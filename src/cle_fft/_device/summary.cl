@@ -1,13 +1,14 @@
-// Mean and peak of each frame, with negative values taken as zero, and how many are not finite.
+// Statistics of each frame, with negative values taken as zero, and how many are not finite.
 
 typedef struct {
-    float mean, peak, non_finite;
+    float mean, mean_square, peak, non_finite;
 } summary;
 
 #if SUMMARY_KERNELS
 
 INLINE summary merged(summary a, summary b) {
-    return (summary){a.mean + b.mean, fmax(a.peak, b.peak), a.non_finite + b.non_finite};
+    return (summary){a.mean + b.mean, a.mean_square + b.mean_square, fmax(a.peak, b.peak),
+                     a.non_finite + b.non_finite};
 }
 
 INLINE void store_for_group(summary own, local summary *shared, global summary *summaries) {
@@ -25,21 +26,24 @@ kernel void summarise_segments(long frame_size, global const float *frames,
     local summary shared[GROUP];
     segment part = own_segment(frame_size);
     float share = 1.0f / frame_size;
-    voxels mean = 0, peak = 0, non_finite = 0;
+    voxels mean = 0, mean_square = 0, peak = 0, non_finite = 0;
     FOR_EACH_VOXELS(x, part) {
         voxels value = read_voxels(frames, place_in(part, part.row * frame_size, x, part.row));
         non_finite += (value <= FLT_MAX) & (value >= -FLT_MAX) ? (voxels)(0) : (voxels)(1);
-        mean += at_least(value, 0) * share;
+        value = at_least(value, 0);
+        mean += value * share;
+        mean_square += value * share * value;
         peak = value > peak ? value : peak;
     }
-    summary own = {sum_of_lanes(mean), largest_lane(peak), sum_of_lanes(non_finite)};
+    summary own = {sum_of_lanes(mean), sum_of_lanes(mean_square), largest_lane(peak),
+                   sum_of_lanes(non_finite)};
     store_for_group(own, shared, partial);
 }
 
 // Each work-group merges `count` consecutive summaries.
 kernel void merge_summaries(long count, global const summary *partial, global summary *whole) {
     local summary shared[GROUP];
-    summary own = {0, 0, 0};
+    summary own = {0, 0, 0, 0};
     for (long i = get_local_id(0); i < count; i += GROUP)
         own = merged(own, partial[get_group_id(0) * count + i]);
     store_for_group(own, shared, whole);

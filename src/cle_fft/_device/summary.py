@@ -7,43 +7,58 @@ import pyopencl.array as cl_array
 
 from cle_fft._device.context import Device
 from cle_fft._device.memory import empty
-from cle_fft._device.programs import Program, load_program
+from cle_fft._device.programs import load_program
 
 SOURCE = "_device/summary.cl"
 
 
 class Totals(NamedTuple):
-    mean: float  # Summed over the frames.
+    mean: float  # The means are summed over the frames.
+    mean_square: float
     peak: float
     non_finite: int
 
 
-def summarise(device: Device, image: cl_array.Array, frames: int) -> cl_array.Array:
-    """Return one `summary` struct for each of `frames` equal parts of a packed float32 image."""
-    program = _program(device)
-    frame_size = image.size // frames
-    partial = empty(device, (frames * program.sweep.segments(frame_size), 3))
-    program.over_rows(
-        "summarise_segments", frames, frame_size, np.int64(frame_size), image, partial
-    )
-    return _merge(device, partial, frames)
+_FIELDS = len(Totals._fields)
 
 
-def read_totals(device: Device, summaries: cl_array.Array) -> Totals:
-    """Read back three numbers, however many frames there are."""
-    mean, peak, non_finite = _merge(device, summaries, 1).get()[0]
-    return Totals(float(mean), float(peak), int(non_finite))
+class Summariser:
+    """Summarises the equal frames of a packed float32 array, again and again without allocating."""
+
+    def __init__(self, device: Device, array: cl_array.Array, frames: int = 1) -> None:
+        self._program = load_program(device, SOURCE, SUMMARY_KERNELS=1)
+        self._array = array
+        self._frame_size = array.size // frames
+        self._segments = empty(
+            device, (frames * self._program.sweep.segments(self._frame_size), _FIELDS)
+        )
+        self._whole = empty(device, (1, _FIELDS))
+        # One `summary` struct for each frame.
+        self.frames = empty(device, (frames, _FIELDS))
+
+    def update(self) -> "Summariser":
+        size = self._frame_size
+        self._program.over_rows(
+            "summarise_segments",
+            len(self.frames),
+            size,
+            np.int64(size),
+            self._array,
+            self._segments,
+        )
+        self._merge(self._segments, self.frames)
+        return self
+
+    def totals(self) -> Totals:
+        """Read back four numbers, however many frames there are."""
+        self._merge(self.frames, self._whole)
+        mean, mean_square, peak, non_finite = self._whole.get()[0].tolist()
+        return Totals(mean, mean_square, peak, int(non_finite))
+
+    def _merge(self, parts: cl_array.Array, merged: cl_array.Array) -> None:
+        count = np.int64(len(parts) // len(merged))
+        self._program.launch("merge_summaries", len(merged), count, parts, merged)
 
 
-def _merge(device: Device, summaries: cl_array.Array, count: int) -> cl_array.Array:
-    if len(summaries) == count:
-        return summaries
-    merged = empty(device, (count, 3))
-    _program(device).launch(
-        "merge_summaries", count, np.int64(len(summaries) // count), summaries, merged
-    )
-    return merged
-
-
-def _program(device: Device) -> Program:
-    return load_program(device, SOURCE, SUMMARY_KERNELS=1)
+def summarise(device: Device, array: cl_array.Array, frames: int = 1) -> Summariser:
+    return Summariser(device, array, frames).update()

@@ -24,6 +24,9 @@ typedef struct {
 #if LANES == 8
 
 typedef float8 voxels;
+typedef uint8 voxel_bits;
+#define as_voxels as_float8
+#define LANE_NUMBERS (uint8)(0, 1, 2, 3, 4, 5, 6, 7)
 
 typedef struct __attribute__((packed)) {
     float8 vector;
@@ -99,6 +102,9 @@ INLINE float largest_lane(voxels value) {
 #else
 
 typedef float voxels;
+typedef uint voxel_bits;
+#define as_voxels as_float
+#define LANE_NUMBERS 0u
 
 INLINE voxels read_voxels(global const float *array, place at) { return array[at.index]; }
 INLINE void write_voxels(global float *array, place at, voxels value) { array[at.index] = value; }

@@ -47,9 +47,10 @@ class Formulas:
 
         #define FORMULA_PARAMETERS , <parameters>
         #define FORMULA_ARGUMENTS , <their names>
-        voxels apply_formula(voxels value, place at FORMULA_PARAMETERS)
+        voxels apply_formula(voxels value, place at, voxels *tally FORMULA_PARAMETERS)
 
     `at` locates `value` in the result, and what the function returns is stored there.
+    What it adds to `tally` in the first step of a cycle ends up in `Convolver.tallies`.
     With `idle_arguments` it returns `value` unchanged.
     """
 
@@ -85,6 +86,10 @@ class Convolver(Protocol):
     @property
     def buffer_bytes(self) -> list[int]:
         """The sizes of the buffers that `allocate` makes."""
+
+    @property
+    def tallies(self) -> cl_array.Array:
+        """Partial sums of the last cycle's tally, in an order that never varies."""
 
     def allocate(self) -> None: ...
 

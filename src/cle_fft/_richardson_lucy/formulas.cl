@@ -1,6 +1,9 @@
 // The per-voxel formulas of non-circulant Richardson-Lucy. Both engines compile them.
 //
-//     x <- x * H'(y / (Hx + b)) / H'1  =  x * (1 + H'(y / (Hx + b) - 1) / H'1)
+//     x <- x * H'(M y / (Hx + b)) / H'M  =  x * (1 + H'(M (y / (Hx + b) - 1)) / H'M)
+//
+// M is one where a voxel counts. The data carries it: a voxel is MASKED, or negated while it is
+// held out to judge the fit.
 //
 // The second form transforms small residuals instead of values near one, whose rounding errors
 // would add up from one iteration to the next.
@@ -17,7 +20,9 @@
 #define CURVATURE_STEP (5.0f / 32767)
 #define SMALLEST_DIVISOR 0.1f
 
-enum { IDLE, RATIO, UPDATE };
+#define MASKED -4.0f
+
+enum { IDLE, RATIO, JUDGED_RATIO, UPDATE };
 
 // `latest` exists only with momentum; `estimate` is then the point extrapolated beyond it.
 // `curvature` exists only with total variation.
@@ -29,11 +34,16 @@ enum { IDLE, RATIO, UPDATE };
     , formula, data, backgrounds, estimate, inverse_weights, latest, momentum, curvature, \
     regularization
 
-INLINE voxels apply_formula(voxels value, place at FORMULA_PARAMETERS) {
+INLINE voxels apply_formula(voxels value, place at, voxels *tally FORMULA_PARAMETERS) {
     if (formula == IDLE) return value;
-    if (formula == RATIO) {
+    if (formula != UPDATE) {
         voxels prediction = at_least(value + backgrounds[at.frame], SMALLEST_PREDICTION);
-        return read_voxels(data, at) / prediction - 1;
+        voxels measured = read_voxels(data, at);
+        if (formula == JUDGED_RATIO) {
+            voxels miss = (measured < 0) & (measured > MASKED) ? prediction + measured : (voxels)(0);
+            *tally += miss * miss;
+        }
+        return measured < 0 ? (voxels)(0) : measured / prediction - 1;
     }
 
     voxels inverse_weight = read_voxels(inverse_weights, at);

@@ -18,34 +18,64 @@ kernel void normalise_psf(long size, global const summary *whole, global const f
         write_voxels(normalised, at, at_least(read_voxels(psf, at), 0) / whole->mean / (float)size);
 }
 
-kernel void fill_with_ones(long size, global float *values) {
-    FOR_EACH_PLACE(at, size) write_voxels(values, at, 1);
+kernel void mark_counted(long size, global const float *data, global float *marks) {
+    FOR_EACH_PLACE(at, size)
+        write_voxels(marks, at, read_voxels(data, at) < 0 ? (voxels)(0) : (voxels)(1));
 }
 
 // The sign marks barely seen voxels.
 kernel void invert_weights(long frame_size, global const summary *frames, global float *weights) {
     FOR_EACH_PLACE(at, frame_size) {
         voxels weight = read_voxels(weights, at);
-        float smallest = SMALLEST_WEIGHT * frames[at.frame].peak;
+        float smallest = SMALLEST_WEIGHT * frames[at.frame].peak + NEGLIGIBLE;
         write_voxels(weights, at, 1 / (weight > smallest ? weight : (voxels)(-smallest)));
     }
 }
 
+// Zeroes the voxels that do not count, whatever they hold, and makes the mask zeros and ones.
+kernel void apply_mask(long size, global float *mask, global float *image) {
+    FOR_EACH_PLACE(at, size) {
+        voxels counts = read_voxels(mask, at) != 0 ? (voxels)(1) : (voxels)(0);
+        write_voxels(image, at, counts > 0 ? read_voxels(image, at) : (voxels)(0));
+        write_voxels(mask, at, counts);
+    }
+}
+
+// A fixed pseudo-random number from 0 to 1 for each position.
+INLINE voxels lot(long position) {
+    voxel_bits bits = (LANE_NUMBERS + (uint)position + 1) * 0x9e3779b1u;
+    bits = (bits ^ (bits >> 15)) * 0x85ebca77u;
+    bits = (bits ^ (bits >> 13)) * 0xc2b2ae3du;
+    return as_voxels((bits >> 9) | 0x3f800000u) - 1;
+}
+
 kernel void normalise_data(long frame_size, global const summary *frames, float background,
+                           float held_out_share, global const float *mask,
                            global const float *image, global float *data,
                            global float *backgrounds) {
     FOR_EACH_PLACE(at, frame_size) {
         float unit = unit_of(frames[at.frame]);
-        write_voxels(data, at, at_least(read_voxels(image, at), 0) / unit);
+        voxels value = at_least(read_voxels(image, at), 0) / unit;
+        value = lot(x) < held_out_share ? -at_least(value, NEGLIGIBLE) : value;
+        if (mask) value = read_voxels(mask, at) > 0 ? value : (voxels)(MASKED);
+        write_voxels(data, at, value);
         if (x == 0) backgrounds[at.frame] = background / unit;
     }
 }
 
-// The start is flat, at the mean of the data.
-kernel void start_flat(long frame_size, global const summary *frames, global float *estimate,
-                       global float *latest) {
+kernel void readmit_held_out(long size, global float *data) {
+    FOR_EACH_PLACE(at, size) {
+        voxels value = read_voxels(data, at);
+        write_voxels(data, at, (value < 0) & (value > MASKED) ? -value : value);
+    }
+}
+
+// The start is flat, at the mean of the voxels that count.
+kernel void start_flat(long frame_size, global const summary *frames, global const summary *masks,
+                       global float *estimate, global float *latest) {
     FOR_EACH_PLACE(at, frame_size) {
-        voxels level = frames[at.frame].mean / unit_of(frames[at.frame]);
+        float counted_share = masks ? masks[at.frame].mean + NEGLIGIBLE : 1;
+        voxels level = frames[at.frame].mean / unit_of(frames[at.frame]) / counted_share;
         write_voxels(estimate, at, level);
         if (latest) write_voxels(latest, at, level);
     }

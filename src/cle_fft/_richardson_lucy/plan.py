@@ -1,47 +1,59 @@
 """The reusable deconvolution plan."""
 
 import contextlib
-import functools
-import itertools
 import math
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
-import pyopencl as cl
+import numpy as np
 import pyopencl.array as cl_array
 
 from cle_fft import _checks
+from cle_fft._device import views
 from cle_fft._device.context import current_device, require_current
-from cle_fft._device.inputs import AnyArray, as_array, packed
+from cle_fft._device.inputs import AnyArray, as_array, packed, packed_copy
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
 from cle_fft._device.outputs import check_destination, deliver, writable_in_place
-from cle_fft._device.summary import read_totals, summarise
-from cle_fft._richardson_lucy.solver import Solver
+from cle_fft._device.summary import summarise
+from cle_fft._richardson_lucy.solver import Run, Solver
 
 # From here on the penalty outweighs the data at every edge.
 _LARGEST_REGULARIZATION = 0.2
 
 
-@dataclass(frozen=True)
 class Iterate:
-    """The state of a deconvolution after `iteration` iterations."""
+    """The state of a deconvolution after `iteration` iterations. It lasts until the next step."""
 
-    iteration: int
-    _read: Callable[[], Any] = field(repr=False)
+    def __init__(self, plan: "RichardsonLucy", run: Run) -> None:
+        self._plan = plan
+        self._run = run
+        self.iteration = run.iteration
 
     def estimate(self) -> Any:
-        """Return the restored image as a new cle array. Call it before taking the next step."""
-        return self._read()
+        """Return the restored image as a new cle array."""
+        with self._plan._resuming(self._run, self.iteration) as solver:
+            image = empty(current_device(), self._run.data.shape)
+            solver.crop(self._run, image)
+            return image
 
+    def held_out_error(self) -> float:
+        """Return how badly this iteration predicted the held-out voxels.
 
-@dataclass
-class _Run:
-    data: cl_array.Array
-    summaries: cl_array.Array
-    iteration: int = 0
-    pending: cl.Event | None = None
+        It is their mean squared error, with each frame scaled to a peak of one.
+        """
+        with self._holding_out() as solver:
+            return solver.held_out_error(self._run)
+
+    def end_hold_out(self) -> None:
+        """Let the held-out voxels count from the next step on."""
+        with self._holding_out() as solver:
+            solver.readmit_held_out(self._run)
+
+    def _holding_out(self) -> contextlib.AbstractContextManager[Solver]:
+        if not self._run.holds_out:
+            raise RuntimeError("No voxels are held out. Start with steps(image, hold_out=True).")
+        return self._plan._resuming(self._run, self.iteration)
 
 
 class RichardsonLucy:
@@ -100,7 +112,8 @@ class RichardsonLucy:
             background=_checks.non_negative(background, "background"),
         )
         self._lock = threading.Lock()
-        self._run: _Run | None = None
+        # Not the run itself, whose image a cached plan would keep alive.
+        self._run_id: object = None
         image_bytes = 4 * math.prod(self._shape)
         self._needed_bytes = self.nbytes + 2 * image_bytes
         require_memory(device, [*self._solver.buffer_bytes, image_bytes, image_bytes])
@@ -113,35 +126,44 @@ class RichardsonLucy:
         """The device memory that the plan holds. A run adds only its output."""
         return sum(self._solver.buffer_bytes)
 
-    def __call__(self, image: Any, num_iterations: int = 20, destination: Any = None) -> Any:
-        """Return the image after `num_iterations` iterations from a flat start."""
+    def __call__(
+        self, image: Any, num_iterations: int = 20, destination: Any = None, *, mask: Any = None
+    ) -> Any:
+        """Return the image after `num_iterations` iterations from a flat start.
+
+        `mask` is true where a voxel counts, and broadcasts to the image's shape.
+        """
         count = _checks.iteration_count(num_iterations)
         with self._on_device():
             image = self._checked(image, "image", self._shape)
             check_destination(self._device, destination, self._shape)
-            self._run = None
-            run = self._start(image, writable_in_place(destination, image))
+            run = self._start(image, mask, False, writable_in_place(destination, image))
             for _ in range(count):
-                self._iterate(run)
+                self._solver.iterate(run)
             # The data has served its purpose, and its memory becomes the result.
-            self._solver.crop(run.summaries, run.data)
+            self._solver.crop(run, run.data)
             return deliver(self._device, run.data, destination)
 
-    def steps(self, image: Any) -> Generator[Iterate, None, None]:
+    def steps(
+        self, image: Any, *, mask: Any = None, hold_out: bool = False
+    ) -> Generator[Iterate, None, None]:
         """Iterate for as long as the caller likes, yielding an `Iterate` each time.
 
+        With `hold_out`, a fixed random 5% of the voxels only judge the fit, for a stopping rule.
         A plan has one run at a time: using it for anything else ends this one.
         """
         with self._on_device():
-            run = self._run = self._start(self._checked(image, "image", self._shape), None)
+            image = self._checked(image, "image", self._shape)
+            run = self._start(image, mask, bool(hold_out), None)
+            self._run_id = run.id
         return self._generate(run)
 
     def replace_psf(self, psf: Any) -> None:
         """Use another PSF of the same shape from now on, without planning again."""
         with self._on_device():
             values = packed(self._device, self._checked(psf, "psf", self._psf_shape))
-            summary = summarise(self._device, values, frames=1)
-            totals = read_totals(self._device, summary)
+            summary = summarise(self._device, values)
+            totals = summary.totals()
             if totals.non_finite:
                 raise ValueError(
                     f"psf has {totals.non_finite} values that are NaN or infinite as float32. "
@@ -151,8 +173,8 @@ class RichardsonLucy:
                 raise ValueError(
                     "psf is empty: it has no positive value. Pass the image of a point source."
                 )
-            self._run = None
-            self._solver.load_psf(values, summary)
+            self._run_id = None
+            self._solver.load_psf(values, summary.frames)
 
     @contextlib.contextmanager
     def _on_device(self) -> Iterator[None]:
@@ -166,53 +188,68 @@ class RichardsonLucy:
         _checks.require_planned_shape(array, shape, name)
         return array
 
-    def _start(self, image: AnyArray, data: cl_array.Array | None) -> _Run:
-        values = packed(self._device, image)
-        summaries = summarise(self._device, values, self._solver.frames)
-        non_finite = read_totals(self._device, summaries).non_finite
+    def _start(
+        self, image: AnyArray, mask: Any, hold_out: bool, data: cl_array.Array | None
+    ) -> Run:
+        """Check the values and start a run, whose data goes into `data` if that is given."""
+        device, frames, mask_summaries = self._device, self._solver.frames, None
+        if mask is None:
+            values = packed(device, image)
+        else:
+            values, mask = packed_copy(device, image), self._mask_copy(mask)
+            self._solver.apply_mask(mask, values)
+            counted = summarise(device, mask, frames)
+            if not counted.totals().peak:
+                raise ValueError("mask leaves out every voxel. Make it true where a voxel counts.")
+            mask_summaries = counted.frames
+        summary = summarise(device, values, frames)
+        non_finite = summary.totals().non_finite
         if non_finite:
             raise ValueError(
-                f"The image has {non_finite} voxels that are NaN or infinite as float32, and "
-                "deconvolution would spread them everywhere. Replace or mask them first."
+                f"The image has {non_finite} voxels that are NaN or infinite as float32. Leave "
+                "them out with cle_fft.deconvolve(image, psf, mask=numpy.isfinite(image))."
             )
         if data is None:
-            data = empty(self._device, self._shape) if values is image else values
-        self._solver.start(values, summaries, data)
-        return _Run(data, summaries)
+            data = empty(device, self._shape) if values is image else values
+        self._run_id = None
+        run = Run(data, summary.frames, is_masked=mask is not None, holds_out=hold_out)
+        self._solver.start(run, values, mask, mask_summaries)
+        return run
 
-    def _iterate(self, run: _Run) -> None:
-        run.iteration += 1
-        self._solver.iterate(run.data, run.iteration)
-        # Staying one iteration ahead keeps the device busy, progress true and Ctrl-C prompt.
-        previous, run.pending = run.pending, cl.enqueue_marker(self._device.queue)
-        if previous is not None:
-            previous.wait()
+    def _mask_copy(self, value: Any) -> cl_array.Array:
+        mask = as_array(self._device, value, "mask")
+        try:
+            if isinstance(mask, np.ndarray):
+                mask = np.broadcast_to(mask != 0, self._shape)
+            else:
+                mask = views.broadcast(mask, self._shape)
+        except ValueError:
+            raise ValueError(
+                f"mask has shape {mask.shape}, which does not fit the image's {self._shape}. "
+                "Pass a mask of the whole image, or of its last axes."
+            ) from None
+        return packed_copy(self._device, mask)
 
-    def _generate(self, run: _Run) -> Generator[Iterate, None, None]:
-        for iteration in itertools.count(1):
-            with self._on_device():
-                self._require_state(run, iteration - 1)
-                self._iterate(run)
-            yield Iterate(iteration, functools.partial(self._estimate, run, iteration))
+    def _generate(self, run: Run) -> Generator[Iterate, None, None]:
+        while True:
+            with self._resuming(run, run.iteration) as solver:
+                solver.iterate(run)
+            yield Iterate(self, run)
 
-    def _estimate(self, run: _Run, iteration: int) -> Any:
+    @contextlib.contextmanager
+    def _resuming(self, run: Run, iteration: int) -> Iterator[Solver]:
         with self._on_device():
-            self._require_state(run, iteration)
-            image = empty(self._device, self._shape)
-            self._solver.crop(run.summaries, image)
-            return image
-
-    def _require_state(self, run: _Run, iteration: int) -> None:
-        if self._run is not run:
-            raise RuntimeError(
-                "This run has ended, because its plan was used for something else. "
-                "Give each concurrent run its own RichardsonLucy."
-            )
-        if run.iteration != iteration:
-            raise RuntimeError(
-                f"Iteration {iteration} is gone: the run is at {run.iteration}. "
-                "Call estimate() before taking the next step."
-            )
+            if self._run_id is not run.id:
+                raise RuntimeError(
+                    "This run has ended, because its plan was used for something else. "
+                    "Give each concurrent run its own RichardsonLucy."
+                )
+            if run.iteration != iteration:
+                raise RuntimeError(
+                    f"Iteration {iteration} is gone: the run is at {run.iteration}. "
+                    "Use each step before taking the next."
+                )
+            yield self._solver
 
 
 def _checked_regularization(value: Any) -> float:

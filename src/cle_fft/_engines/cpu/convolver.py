@@ -8,7 +8,7 @@ import pyopencl.array as cl_array
 
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import packed_copy
-from cle_fft._device.memory import empty
+from cle_fft._device.memory import empty, zeroed
 from cle_fft._device.programs import VECTOR_SWEEP, Argument, load_program
 from cle_fft._engines.cpu.tiling import Tiling
 from cle_fft._engines.interface import Job, Step, Triple
@@ -45,6 +45,10 @@ class CpuConvolver:
         twiddle_bytes = 8 * sum(self._tiling.grid.line_lengths)
         return [*self._tiling.buffer_bytes.values(), twiddle_bytes]
 
+    @property
+    def tallies(self) -> cl_array.Array:
+        return self._buffers["tallies"]
+
     def allocate(self) -> None:
         device, plane = self._device, self._tiling.grid.plane
         self._program = load_program(
@@ -58,7 +62,9 @@ class CpuConvolver:
             name: empty(device, (nbytes // 4,))
             for name, nbytes in self._tiling.buffer_bytes.items()
         }
-        self._counters = packed_copy(device, np.zeros(3), np.int32)
+        self._counters = zeroed(device, empty(device, (3,), np.int32))
+        if self._job.cycles:
+            zeroed(device, self.tallies)  # Planes of padding never write theirs.
         twiddles, row_roots = self._tiling.grid.tables()
         # A grid of one cell needs no twiddles, but a buffer cannot be empty.
         self._twiddles = packed_copy(device, np.append(twiddles, 1), np.complex64)
@@ -85,16 +91,8 @@ class CpuConvolver:
         result: cl_array.Array,
         formula: Sequence[Argument] = (),
     ) -> None:
+        self._run(step, source, result, formula)
         placement = self._placements[step]
-        tiles, together = self._job.frames * placement.tiles, self._tiling.tiles_in_flight
-        if self._tiling.is_flat:
-            self._launch(_Stage.WHOLE, placement, range(tiles), source, result, formula)
-        else:
-            for first in range(0, tiles, together):
-                batch = range(first, min(first + together, tiles))
-                self._launch(_Stage.LOAD, placement, batch, source=source)
-                self._launch(_Stage.DEPTH, placement, batch)
-                self._launch(_Stage.FINISH, placement, batch, result=result, formula=formula)
         if placement.tiles > 1 and not self._job.cycles:
             self._program.launch("spread_non_finite", self._job.frames, placement.packed(), result)
 
@@ -107,13 +105,33 @@ class CpuConvolver:
     ) -> None:
         there, back = self._job.steps
         if not self._tiling.stays_transformed:
-            self.run(there, state, self._buffers["between"], first)
-            self.run(back, self._buffers["between"], state, second)
+            self._run(there, state, self._buffers["between"], first, self.tallies)
+            self._run(back, self._buffers["between"], state, second)
             return
         frames = range(self._job.frames)
-        for step, result, formula in ((there, None, first), (back, state, second)):
-            self._launch(_Stage.DEPTH, self._placements[step], frames)
-            self._launch(_Stage.TURN, self._placements[step], frames, None, result, formula)
+        self._launch(_Stage.DEPTH, self._placements[there], frames)
+        self._launch(_Stage.TURN, self._placements[there], frames, None, None, first, self.tallies)
+        self._launch(_Stage.DEPTH, self._placements[back], frames)
+        self._launch(_Stage.TURN, self._placements[back], frames, None, state, second)
+
+    def _run(
+        self,
+        step: Step,
+        source: cl_array.Array,
+        result: cl_array.Array,
+        formula: Sequence[Argument],
+        tallies: cl_array.Array | None = None,
+    ) -> None:
+        placement = self._placements[step]
+        tiles, together = self._job.frames * placement.tiles, self._tiling.tiles_in_flight
+        if self._tiling.is_flat:
+            self._launch(_Stage.WHOLE, placement, range(tiles), source, result, formula, tallies)
+            return
+        for first in range(0, tiles, together):
+            batch = range(first, min(first + together, tiles))
+            self._launch(_Stage.LOAD, placement, batch, source)
+            self._launch(_Stage.DEPTH, placement, batch)
+            self._launch(_Stage.FINISH, placement, batch, None, result, formula, tallies)
 
     def _launch(
         self,
@@ -123,6 +141,7 @@ class CpuConvolver:
         source: cl_array.Array | None = None,
         result: cl_array.Array | None = None,
         formula: Sequence[Argument] = (),
+        tallies: cl_array.Array | None = None,
         gain: float = 1.0,
     ) -> None:
         tiling, buffers = self._tiling, self._buffers
@@ -146,5 +165,6 @@ class CpuConvolver:
             buffers["response"],
             source,
             result,
+            tallies,
             *(formula or self._job.formulas.idle_arguments),
         )

@@ -57,8 +57,8 @@ OUT_OF_LINE void convolve_depth(const grid *g, tables t, window source, window r
 kernel void run_stage(int stage, grid g, placement p, long first_tile, int tiles, int parts,
                       float gain, volatile global int *counters, global const float *twiddles,
                       global const cell *fold, global cell *scratch, global cell *work,
-                      global cell *response, global const float *source, global float *result
-                      FORMULA_PARAMETERS) {
+                      global cell *response, global const float *source, global float *result,
+                      global float *tallies FORMULA_PARAMETERS) {
     volatile global int *arrived = counters, *drawn = counters + 1, *left = counters + 2;
     tables t = {twiddles, fold};
     int worker = atomic_inc(arrived);
@@ -81,8 +81,11 @@ kernel void run_stage(int stage, grid g, placement p, long first_tile, int tiles
         if (loads) load_plane(&g, &p, &from, z.begin + part, source, gain, plane);
         else inverse_plane(&g, t, plane, spectrum);
         if (stage == WHOLE) convolve_plane(&g, t, plane, response, p.correlate);
-        if (stage != LOAD)
-            finish_plane(&g, &p, &to, z.begin + part, plane, result, stage == TURN FORMULA_ARGUMENTS);
+        if (stage != LOAD) {
+            float tally = finish_plane(&g, &p, &to, z.begin + part, plane, result, stage == TURN
+                                       FORMULA_ARGUMENTS);
+            if (tallies) tallies[first_tile * parts + job] = tally;
+        }
         if (stage == LOAD || stage == TURN) forward_plane(&g, t, plane, spectrum);
     }
 

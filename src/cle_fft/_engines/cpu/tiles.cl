@@ -90,19 +90,20 @@ OUT_OF_LINE void load_plane(const grid *g, const placement *p, const tile *t, lo
     }
 }
 
-INLINE void finish_vector(global float8 *vector, place at, global float *result, bool keep
-                          FORMULA_PARAMETERS) {
-    float8 value = apply_formula(*vector, at FORMULA_ARGUMENTS);
+INLINE void finish_vector(global float8 *vector, place at, global float *result, bool keep,
+                          float8 *tally FORMULA_PARAMETERS) {
+    float8 value = apply_formula(*vector, at, tally FORMULA_ARGUMENTS);
     if (result) write_voxels(result, at, value);
     int8 lane = (int8)(0, 1, 2, 3, 4, 5, 6, 7);
     if (keep) *vector = (lane >= at.begin) & (lane < at.end) ? value : (float8)(0);
 }
 
 // Applies the formula. Its values go to `result`, if there is one, and with `keep` they also stay
-// in the plane, padded with zeros for the next forward transform.
-OUT_OF_LINE void finish_plane(const grid *g, const placement *p, const tile *t, long z,
-                              global cell *plane, global float *result, bool keep
-                              FORMULA_PARAMETERS) {
+// in the plane, padded with zeros for the next forward transform. Returns the tally.
+OUT_OF_LINE float finish_plane(const grid *g, const placement *p, const tile *t, long z,
+                               global cell *plane, global float *result, bool keep
+                               FORMULA_PARAMETERS) {
+    float8 tally = 0;
     long first_row = (t->frame * p->z.result_length + t->z.origin + z) * p->y.result_length;
     long frame = t->frame;
     for (long count = 0; count < 2 * LANES * g->bands; count++) {
@@ -121,14 +122,15 @@ OUT_OF_LINE void finish_plane(const grid *g, const placement *p, const tile *t, 
             place at = {start + v * LANES, frame, greater(row.x.begin - v * LANES, 0),
                         lesser(row.x.end - v * LANES, LANES)};
             if (!is_whole(at)) {
-                finish_vector(row.vectors + 2 * v++, at, result, keep FORMULA_ARGUMENTS);
+                finish_vector(row.vectors + 2 * v++, at, result, keep, &tally FORMULA_ARGUMENTS);
                 continue;
             }
             for (; v < row.x.end / LANES; v++)
                 finish_vector(row.vectors + 2 * v, (place){start + v * LANES, frame, 0, LANES},
-                              result, keep FORMULA_ARGUMENTS);
+                              result, keep, &tally FORMULA_ARGUMENTS);
         }
     }
+    return sum_of_lanes(tally);
 }
 
 // One transform of the whole frame would spread a NaN everywhere. Tiles must not change that.

@@ -85,6 +85,8 @@ class Tiling:
         if not self.is_flat:
             cells["work"] = self.tiles_in_flight * self.work_planes * plane.spaced_cells
         sizes = {name: count * CELL_BYTES for name, count in cells.items()}
+        if job.cycles:
+            sizes["tallies"] = 4 * self.tiles * self.work_planes
         if job.cycles and not self.stays_transformed:
             sizes["between"] = 4 * job.frames * math.prod(job.steps[0].result_shape)
         return sizes

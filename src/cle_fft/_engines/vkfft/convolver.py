@@ -21,6 +21,7 @@ class VkfftConvolver:
     def __init__(self, device: Device, job: Job) -> None:
         self._device = device
         self._job = job
+        self._sweep = coalesced_sweep(device)
         depth, height, width = (untiled_length(job, axis) for axis in range(3))
         # An even width halves the work of the real transform.
         grid_shape = (_smooth(depth), _smooth(height), 2 * _smooth(-(-width // 2)))
@@ -34,7 +35,9 @@ class VkfftConvolver:
 
     @property
     def buffer_bytes(self) -> list[int]:
-        return [self._frames_layout.nbytes, self._kernel_layout.nbytes]
+        groups = self._frames_layout.rows * self._sweep.segments(self.grid_shape[2])
+        tallies = groups if self._job.cycles else 1
+        return [self._frames_layout.nbytes, self._kernel_layout.nbytes, 4 * tallies]
 
     def allocate(self) -> None:
         device = self._device
@@ -43,9 +46,11 @@ class VkfftConvolver:
             "_engines/placement.cl",
             *self._job.formulas.sources,
             "_engines/vkfft/steps.cl",
-            sweep=coalesced_sweep(device),
+            sweep=self._sweep,
         )
-        self._work, self._response = (empty(device, (size // 4,)) for size in self.buffer_bytes)
+        self._work, self._response, self.tallies = (
+            empty(device, (size // 4,)) for size in self.buffer_bytes
+        )
         self._frames_transform = checked_transform(device, self._frames_layout, self._work)
         self._kernel_transform = checked_transform(device, self._kernel_layout, self._response)
 
@@ -72,7 +77,7 @@ class VkfftConvolver:
         self, state: cl_array.Array, first: Sequence[Argument], second: Sequence[Argument]
     ) -> None:
         there, back = self._job.steps
-        self._convolve_work(there, None, first, keep=True)
+        self._convolve_work(there, None, first, keep=True, tallies=self.tallies)
         self._convolve_work(back, state, second, keep=True)
 
     def _pad(
@@ -94,7 +99,13 @@ class VkfftConvolver:
         )
 
     def _convolve_work(
-        self, step: Step, result: cl_array.Array | None, formula: Sequence[Argument], *, keep: bool
+        self,
+        step: Step,
+        result: cl_array.Array | None,
+        formula: Sequence[Argument],
+        *,
+        keep: bool,
+        tallies: cl_array.Array | None = None,
     ) -> None:
         spectrum_size = self._response.size // 2
         self._frames_transform.apply(self._work, inverse=False)
@@ -116,6 +127,7 @@ class VkfftConvolver:
             np.int32(keep),
             self._work,
             result,
+            tallies,
             *(formula or self._job.formulas.idle_arguments),
         )
 

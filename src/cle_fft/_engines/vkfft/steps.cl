@@ -41,8 +41,10 @@ kernel void multiply(long frame_size, int conjugate, global const float2 *respon
 
 // Crops and applies the formula. Its values go to `result`, if there is one, and with `keep` they
 // also stay in `work`, padded with zeros for the next forward transform.
-kernel void finish(placement p, int keep, global float *work, global float *result
-                   FORMULA_PARAMETERS) {
+kernel void finish(placement p, int keep, global float *work, global float *result,
+                   global float *tallies FORMULA_PARAMETERS) {
+    local float shared[GROUP];
+    float tally = 0;
     segment part = own_segment(p.x.grid_length);
     grid_row row = locate_row(&p, part.row, work);
     long z = row.z - p.z.first_result, y = row.y - p.y.first_result;
@@ -53,9 +55,15 @@ kernel void finish(placement p, int keep, global float *work, global float *resu
         float value = 0;
         if (is_inside && x >= 0 && x < p.x.result_length) {
             place at = {start + x, row.frame, 0, 1};
-            value = apply_formula(row.values[column], at FORMULA_ARGUMENTS);
+            value = apply_formula(row.values[column], at, &tally FORMULA_ARGUMENTS);
             if (result) result[at.index] = value;
         }
         if (keep) row.values[column] = value;
     }
+    if (!tallies) return;
+    shared[get_local_id(0)] = tally;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (get_local_id(0) > 0) return;
+    for (int item = 1; item < GROUP; item++) tally += shared[item];
+    tallies[get_group_id(0)] = tally;
 }

@@ -10,7 +10,7 @@ import pyopencl.array as cl_array
 from cle_fft._device.context import Device
 from cle_fft._device.memory import empty
 from cle_fft._device.programs import coalesced_sweep, load_program, longs
-from cle_fft._device.summary import read_totals, summarise
+from cle_fft._device.summary import summarise
 from cle_fft._engines.cache import with_plan
 from cle_fft._engines.interface import Triple
 
@@ -104,7 +104,7 @@ def _check(device: Device, layout: Layout, transform: Transform, buffer: cl_arra
         program.over_rows("write_question", layout.rows, pairs, grid, np.int32(inverse), floats)
         transform.apply(floats, inverse=inverse)
         program.over_rows("square_errors", layout.rows, pairs, grid, np.int32(inverse), floats)
-        totals = read_totals(device, summarise(device, floats, frames=1))
+        totals = summarise(device, floats).totals()
         error = math.nan if totals.non_finite else math.sqrt(totals.mean)
         if not error < _TOLERANCE:
             raise RuntimeError(

@@ -1,0 +1,43 @@
+"""Simulated specimens that continue past the field of view, and microscopes to see them with."""
+
+import numpy as np
+from scipy import ndimage
+
+from cle_fft import psf
+from cle_fft._simulation import cells, observe
+
+_OIL = {"na": 1.4, "wavelength_nm": 520, "immersion_index": 1.515}
+MICROSCOPES = {
+    "widefield": lambda: psf.widefield(**_OIL, voxel_size_um=(0.25, 0.1, 0.1), shape=(25, 31, 31)),
+    "widefield, fine": lambda: psf.widefield(
+        **_OIL, voxel_size_um=(0.15, 0.06, 0.06), shape=(25, 31, 31)
+    ),
+    "confocal": lambda: psf.confocal(**_OIL, voxel_size_um=(0.1, 0.04, 0.04), shape=(17, 21, 21)),
+    "Gaussian": lambda: psf.gaussian(sigma_um=(2.5, 1.5, 1.5), voxel_size_um=(1, 1, 1)),
+}
+
+
+def plateaus(shape, random):
+    field = ndimage.gaussian_filter(random.normal(size=shape), 4)
+    return ndimage.gaussian_filter(1.0 * (field > 0.6 * field.std()), 0.7) + 0.05
+
+
+def texture(shape, random):
+    field = ndimage.gaussian_filter(random.normal(size=shape), 1.5)
+    return np.exp(1.2 * field / field.std())
+
+
+def beads(shape, random):
+    scene = np.zeros(shape)
+    count = scene.size // 3000
+    scene.flat[random.integers(0, scene.size, count)] = random.uniform(0.3, 1, count)
+    return ndimage.gaussian_filter(scene, 1) + 2e-5
+
+
+SPECIMENS = {"cells": cells, "plateaus": plateaus, "texture": texture, "beads": beads}
+
+
+def simulation(specimen, point, photons, shape=(32, 96, 96), seed=0):
+    random = np.random.default_rng(seed)
+    scene = SPECIMENS[specimen](tuple(np.add(shape, point.shape) - 1), random)
+    return observe(scene, point, photons, random)

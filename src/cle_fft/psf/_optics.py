@@ -1,0 +1,101 @@
+"""An objective's scalar diffraction pattern (Gibson and Lanni 1992). Lengths are micrometres."""
+
+import math
+import numbers
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+
+from cle_fft._checks import non_negative
+
+_WAVELENGTHS_NM = (100, 20_000)
+_INDICES = (1.0, 2.5)
+
+
+@dataclass(frozen=True)
+class Optics:
+    na: float
+    wavelength: float
+    immersion_index: float
+    sample_index: float
+    depth: float
+
+    @property
+    def airy_radius(self) -> float:
+        return 0.61 * self.wavelength / self.na
+
+    @property
+    def axial_radius(self) -> float:
+        """The distance from the focus to the first dark point on the axis, without aberration."""
+        index = self.immersion_index
+        return self.wavelength / (index - math.sqrt(index**2 - self.na**2))
+
+    def intensity(self, defocus: np.ndarray, radii: np.ndarray) -> np.ndarray:
+        """Return the intensity at (defocus, radius). The integral over the pupil is one product."""
+        wavenumber = 2 * np.pi / self.wavelength
+        pupil, weights = self._quadrature(np.abs(defocus).max(), radii.max())
+        in_immersion, in_sample = (
+            np.emath.sqrt(index**2 - (self.na * pupil) ** 2)
+            for index in (self.immersion_index, self.sample_index)
+        )
+        path = np.outer(defocus, in_immersion) + self.depth * (in_sample - in_immersion)
+        field = np.exp(1j * wavenumber * path) * (pupil * weights)
+        bessel = special.j0(wavenumber * self.na * np.outer(pupil, radii))
+        return (field.real @ bessel) ** 2 + (field.imag @ bessel) ** 2
+
+    def on_axis(self, defocus: np.ndarray) -> np.ndarray:
+        return self.intensity(defocus, np.zeros(1))[:, 0]
+
+    def focus(self) -> float:
+        """Return the defocus of the brightest point, which index mismatch moves."""
+        if self.depth == 0 or self.sample_index == self.immersion_index:
+            return 0.0
+        step, reach = self.axial_radius / 8, self.depth + 2 * self.axial_radius
+        trials = np.arange(-reach, reach, step)
+        best = trials[self.on_axis(trials).argmax()]
+        return optimize.minimize_scalar(
+            lambda z: -self.on_axis(np.array([z]))[0],
+            bounds=(best - step, best + step),
+            method="bounded",
+        ).x
+
+    def _quadrature(self, defocus: float, radius: float) -> tuple[np.ndarray, np.ndarray]:
+        """Gauss-Legendre nodes, enough for the waves across the pupil."""
+        aberration = self.depth * math.sqrt(abs(self.sample_index**2 - self.immersion_index**2))
+        waves = (self.na * radius + aberration) / self.wavelength + defocus / self.axial_radius
+        nodes, weights = special.roots_legendre(32 + math.ceil(3 * waves))
+        # The path has a kink where light turns evanescent.
+        edges = np.unique([0, min(self.sample_index / self.na, 1), 1])
+        starts, widths = edges[:-1, None], np.diff(edges)[:, None]
+        return (starts + widths * (nodes + 1) / 2).ravel(), (widths * weights / 2).ravel()
+
+
+def checked_optics(
+    na: float,
+    wavelength_nm: float,
+    immersion_index: float,
+    sample_index: float | None,
+    depth_um: float,
+    wavelength_name: str = "wavelength_nm",
+) -> Optics:
+    sample_index = immersion_index if sample_index is None else sample_index
+    for name, index in (("immersion_index", immersion_index), ("sample_index", sample_index)):
+        if not (isinstance(index, numbers.Real) and _INDICES[0] <= float(index) <= _INDICES[1]):
+            raise ValueError(
+                f"{name} is {index!r}, which is no refractive index. "
+                "Air has 1.0, water 1.33 and oil about 1.515."
+            )
+    if not 0 < non_negative(na, "na") <= immersion_index:
+        raise ValueError(
+            f"na is {na}, but a numerical aperture lies above 0 and cannot exceed the "
+            f"immersion_index, {immersion_index}. Check both on the objective's barrel."
+        )
+    if not _WAVELENGTHS_NM[0] <= non_negative(wavelength_nm, wavelength_name) <= _WAVELENGTHS_NM[1]:
+        raise ValueError(
+            f"{wavelength_name} is {wavelength_nm}. Give it in nanometres, not in micrometres or "
+            "metres: green light is 520."
+        )
+    if non_negative(depth_um, "depth_um") > 2000:
+        raise ValueError(f"depth_um is {depth_um}, deeper than objectives reach. Is it nanometres?")
+    return Optics(na, wavelength_nm / 1000, immersion_index, sample_index, depth_um)
