@@ -22,9 +22,12 @@ test: $(VENV)/installed-test
 	ulimit -s 65536 || true; $(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
 
 bench: $(VENV)/installed-test
+	$(PIP) --editable . RedLionfish
 	-$(BIN)/python scripts/install_pyvkfft.py --if-gpu
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.quality
+	$(BIN)/python -m benchmarks.stopping
 
 clean:
 	rm -rf $(VENV) build demo/output src/*.egg-info

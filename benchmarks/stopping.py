@@ -11,7 +11,7 @@ from benchmarks.scenes import MICROSCOPES, SPECIMENS, simulation
 from cle_fft._simulation import relative_error
 
 PHOTONS = (10, 100, 1000)
-# The rule was fitted with seeds 0 and 1.
+# The rule was fitted with seeds 0, 1, 3 and 4.
 SEED = 2
 
 
@@ -46,7 +46,7 @@ def compare_cost(shape):
     count = cle_fft.deconvolve(image, psf).num_iterations
     automatic, fixed = fastest_seconds(
         [lambda n=n: cle_fft.deconvolve(image, psf, num_iterations=n) for n in (None, count)],
-        rounds=9,
+        rounds=15,
     )
     times = (f"{1000 * seconds:.0f} ms" for seconds in (automatic, fixed))
     print_row(in_words(shape), count, *times, f"{automatic / fixed - 1:+.0%}")

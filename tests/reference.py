@@ -27,18 +27,21 @@ def curvature(x, softness):
     return sum(np.diff(g / norm, axis=a, prepend=0) for a, g in enumerate(gradients))
 
 
-def richardson_lucy(image, psf, iterations, accelerate=False, regularization=0.0, background=0.0):
+def richardson_lucy(
+    image, psf, iterations, accelerate=False, regularization=0.0, background=0.0, mask=None
+):
     image, psf = np.maximum(wide(image), 0), np.maximum(wide(psf), 0)
     if image.ndim > psf.ndim:
         options = (iterations, accelerate, regularization, background)
         return np.stack([richardson_lucy(frame, psf, *options) for frame in image])
-    psf, peak = psf / psf.sum(), image.max()
-    weights = signal.convolve(np.ones_like(image), np.flip(psf), "full")
+    mask = np.ones(image.shape, bool) if mask is None else mask
+    psf, peak = psf / psf.sum(), image[mask].max()
+    weights = signal.convolve(1.0 * mask, np.flip(psf), "full")
     seen = weights > 1e-3 * weights.max()
-    x = ahead = np.full(weights.shape, image.mean())
+    x = ahead = np.full(weights.shape, image[mask].mean())
     for k in range(1, iterations + 1):
         prediction = np.maximum(signal.convolve(ahead, psf, "valid") + background, 1e-6 * peak)
-        spread = signal.convolve(image / prediction, np.flip(psf), "full")
+        spread = signal.convolve(mask * image / prediction, np.flip(psf), "full")
         damped = 1 + (spread - weights) / (1e-3 * weights.max())
         factor = np.divide(spread, weights, out=damped, where=seen)
         previous, x = x, np.maximum(ahead * factor, 0)

@@ -9,7 +9,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 
 import reference
-from cle_fft import Convolution
+from cle_fft import Convolution, RichardsonLucy
 from cle_fft._device import context
 from cle_fft._engines import cpu
 from cle_fft._engines.cpu.grid import Grid, Plane
@@ -30,6 +30,17 @@ def convolve_and_deconvolve(shape, kernel_shape):
         cle.deconvolve_richardson_lucy(image, kernel, None, 2, 0.002, True),
         reference.richardson_lucy(image, kernel, 2, True, 0.002),
     )
+
+
+def hold_out_and_mask():
+    image, mask = random.random((9, 11)), random.random((9, 11)) > 0.2
+    steps = RichardsonLucy(random.random((4, 3)), image.shape).steps(
+        image, mask=mask, hold_out=True
+    )
+    step = next(steps)
+    assert 0 < step.held_out_error() < 1
+    step.end_hold_out()
+    assert np.isfinite(next(steps).estimate().get()).all()
 
 
 def transform_and_convert(queue):
@@ -54,6 +65,7 @@ def main(mode):
     context._describe = lambda queue: device
     for case in [((2, 70), (6,)), ((9, 11), (4, 3)), ((3, 6, 13), (2, 3, 4))]:
         convolve_and_deconvolve(*case)
+    hold_out_and_mask()
     transform_and_convert(device.queue)
     if mode == "as-cpu":
         for depth, case in [(1, ((19, 21), (3, 4))), (4, ((5, 17, 12), (2, 3, 4)))]:

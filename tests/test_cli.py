@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tifffile
 
+import cle_fft
 import reference
 from cle_fft._cli import doctor, main
 from cle_fft._device.context import current_device
@@ -45,6 +46,53 @@ def test_writes_the_accelerated_result_with_a_progress_bar(image, capsys):
         result = file.asarray()
     reference.assert_close(result, reference.richardson_lucy(image, PSF, 4, True, 0.002, 5))
     assert "4/4" in capsys.readouterr().err
+
+
+def test_stops_by_itself_with_a_psf_from_the_optics_and_reports(image, tmp_path):
+    optics = "--na 1.2 --wavelength 520 --immersion water --voxel-size 0.4,0.15,0.15"
+    assert main(f"deconvolve image.tif -o out.tif --report out.png {optics}".split()) == 0
+    psf = cle_fft.psf.widefield(
+        na=1.2, wavelength_nm=520, immersion_index=1.333, voxel_size_um=(0.4, 0.15, 0.15)
+    )
+    expected = cle_fft.deconvolve(image, psf)
+    with tifffile.TiffFile("out.tif") as file:
+        assert np.array_equal(file.asarray(), expected.image)
+        assert file.shaped_metadata[0]["cle_fft"]["iterations"] == expected.num_iterations
+    assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_missing_or_contradictory_options_are_named(image, capsys):
+    optics = "--na 1.2 --wavelength 520 --immersion 1.33"
+    for options, message in [
+        ("--na 1.2", "add --wavelength, --immersion, --voxel-size. Or give --psf"),
+        ("--psf psf.tif --na 1.2", "--na would be ignored"),
+        (f"{optics} --voxel-size 0.1 0.1", "takes 3 values"),
+        (f"{optics} --voxel-size 0.3 0.1 0.1 --depth 5", "without --sample-index"),
+        ("--psf psf.tif --report report.txt", "no picture's name"),
+    ]:
+        fails_with(capsys, main(f"deconvolve image.tif -o out.tif {options}".split()), message)
+
+
+def test_psf_writes_a_model(image):
+    optics = "--na 1.4 --wavelength 520 --immersion oil --voxel-size 0.1 0.04 0.04"
+    assert main(f"psf -o model.tif {optics} --pinhole 0.5 --shape 3 9 9".split()) == 0
+    expected = cle_fft.psf.confocal(
+        na=1.4,
+        wavelength_nm=520,
+        immersion_index=1.515,
+        voxel_size_um=(0.1, 0.04, 0.04),
+        pinhole_au=0.5,
+        shape=(3, 9, 9),
+    )
+    assert np.array_equal(tifffile.imread("model.tif"), expected)
+
+
+def test_psf_averages_beads_and_says_how_many(image, data, capsys):
+    beads = data / "microscopy" / "confocal_beads.tif"
+    assert main(["psf", "--beads", str(beads), "-o", "average.tif"]) == 0
+    assert "Beads averaged: 4" in capsys.readouterr().out
+    assert tifffile.imread("average.tif").sum() == pytest.approx(1, abs=1e-5)
+    fails_with(capsys, main(["psf", "--beads", "image.tif", "-o", "out.tif"]), "No beads")
 
 
 def test_overwrites_only_when_told_and_never_an_input(image, tmp_path):

@@ -51,6 +51,17 @@ def test_deconvolution(monkeypatch, random, shape, psf_shape):
         assert_close(plan(image, 3), expected)
 
 
+@pytest.mark.parametrize(("shape", "psf_shape"), CASES)
+def test_the_tally_is_the_same_on_every_grid(monkeypatch, random, shape, psf_shape):
+    image, psf = random.poisson(30, shape), random.random(psf_shape)
+    errors = []
+    for plan in each_tiling(monkeypatch, lambda: RichardsonLucy(psf, shape)):
+        steps = plan.steps(image, hold_out=True)
+        next(steps)
+        errors.append(next(steps).held_out_error())
+    assert 0 < max(errors) < 1.0001 * min(errors)
+
+
 def test_every_short_length(random):
     for length in range(1, 140):
         image, kernel = random.normal(size=(length, length)), random.normal(size=(3, 2))

@@ -10,6 +10,7 @@ import pytest
 from pyclesperanto_prototype._tier0 import Image
 
 import cle_fft
+from cle_fft._richardson_lucy import Iterate
 
 OPERATIONS = {
     "convolve_fft": (
@@ -24,6 +25,11 @@ OPERATIONS = {
 OTHERS = {
     "Convolution": "(kernel, shape, *, boundary='constant', correlate=False)",
     "RichardsonLucy": "(psf, shape, *, accelerate=False, regularization=0.0, background=0.0)",
+    "deconvolve": (
+        "(image, psf, *, num_iterations=None, regularization=0.0, background=0.0, mask=None, "
+        "progress=False, max_iterations=250)"
+    ),
+    "psf": "module",
     "cache_info": "()",
     "clear_cache": "()",
     "set_cache_limit": "(nbytes)",
@@ -36,10 +42,27 @@ MEMBERS = {
         "nbytes": "property",
     },
     cle_fft.RichardsonLucy: {
-        "__call__": "(self, image, num_iterations=20, destination=None)",
-        "steps": "(self, image)",
+        "__call__": "(self, image, num_iterations=20, destination=None, *, mask=None)",
+        "steps": "(self, image, *, mask=None, hold_out=False)",
         "replace_psf": "(self, psf)",
         "nbytes": "property",
+    },
+    Iterate: {"estimate": "(self)", "held_out_error": "(self)", "end_hold_out": "(self)"},
+}
+OPTICS = (
+    "*, na, wavelength_nm, immersion_index, voxel_size_um, shape=None, sample_index=None, "
+    "depth_um=0.0"
+)
+MODULES = {
+    "psf": {
+        "widefield": f"({OPTICS})",
+        "confocal": f"({OPTICS}, pinhole_au=1.0, excitation_nm=None)",
+        "gaussian": "(*, sigma_um, voxel_size_um, shape=None)",
+        "from_beads": "(image, *, shape=None, saturation=None)",
+        "prepare": (
+            "(psf, *, voxel_size_um=None, image_voxel_size_um=None, shape=None, background=None)"
+        ),
+        "fwhm": "(psf, *, voxel_size_um=None)",
     },
 }
 
@@ -47,6 +70,8 @@ MEMBERS = {
 def outline(member):
     if isinstance(member, property):
         return "property"
+    if inspect.ismodule(member):
+        return "module"
     parameters = inspect.signature(member).parameters.values()
     return str(inspect.Signature([one.replace(annotation=one.empty) for one in parameters]))
 
@@ -57,10 +82,15 @@ def test_top_level():
     } == OPERATIONS | OTHERS
 
 
+@pytest.mark.parametrize("name", MODULES)
+def test_modules(name):
+    module = getattr(cle_fft, name)
+    assert {one: outline(getattr(module, one)) for one in module.__all__} == MODULES[name]
+
+
 @pytest.mark.parametrize("kind", MEMBERS)
 def test_members(kind):
-    public = {name: member for name, member in vars(kind).items() if name[0] != "_"}
-    public["__call__"] = kind.__call__
+    public = {name: one for name, one in vars(kind).items() if name[0] != "_" or name == "__call__"}
     assert {name: outline(member) for name, member in public.items()} == MEMBERS[kind]
 
 

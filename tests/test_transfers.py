@@ -8,7 +8,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 import pytest
 
-from cle_fft import RichardsonLucy, clear_cache
+from cle_fft import RichardsonLucy, clear_cache, deconvolve
 
 SHAPE, PSF_SHAPE = (8, 64, 64), (33, 31, 31)
 IMAGE_BYTES = 4 * np.prod(SHAPE)
@@ -69,6 +69,14 @@ def test_no_image_crosses_even_while_planning(engine, arrays, monkeypatch, opera
     traffic = Traffic(monkeypatch)
     operation(*arrays)
     assert traffic.bytes_crossed < IMAGE_BYTES / 20
+
+
+def test_stopping_by_itself_reads_back_only_scalars(engine, arrays, monkeypatch):
+    deconvolve(*arrays)
+    traffic = Traffic(monkeypatch)
+    result = deconvolve(*arrays)
+    assert len(traffic.copies) >= len(result.history) > 0
+    assert max(traffic.copies + traffic.mappings) <= 16
 
 
 def test_transforms_and_spectrum_arithmetic_copy_nothing(engine, random, monkeypatch):

@@ -77,9 +77,9 @@ def non_negative(value: Any, name: str) -> float:
     return number
 
 
-def iteration_count(value: Any, name: str = "num_iterations") -> int:
+def iteration_count(value: Any, name: str = "num_iterations", least: int = 1) -> int:
     """Accept whole floats too, which is how napari's widgets pass integers."""
     number = non_negative(value, name)
-    if number < 1 or not number.is_integer():
-        raise ValueError(f"{name} must be a whole number of at least 1, got {value}.")
+    if number < least or not number.is_integer():
+        raise ValueError(f"{name} must be a whole number of at least {least}, got {value}.")
     return int(number)

@@ -15,9 +15,6 @@ from cle_fft._device.summary import summarise
 from cle_fft._device.warn import warn
 from cle_fft._richardson_lucy import Iterate, RichardsonLucy, with_cached_plan
 
-# These last iterations use the held-out voxels too.
-_FINAL_ITERATIONS = 2
-
 
 @dataclass(frozen=True, eq=False)
 class Deconvolved:
@@ -70,7 +67,7 @@ def deconvolve(
     result
         ``image``: float32 in the input's units; a cle array if the input is on the device, and
         otherwise NumPy. ``num_iterations``. ``stop_reason``: "plateau", "minimum", "cap" or
-        "fixed". ``history``: the held-out error of each iteration but the last two, or nothing for
+        "fixed". ``history``: the held-out error of each iteration but the last, or nothing for
         a fixed count.
 
     Examples
@@ -87,7 +84,7 @@ def deconvolve(
     """
     device = current_device()
     image, psf = _checks.image_and_kernel(device, image, "image", psf, "psf")
-    cap = _checks.iteration_count(max_iterations, "max_iterations")
+    cap = _checks.iteration_count(max_iterations, "max_iterations", least=2)
     count = None if num_iterations is None else _checks.iteration_count(num_iterations)
 
     def run(plan: RichardsonLucy) -> Deconvolved:
@@ -124,16 +121,16 @@ def deconvolve(
 def _iterate_until_flat(
     steps: Iterator[Iterate], haze: float, cap: int, history: list[float]
 ) -> tuple[Iterate, StopReason]:
+    """Fill `history`. One last iteration follows, in which the held-out voxels count too."""
     reason = None
     while reason is None:
         step = next(steps)
         history.append(step.held_out_error())
         reason = reason_to_stop(history, haze)
-        if reason is None and step.iteration + _FINAL_ITERATIONS >= cap:
+        if reason is None and step.iteration + 1 >= cap:
             reason = "cap"
     step.end_hold_out()
-    *_, last = step, *itertools.islice(steps, min(_FINAL_ITERATIONS, cap - step.iteration))
-    return last, reason
+    return next(steps), reason
 
 
 def _progress_bar(total: int | None, *, shown: bool) -> Any:

@@ -1,9 +1,8 @@
 """When to stop, judged by how well the estimate predicts voxels that it has not been shown.
 
-The restored image is at its best somewhat before that error bottoms out: the more so the brighter
-the data, and the hazier the PSF. So the rule waits for the curve to flatten, to a slope that
-depends on both. The constants are fitted to simulations; `python -m benchmarks.stopping` tries them
-on others.
+The restored image is at its best somewhat before that error bottoms out, and the more so the hazier
+the PSF. So the rule waits until an iteration gains less than a share that grows with the haze. The
+constants are fitted to simulations; `python -m benchmarks.stopping` tries them on others.
 """
 
 import math
@@ -14,10 +13,9 @@ from cle_fft._device.summary import Totals
 
 StopReason = Literal["minimum", "plateau", "cap", "fixed"]
 
-_FLAT_SLOPE = 0.00125
+_FLAT_GAIN = 4.8e-5
+_HAZE_EXPONENT = 1.6
 _LARGEST_HAZE = 20.0
-# Momentum makes single steps uneven.
-_WINDOW = 2
 _EARLIEST = 4
 
 
@@ -30,16 +28,14 @@ def haze_of(psf: Totals) -> float:
 
 def reason_to_stop(errors: Sequence[float], haze: float) -> StopReason | None:
     """Judge the held-out errors so far. Only their ratios count, so camera gain does not."""
-    count = len(errors)
-    if count < _EARLIEST:
+    if len(errors) < _EARLIEST:
         return None
-    first, earlier, latest = errors[0], errors[-1 - _WINDOW], errors[-1]
-    if min(first, earlier, latest) <= 0:
+    first, previous, latest = errors[0], errors[-2], errors[-1]
+    if min(first, previous, latest) <= 0:
         return "plateau"
-    if latest >= earlier:
+    if latest > previous:
         return "minimum"
-    slope = math.log(earlier / latest) / math.log(count / (count - _WINDOW))
-    fall = max(math.log(first / latest), 0)
-    # Linear while the fall is small, so that a constant added by outliers changes nothing.
-    brightness = min(fall, fall ** (2 / 3))
-    return "plateau" if slope < _FLAT_SLOPE * haze**1.5 * brightness else None
+    # Outliers add a constant to the error. That shrinks the gain and the whole fall alike.
+    fall = min(abs(math.log(first / latest)), 1)
+    is_flat = math.log(previous / latest) <= _FLAT_GAIN * haze**_HAZE_EXPONENT * fall
+    return "plateau" if is_flat else None

@@ -27,15 +27,19 @@ class Spots(NamedTuple):
     widths: np.ndarray
 
 
-def find_spots(signal: np.ndarray) -> Spots:
-    """Return the spots of an image whose background is near zero, the brightest first."""
+def find_spots(signal: np.ndarray, faintest: float) -> Spots:
+    """Return the spots of an image whose background is near zero, the brightest first.
+
+    Nothing below `faintest` counts, which keeps chance clusters of single counts out.
+    """
     smooth = ndimage.gaussian_filter(signal, _SMOOTHING_SIGMA)
     # The median sees correlated noise, and the differences see noise too sparse for a median.
     noise = max(
         1.48 * float(np.median(np.abs(smooth))),
         float(np.abs(np.diff(signal)).mean()) * smoothing_gain(signal.shape, _SMOOTHING_SIGMA),
     )
-    is_peak = (smooth > _SIGNIFICANCE * noise) & (smooth == ndimage.maximum_filter(smooth, 3))
+    threshold = max(_SIGNIFICANCE * noise, faintest)
+    is_peak = (smooth > threshold) & (smooth == ndimage.maximum_filter(smooth, 3))
     candidates = np.argwhere(is_peak)[np.argsort(-smooth[is_peak], kind="stable")]
 
     peaks, widths = np.empty((0, signal.ndim), int), np.empty((0, signal.ndim))

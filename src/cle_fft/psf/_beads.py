@@ -23,7 +23,7 @@ _WIDEST_BEAD = 1.25
 class BeadAverage(np.ndarray):
     """A PSF that tells how it was made.
 
-    `num_beads` were averaged. `dropped` counts the others as "saturated", "cut" or "touching".
+    `num_beads` were averaged. `dropped` counts the others as "saturated", "touching" or "cut".
     """
 
     num_beads: int
@@ -67,14 +67,14 @@ def from_beads(
     >>> beads[[25, 30, 75, 1], [25, 70, 50, 50]] = 1e5
     >>> point = psf.from_beads(100 + ndimage.gaussian_filter(beads, 2))
     >>> point.num_beads, point.dropped
-    (3, {'saturated': 0, 'cut': 1, 'touching': 0})
+    (3, {'saturated': 0, 'touching': 0, 'cut': 1})
     """
     raw = _arguments.host_image(image, "image")
     lengths = None if shape is None else _arguments.psf_shape(shape, raw.ndim)
     if min(raw.shape) < 3:
         raise ValueError(f"image has shape {raw.shape}, too thin for beads. Pass one plane as 2-D.")
     signal = raw.astype(np.float32) - np.float32(np.median(raw))
-    spots = find_spots(signal)
+    spots = find_spots(signal, faintest=float(raw.dtype.kind != "f"))
     if not len(spots.peaks):
         raise ValueError(
             "No beads were found: nothing in the image stands out from its noise. Pass an image of "
@@ -143,9 +143,9 @@ def _sort_out(
 ) -> tuple[np.ndarray, dict[str, int]]:
     faults = {
         "saturated": saturated,
-        "cut": np.any((_room(spots, image_shape) < reach) | np.isnan(spots.widths), axis=1),
         "touching": (_clearance(spots, width, reach) < 1)
         | np.any(spots.widths > _WIDEST_BEAD * width, axis=1),
+        "cut": np.any((_room(spots, image_shape) < reach) | np.isnan(spots.widths), axis=1),
     }
     usable, dropped = np.ones(len(spots.peaks), bool), {}
     for reason, has_fault in faults.items():
