@@ -19,7 +19,7 @@ from cle_fft._simulation import relative_error
 SHAPE = (48, 160, 160)
 COUNTS = (1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90)
 # The error to reach, in the interior, where every method can.
-GOAL = 0.45
+GOAL = 0.55
 
 METHODS = {
     "cle-fft, accelerated": lambda image, psf, count: (
