@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# For the gradient tests only. Any build will do, and a CPU one is far smaller.
+TORCH ?= torch==2.13.0
 
 .PHONY: demo test bench clean
 
@@ -22,12 +24,14 @@ test: $(VENV)/installed-test
 	ulimit -s 65536 || true; $(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
 
 bench: $(VENV)/installed-test
-	$(PIP) --editable . RedLionfish
+	$(PIP) --editable . RedLionfish gpytorch
 	-$(BIN)/python scripts/install_pyvkfft.py --if-gpu
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.quality
 	$(BIN)/python -m benchmarks.stopping
+	$(BIN)/python -m benchmarks.signals
+	$(BIN)/python -m benchmarks.grids
 
 clean:
 	rm -rf $(VENV) build demo/output src/*.egg-info
@@ -40,5 +44,5 @@ $(VENV)/installed: setup.cfg | $(BIN)/python
 	touch $@
 
 $(VENV)/installed-test: setup.cfg | $(BIN)/python
-	$(PIP) --editable ".[test]"
+	$(PIP) --editable ".[test]" $(TORCH)
 	touch $@ $(VENV)/installed

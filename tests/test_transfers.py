@@ -35,7 +35,7 @@ class Traffic:
             def __init__(self, context, flags, size=0, hostbuf=None):
                 super().__init__(context, flags, size, hostbuf)
                 traffic.allocations.append(self.size)
-                if hostbuf is not None:
+                if flags & cl.mem_flags.COPY_HOST_PTR:
                     traffic.copies.append(self.size)
 
         monkeypatch.setattr(cl, "enqueue_copy", counted_copy)

@@ -8,6 +8,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from cle_fft._conv1d import conv1d
 from cle_fft._convolution import Convolution
 from cle_fft._deconvolve import deconvolve
 from cle_fft._engines.cache import cache_info, clear_cache, set_cache_limit
@@ -15,7 +16,7 @@ from cle_fft._operations import convolve_fft, deconvolve_richardson_lucy, forwar
 from cle_fft._richardson_lucy import RichardsonLucy
 
 if TYPE_CHECKING:
-    from cle_fft import psf
+    from cle_fft import fft, grid, psf, signal
 
 __version__ = "0.1.0"
 
@@ -24,13 +25,17 @@ __all__ = [
     "RichardsonLucy",
     "cache_info",
     "clear_cache",
+    "conv1d",
     "convolve_fft",
     "deconvolve",
     "deconvolve_richardson_lucy",
+    "fft",
     "forward_fft",
+    "grid",
     "inverse_fft",
     "psf",
     "set_cache_limit",
+    "signal",
 ]
 
 

@@ -83,3 +83,22 @@ def iteration_count(value: Any, name: str = "num_iterations", least: int = 1) ->
     if number < least or not number.is_integer():
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value}.")
     return int(number)
+
+
+def integers(value: Any, name: str) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, [value] if isinstance(value, numbers.Number) else value))  # type: ignore[arg-type]
+    except TypeError:
+        raise ValueError(
+            f"{name} must be a scalar or iterable of integers, got {value!r}."
+        ) from None
+
+
+def distinct_axes(value: Any, ndim: int) -> tuple[int, ...]:
+    given = integers(value, "axes")
+    if not all(-ndim <= axis < ndim for axis in given):
+        raise ValueError(f"axes exceeds dimensionality of input: got {given} for {ndim} axes.")
+    axes = tuple(axis % ndim for axis in given)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"all axes must be unique, got {given}.")
+    return axes

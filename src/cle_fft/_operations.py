@@ -9,13 +9,14 @@ from pyclesperanto_prototype._tier0 import Image
 
 from cle_fft import _checks
 from cle_fft._convolution import Convolution
+from cle_fft._device import views
 from cle_fft._device.context import current_device
-from cle_fft._device.inputs import packed_copy
-from cle_fft._device.memory import reporting_exhaustion, require_memory
+from cle_fft._device.inputs import packed, packed_copy
 from cle_fft._device.outputs import check_destination, deliver
 from cle_fft._engines import select_engine
-from cle_fft._engines.cache import making_room, with_plan
-from cle_fft._engines.interface import Boundary
+from cle_fft._engines.cache import with_plan, within_memory
+from cle_fft._engines.interface import Boundary, Fourier
+from cle_fft._operators.fourier import transform
 from cle_fft._plugin import cle_operation
 from cle_fft._richardson_lucy import with_cached_plan
 
@@ -188,16 +189,15 @@ def _transform(source: Any, destination: Any, *, inverse: bool) -> Any:
     device = current_device()
     image = _checks.image(device, source, "source")
     check_destination(device, destination, image.shape, is_complex=not inverse)
-    # The spectrum, and as much again for the check of a new plan or for the real part.
-    buffer_bytes = [8 * image.size] * 2
+    values = image
+    if image.dtype not in (np.float32, np.complex64):
+        dtype = np.complex64 if image.dtype.kind == "c" else np.float32
+        values = within_memory(device, [8 * image.size] * 2, lambda: packed(device, image, dtype))
+    result = transform(device, Fourier(tuple(range(image.ndim)), image.shape, inverse), values)
 
-    def transform() -> Any:
-        require_memory(device, buffer_bytes)
-        with reporting_exhaustion(device, sum(buffer_bytes)):
-            values = packed_copy(device, image, np.complex64)
-            select_engine(device).transform(values, inverse=inverse)
-            if inverse and destination is None:
-                return packed_copy(device, values)
-            return deliver(device, values, destination)
+    def finish() -> Any:
+        if inverse and destination is None:
+            return packed_copy(device, views.real_part(result))
+        return deliver(device, packed(device, result, np.complex64), destination)
 
-    return making_room(transform)
+    return within_memory(device, [8 * image.size] * 2, finish)

@@ -18,6 +18,7 @@ class Device:
     name: str
     platform: str
     is_cpu: bool
+    has_doubles: bool
     compute_units: int
     largest_group: int
     memory_bytes: int
@@ -67,6 +68,7 @@ def _describe(queue: cl.CommandQueue) -> Device:
         name=device.name.strip(),
         platform=device.platform.name,
         is_cpu=is_cpu(device),
+        has_doubles="cl_khr_fp64" in device.extensions,
         compute_units=device.max_compute_units,
         largest_group=device.max_work_group_size,
         memory_bytes=device.global_mem_size,

@@ -1,21 +1,7 @@
 // Copies between arrays of any strides and number types.
 //
-// SOURCE and TARGET are the element types; a complex one is a pair of them. AXES is the number of
-// axes before the last. An integer TARGET comes with its limits, LOWEST and ABOVE_HIGHEST.
-
-#ifdef cl_khr_fp64
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#endif
-
-// Offsets and steps count elements of SOURCE and TARGET.
-typedef struct {
-    long length, source_step, target_step;
-} axis;
-
-typedef struct {
-    long source_offset, target_offset;
-    axis outer_to_inner[AXES + 1];
-} layout;
+// SOURCE and TARGET are the element types; a complex one is a pair of them. A TARGET that floats
+// are rounded to comes with its limits, LOWEST and ABOVE_HIGHEST.
 
 #if SOURCE_IS_HALF
 #define READ(index) vload_half(index, source)
@@ -25,35 +11,30 @@ typedef struct {
 
 #if TARGET_IS_HALF
 #define WRITE(index, value) vstore_half((float)(value), index, target)
+#elif TARGET_IS_BOOL
+#define WRITE(index, value) target[index] = (value) != 0
 #else
-#define WRITE(index, value) target[index] = (TARGET)(value)
+#define WRITE(index, value) target[index] = (TARGET)(value) * gain
 #endif
 
 #define JOINED(a, b, c) a##b##c
 #define SATURATING(type) JOINED(convert_, type, _sat)
 
 kernel void convert(global const SOURCE *source, global TARGET *target, layout arrays,
-                    volatile global uint *saturated) {
+                    GAIN gain, volatile global uint *saturated) {
     axis inner = arrays.outer_to_inner[AXES];
     segment part = own_segment(inner.length);
-    long from = arrays.source_offset, to = arrays.target_offset, rest = part.row;
-    for (int a = AXES - 1; a >= 0; a--) {
-        axis outer = arrays.outer_to_inner[a];
-        long position = rest % outer.length;
-        rest /= outer.length;
-        from += position * outer.source_step;
-        to += position * outer.target_step;
-    }
+    long2 starts = row_starts(&arrays, part.row);
     uint outside = 0;
     FOR_EACH_COLUMN(x, part) {
-        long read_at = from + x * inner.source_step, write_at = to + x * inner.target_step;
+        long read_at = starts.x + x * inner.first_step, write_at = starts.y + x * inner.second_step;
 #ifdef LOWEST
-        float rounded = rint(READ(read_at));
+        SOURCE rounded = rint(READ(read_at));
         outside += !(rounded >= LOWEST && rounded < ABOVE_HIGHEST);
         // Drivers disagree at and beyond the limits, so those cases are spelled out.
         target[write_at] = isnan(rounded)             ? 0
                            : rounded >= ABOVE_HIGHEST ? SATURATING(TARGET)(ULONG_MAX)
-                                                      : (TARGET)fmax(rounded, LOWEST);
+                                                      : (TARGET)fmax(rounded, (SOURCE)LOWEST);
 #else
         WRITE(write_at, READ(read_at));
 #endif

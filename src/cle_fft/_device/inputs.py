@@ -1,7 +1,7 @@
 """Taking whatever array a user has onto the device."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -10,14 +10,15 @@ import pyopencl.array as cl_array
 from numpy.typing import DTypeLike
 from pyclesperanto_prototype._tier0._pycl import OCLArray
 
+from cle_fft._device import views
 from cle_fft._device.context import Device
 from cle_fft._device.convert import convert
-from cle_fft._device.memory import empty
+from cle_fft._device.memory import empty, zeroed
 
 AnyArray = np.ndarray | cl_array.Array
 
 
-def as_array(device: Device, value: Any, name: str) -> AnyArray:
+def as_array(device: Device, value: Any, name: str, *, may_be_empty: bool = False) -> AnyArray:
     """Check an argument and return it as a NumPy or device array, uncopied where possible."""
     array: AnyArray
     if isinstance(value, cl_array.Array):
@@ -28,7 +29,7 @@ def as_array(device: Device, value: Any, name: str) -> AnyArray:
     if array.dtype.kind not in "biufc":
         found = f"dtype {array.dtype}" if array.ndim else type(value).__name__
         raise TypeError(f"{name} must be an array of numbers, got {found}.")
-    if array.size == 0:
+    if array.size == 0 and not may_be_empty:
         raise ValueError(
             f"{name} is empty: its shape is {array.shape}. Every axis needs at least one element."
         )
@@ -84,6 +85,23 @@ def packed_copy(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) 
     return copy
 
 
+def padded(
+    device: Device, array: AnyArray, starts: Sequence[int], shape: Sequence[int], dtype: DTypeLike
+) -> cl_array.Array:
+    """Return a packed array of zeros with `array` in it, from `starts` on."""
+    if tuple(shape) == array.shape:
+        return packed(device, array, dtype)
+    result = zeroed(device, empty(device, shape, dtype))
+    fill(device, views.box(result, starts, array.shape), array)
+    return result
+
+
+def fill(device: Device, target: cl_array.Array, array: AnyArray, gain: float = 1.0) -> None:
+    """Write a host or device array, times `gain`, to a view of a device array."""
+    source = packed_copy(device, array, target.dtype) if isinstance(array, np.ndarray) else array
+    convert(device, source, target, gain)
+
+
 @contextlib.contextmanager
 def mapped(device: Device, array: cl_array.Array, flags: Any) -> Iterator[np.ndarray]:
     """View a packed array from the host. On a CPU device nothing is copied."""
@@ -104,7 +122,7 @@ def on_host(value: Any, name: str) -> np.ndarray:
     if hasattr(value, "detach") and hasattr(value, "cpu"):
         # A torch tensor; NumPy has no bfloat16, and takes no lazy conjugates.
         value = value.detach().cpu().resolve_conj()
-        value = value.float() if value.is_floating_point() else value
+        value = value.float() if str(value.dtype) == "torch.bfloat16" else value
     elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):
         value = value.get()  # CuPy refuses implicit conversion.
     try:

@@ -37,6 +37,23 @@ def empty(device: Device, shape: Sequence[int], dtype: DTypeLike = np.float32) -
     return OCLArray(device.queue, tuple(shape), dtype, data=buffer)
 
 
+def lend(device: Device, values: np.ndarray) -> OCLArray:
+    """Hand a new C-ordered NumPy array over to a CPU device, without a copy."""
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+    buffer = _LentBuffer(device.context, flags, hostbuf=values)
+    buffer.queue = device.queue
+    return OCLArray(device.queue, values.shape, values.dtype, data=buffer)
+
+
+class _LentBuffer(cl.Buffer):
+    queue: cl.CommandQueue
+
+    def __del__(self) -> None:
+        # NumPy frees the memory at once, whereas OpenCL would wait for the kernels that use it.
+        if hasattr(self, "queue"):
+            self.queue.finish()
+
+
 def zeroed(device: Device, array: OCLArray) -> OCLArray:
     cl.enqueue_fill_buffer(device.queue, array.data, np.zeros(1, np.uint8), 0, array.nbytes)
     return array

@@ -10,7 +10,7 @@ from pyclesperanto_prototype._tier0._pycl import OCLArray
 from cle_fft._device.complex_array import ComplexArray
 from cle_fft._device.context import Device
 from cle_fft._device.convert import convert
-from cle_fft._device.inputs import AnyArray, adopt, is_packed
+from cle_fft._device.inputs import AnyArray, adopt, is_packed, packed
 from cle_fft._device.warn import warn
 
 
@@ -74,6 +74,13 @@ def deliver(device: Device, result: cl_array.Array, destination: AnyArray | None
     return _as_cle_array(device, destination)
 
 
+def placed_like(device: Device, result: AnyArray, *inputs: AnyArray | None) -> Any:
+    """Return a packed result on the device if any input is there, and otherwise as NumPy."""
+    if not any(isinstance(array, cl_array.Array) for array in inputs):
+        return result if isinstance(result, np.ndarray | np.generic) else result.get()
+    return _as_cle_array(device, packed(device, result, result.dtype))
+
+
 def _fill_on_host(values: np.ndarray, destination: np.ndarray) -> int:
     if destination.dtype.kind != "c":
         values = values.real
@@ -92,9 +99,11 @@ def _fill_on_host(values: np.ndarray, destination: np.ndarray) -> int:
     return int(np.count_nonzero(outside))
 
 
-def _as_cle_array(device: Device, array: cl_array.Array) -> OCLArray:
-    kind = ComplexArray if array.dtype == np.complex64 else OCLArray
-    if isinstance(array, kind):
+def _as_cle_array(device: Device, array: cl_array.Array) -> Any:
+    # cle's arithmetic refuses double precision, which pyopencl's own arrays have.
+    kinds = {"F": ComplexArray, "d": cl_array.Array, "D": cl_array.Array}
+    kind = kinds.get(array.dtype.char, OCLArray)
+    if type(array) is kind:
         return array
     return kind(
         device.queue,

@@ -74,7 +74,7 @@ class Program:
         return kernel
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=256)
 def load_program(
     device: Device, *paths: str, sweep: Sweep | None = None, **definitions: str | int
 ) -> Program:

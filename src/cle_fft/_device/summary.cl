@@ -1,4 +1,4 @@
-// Statistics of each frame, with negative values taken as zero, and how many are not finite.
+// Statistics of each frame. Mean and peak take negative values as zero.
 
 typedef struct {
     float mean, mean_square, peak, non_finite;
@@ -30,8 +30,7 @@ kernel void summarise_segments(long frame_size, global const float *frames,
     FOR_EACH_VOXELS(x, part) {
         voxels value = read_voxels(frames, place_in(part, part.row * frame_size, x, part.row));
         non_finite += (value <= FLT_MAX) & (value >= -FLT_MAX) ? (voxels)(0) : (voxels)(1);
-        value = at_least(value, 0);
-        mean += value * share;
+        mean += at_least(value, 0) * share;
         mean_square += value * share * value;
         peak = value > peak ? value : peak;
     }

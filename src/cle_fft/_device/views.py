@@ -1,17 +1,21 @@
 """Other views of a device array's memory, by NumPy's rules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pyopencl.array as cl_array
 
+_AnyArray = np.ndarray | cl_array.Array
 
-def view(array: cl_array.Array, select: Callable[[np.ndarray], np.ndarray]) -> cl_array.Array:
-    """Apply a NumPy view operation, such as slicing, to a device array.
+
+def view(array: _AnyArray, select: Callable[[np.ndarray], np.ndarray]) -> Any:
+    """Apply a NumPy view operation, such as slicing, to a host or device array.
 
     NumPy works out the offset and strides on a stand-in, whose memory `select` must not read.
     """
+    if isinstance(array, np.ndarray):
+        return select(array)
     anchor = np.empty(1, array.dtype)
     selected = select(np.lib.stride_tricks.as_strided(anchor, array.shape, array.strides))
     return cl_array.Array(
@@ -24,7 +28,7 @@ def view(array: cl_array.Array, select: Callable[[np.ndarray], np.ndarray]) -> c
     )
 
 
-def sliced(array: cl_array.Array, index: Any) -> cl_array.Array:
+def sliced(array: _AnyArray, index: Any) -> Any:
     parts = index if isinstance(index, tuple) else (index,)
     for part in parts:
         is_basic = part is None or part is ... or isinstance(part, slice | int | np.integer)
@@ -38,11 +42,25 @@ def sliced(array: cl_array.Array, index: Any) -> cl_array.Array:
     return view(array, lambda values: values[parts])
 
 
-def broadcast(array: cl_array.Array, shape: tuple[int, ...]) -> cl_array.Array:
+def box(array: _AnyArray, starts: Iterable[int], lengths: Iterable[int]) -> Any:
+    bounds = zip(starts, lengths, strict=True)
+    return sliced(array, tuple(slice(start, start + length) for start, length in bounds))
+
+
+def transposed(array: _AnyArray, order: Iterable[int]) -> Any:
+    return view(array, lambda values: values.transpose(tuple(order)))
+
+
+def reshaped(array: _AnyArray, shape: Iterable[int]) -> Any:
+    """Split, add or drop axes; a device array must be packed to have any joined."""
+    return view(array, lambda values: values.reshape(tuple(shape)))
+
+
+def broadcast(array: _AnyArray, shape: tuple[int, ...]) -> Any:
     return view(array, lambda values: np.broadcast_to(values, shape))
 
 
-def real_part(array: cl_array.Array) -> cl_array.Array:
+def real_part(array: _AnyArray) -> Any:
     return view(array, lambda values: values.real)
 
 

@@ -3,6 +3,10 @@
 // `voxels` is LANES neighbouring values of a row: a vector on a CPU, one float on a GPU.
 // A work-group of GROUP items sweeps one segment of a row, at most SEGMENT values long.
 
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
 #ifdef SIMULATED
 #define INLINE static
 #else

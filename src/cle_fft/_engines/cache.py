@@ -3,11 +3,12 @@
 import operator
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from cle_fft._device.context import Device
+from cle_fft._device.memory import reporting_exhaustion, require_memory
 
 # Plans also hold compiled code, which no byte count covers.
 _MOST_ENTRIES = 32
@@ -65,10 +66,23 @@ def with_plan(
         finally:
             entry.in_use.release()
 
-    return making_room(attempt)
+    return _making_room(attempt)
 
 
-def making_room(attempt: Callable[[], ResultT]) -> ResultT:
+def within_memory(
+    device: Device, buffer_bytes: Sequence[int], work: Callable[[], ResultT]
+) -> ResultT:
+    """Do work that needs buffers of these sizes but no plan, or raise MemoryError."""
+
+    def attempt() -> ResultT:
+        require_memory(device, buffer_bytes)
+        with reporting_exhaustion(device, sum(buffer_bytes)):
+            return work()
+
+    return _making_room(attempt)
+
+
+def _making_room(attempt: Callable[[], ResultT]) -> ResultT:
     """Call `attempt`. If memory runs out while plans are cached, free them and try once more."""
     had_plans = bool(_entries)
     try:

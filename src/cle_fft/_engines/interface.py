@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
+import numpy as np
 import pyopencl.array as cl_array
 
+from cle_fft._device.inputs import AnyArray
 from cle_fft._device.programs import Argument
 
 Triple = tuple[int, int, int]
@@ -119,11 +121,28 @@ class Convolver(Protocol):
         """
 
 
+class Fourier(NamedTuple):
+    """A plain transform, with the meaning of `scipy.fft.fftn`, `ifftn`, `rfftn` or `irfftn`.
+
+    `lengths` are those of the signal along `axes`; input is cut or padded with zeros to suit.
+    """
+
+    axes: tuple[int, ...]
+    lengths: tuple[int, ...]
+    inverse: bool = False
+    is_real: bool = False
+    norm: str = "backward"
+    workers: int = -1
+
+
 class Engine(Protocol):
     @property
     def name(self) -> str: ...
 
     def convolver(self, job: Job) -> Convolver: ...
 
-    def transform(self, values: cl_array.Array, *, inverse: bool) -> None:
-        """Apply `numpy.fft.fftn` or `ifftn`, in place, to a packed complex64 array."""
+    def computes(self, dtype: np.dtype) -> bool:
+        """Tell whether `transform` takes this floating-point type."""
+
+    def transform(self, fourier: Fourier, source: AnyArray) -> AnyArray:
+        """Transform a floating-point array into a new packed one, on the host or the device."""

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyopencl as cl
-import pyopencl.array as cl_array
 
 from cle_fft._device.context import Device
-from cle_fft._device.inputs import mapped
+from cle_fft._device.inputs import AnyArray, mapped, packed
+from cle_fft._device.memory import lend
 from cle_fft._engines.cpu.convolver import CpuConvolver
 from cle_fft._engines.cpu.planner import choose_tiling
-from cle_fft._engines.interface import Job
+from cle_fft._engines.interface import Fourier, Job
 
 # A GPU that stands in hides its memory's latency only with several groups on each unit.
 _WORKERS_PER_GPU_UNIT = 4
@@ -25,15 +25,24 @@ class CpuEngine:
         cores = self.device.compute_units * (1 if self.device.is_cpu else _WORKERS_PER_GPU_UNIT)
         return CpuConvolver(self.device, job, choose_tiling(job, cores))
 
-    def transform(self, values: cl_array.Array, *, inverse: bool) -> None:
-        import scipy.fft  # Slow to import, and convolution does without it.
+    def computes(self, dtype: np.dtype) -> bool:
+        return True
 
-        transform = scipy.fft.ifftn if inverse else scipy.fft.fftn
-        workers = self.device.compute_units if self.device.is_cpu else -1
-        with (
-            mapped(self.device, values, cl.map_flags.READ | cl.map_flags.WRITE) as view,
-            scipy.fft.set_backend("scipy", only=True),
-        ):
-            transformed = transform(view, overwrite_x=True, workers=workers)
-            if not np.may_share_memory(transformed, view):
-                view[...] = transformed
+    def transform(self, fourier: Fourier, source: AnyArray) -> AnyArray:
+        if isinstance(source, np.ndarray):
+            return _with_scipy(fourier, source)
+        values = packed(self.device, source, source.dtype)
+        with mapped(self.device, values, cl.map_flags.READ) as view:
+            result = np.ascontiguousarray(_with_scipy(fourier, view))
+        return lend(self.device, result) if self.device.is_cpu else result
+
+
+def _with_scipy(fourier: Fourier, values: np.ndarray) -> np.ndarray:
+    import scipy.fft  # Slow to import, and convolution does without it.
+
+    name = "i" * fourier.inverse + "r" * fourier.is_real + "fftn"
+    # The back end that the user has set may be this very package.
+    with scipy.fft.set_backend("scipy", only=True):
+        return getattr(scipy.fft, name)(
+            values, fourier.lengths, fourier.axes, fourier.norm, workers=fourier.workers
+        )

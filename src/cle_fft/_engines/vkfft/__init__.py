@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-import pyopencl.array as cl_array
+import numpy as np
 
 from cle_fft._device.context import Device
-from cle_fft._engines.interface import Job, as_triple
+from cle_fft._device.inputs import AnyArray
+from cle_fft._engines.interface import Fourier, Job
 from cle_fft._engines.vkfft.convolver import VkfftConvolver
-from cle_fft._engines.vkfft.transform import Layout, checked_transform
+from cle_fft._engines.vkfft.fourier import transform
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,8 @@ class VkfftEngine:
     def convolver(self, job: Job) -> VkfftConvolver:
         return VkfftConvolver(self.device, job)
 
-    def transform(self, values: cl_array.Array, *, inverse: bool) -> None:
-        # An axis of one element transforms to itself, and VkFFT refuses some of them.
-        lengths = [length for length in values.shape if length > 1]
-        if not lengths:
-            return
-        layout = Layout(1, as_triple(lengths), is_real=False)
-        checked_transform(self.device, layout).apply(values, inverse=inverse)
+    def computes(self, dtype: np.dtype) -> bool:
+        return dtype.char in ("fFdD" if self.device.has_doubles else "fF")
+
+    def transform(self, fourier: Fourier, source: AnyArray) -> AnyArray:
+        return transform(self.device, fourier, source)

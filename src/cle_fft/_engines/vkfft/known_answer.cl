@@ -7,6 +7,17 @@ typedef struct {
     long depth, height, width, row_floats, is_real;
 } layout;
 
+// Single precision is enough to tell a wrong transform from a right one.
+#if IS_DOUBLE
+typedef double2 pair;
+#define AS_PAIR convert_double2
+#define ERROR_PAIR(squares) as_double2((float4)(squares, squares))
+#else
+typedef float2 pair;
+#define AS_PAIR
+#define ERROR_PAIR
+#endif
+
 // Arbitrary positions, off every symmetry that a short axis allows.
 INLINE long3 impulse_position(long3 size) { return size * (long3)(38, 71, 23) / 101; }
 INLINE long3 wave_frequency(long3 size) { return size * (long3)(59, 17, 31) / 101; }
@@ -45,20 +56,22 @@ INLINE float2 known_pair(layout grid, long row, long x, bool in_spectrum) {
                            signal_at(at + (long3)(0, 0, 1), size, root_of_count).x);
 }
 
-kernel void write_question(layout grid, int inverse, global float2 *pairs) {
+kernel void write_question(layout grid, int inverse, global pair *pairs) {
     segment part = own_segment(grid.row_floats / 2);
     pairs += part.row * (grid.row_floats / 2);
-    FOR_EACH_COLUMN(x, part) pairs[x] = known_pair(grid, part.row, x, inverse);
+    FOR_EACH_COLUMN(x, part) pairs[x] = AS_PAIR(known_pair(grid, part.row, x, inverse));
 }
 
-kernel void square_errors(layout grid, int inverse, global float2 *pairs) {
+// Leaves float32 values in the buffer, whatever it held.
+kernel void square_errors(layout grid, int inverse, global pair *pairs) {
     segment part = own_segment(grid.row_floats / 2);
     pairs += part.row * (grid.row_floats / 2);
     float root_of_count = sqrt((float)(grid.depth * grid.height * grid.width));
-    float scale = inverse && !grid.is_real ? root_of_count : 1 / root_of_count;
     FOR_EACH_COLUMN(x, part) {
-        float2 error = pairs[x] * scale - known_pair(grid, part.row, x, !inverse);
+        float2 error = convert_float2(pairs[x]) / root_of_count;
+        error -= known_pair(grid, part.row, x, !inverse);
         bool is_spare_room = inverse && grid.is_real && 2 * x >= grid.width;
-        pairs[x] = is_spare_room ? (float2)(0) : error * error;
+        error = is_spare_room ? (float2)(0) : error * error;
+        pairs[x] = ERROR_PAIR(error);
     }
 }

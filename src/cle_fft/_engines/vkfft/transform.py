@@ -24,6 +24,7 @@ class Layout(NamedTuple):
     frames: int
     grid_shape: Triple
     is_real: bool
+    is_double: bool = False
 
     @property
     def row_floats(self) -> int:
@@ -37,15 +38,11 @@ class Layout(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return 4 * self.rows * self.row_floats
+        return (8 if self.is_double else 4) * self.rows * self.row_floats
 
 
 class Transform:
-    """Transforms of any buffer that has the layout. Threads may share one.
-
-    A complex inverse divides by the element count, as NumPy's does. A real one does not, since
-    convolution has that factor in the kernel's spectrum.
-    """
+    """Unnormalised transforms of any buffer that has the layout. Threads may share one."""
 
     def __init__(self, device: Device, layout: Layout) -> None:
         from pyvkfft.opencl import VkFFTApp
@@ -55,7 +52,9 @@ class Transform:
         width = layout.row_floats if layout.is_real else layout.grid_shape[2]
         batch = [layout.frames] if layout.frames > 1 else []
         self._shape = (*batch, *outer, width)
-        self._dtype = np.float32 if layout.is_real else np.complex64
+        real = np.dtype(np.float64 if layout.is_double else np.float32)
+        self._complex = np.result_type(real, np.complex64)
+        self._dtype = real if layout.is_real else self._complex
         self._lock = threading.Lock()
         self._app = VkFFTApp(
             self._shape,
@@ -63,7 +62,7 @@ class Transform:
             device.queue,
             ndim=len(outer) + 1,
             inplace=True,
-            norm=0 if layout.is_real else 1,
+            norm=0,
             r2c=layout.is_real,
             # Tables, because the fast sines of some GPUs are too coarse.
             useLUT=1,
@@ -72,8 +71,8 @@ class Transform:
 
     def apply(self, values: cl_array.Array, *, inverse: bool) -> None:
         shape, dtype = self._shape, self._dtype
-        if inverse and dtype == np.float32:
-            shape, dtype = (*shape[:-1], shape[-1] // 2), np.complex64
+        if inverse and dtype != self._complex:
+            shape, dtype = (*shape[:-1], shape[-1] // 2), self._complex
         # pyvkfft makes views of its argument, which cle's own arrays do not support.
         plain = cl_array.Array(self._device.queue, shape, dtype, data=values.base_data)
         with self._lock:
@@ -96,7 +95,12 @@ def checked_transform(
 
 def _check(device: Device, layout: Layout, transform: Transform, buffer: cl_array.Array) -> None:
     """Take a signal with a known spectrum there, and that spectrum back; see known_answer.cl."""
-    program = load_program(device, "_engines/vkfft/known_answer.cl", sweep=coalesced_sweep(device))
+    program = load_program(
+        device,
+        "_engines/vkfft/known_answer.cl",
+        sweep=coalesced_sweep(device),
+        IS_DOUBLE=int(layout.is_double),
+    )
     grid = longs(*layout.grid_shape, layout.row_floats, layout.is_real)
     floats = cl_array.Array(device.queue, (layout.nbytes // 4,), np.float32, data=buffer.base_data)
     pairs = layout.row_floats // 2
