@@ -21,6 +21,20 @@ def convolve(image, kernel, boundary="constant", correlate=False):
     return signal.convolve(np.pad(image, margins, _PAD_MODES[boundary]), kernel, "valid")
 
 
+def conv1d(signals, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    signals = np.pad(wide(signals), [(0, 0), (0, 0), (padding, padding)])
+    dilated = np.zeros((*weight.shape[:2], dilation * (weight.shape[2] - 1) + 1))
+    dilated[..., ::dilation] = weight
+    channels = [
+        signal.correlate(group, kernel[None], "valid")
+        for group, kernels in zip(
+            np.split(signals, groups, 1), np.split(dilated, groups), strict=True
+        )
+        for kernel in kernels
+    ]
+    return np.concatenate(channels, 1)[..., ::stride] + (0 if bias is None else bias[:, None])
+
+
 def curvature(x, softness):
     gradients = [np.diff(x, axis=a, append=x.take([-1], a)) for a in range(x.ndim)]
     norm = np.sqrt(sum(g**2 for g in gradients) + (softness * x) ** 2 + 1e-24)

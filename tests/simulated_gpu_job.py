@@ -7,7 +7,9 @@ import numpy as np
 import pyclesperanto_prototype as cle
 import pyopencl as cl
 import pyopencl.array as cl_array
+from scipy import signal
 
+import cle_fft
 import reference
 from cle_fft import Convolution, RichardsonLucy
 from cle_fft._device import context
@@ -50,6 +52,20 @@ def transform_and_convert(queue):
     assert_close(cle.inverse_fft(spectrum * 2, cle.create(image.shape, np.uint8)), 2 * image)
 
 
+def sums_of_products():
+    signals, weight, bias = (
+        random.random(shape, np.float32) for shape in ((2, 2, 45), (3, 2, 4), 3)
+    )
+    for stride in (1, 2):
+        expected = reference.conv1d(signals, weight, bias, stride, 1)
+        assert_close(cle_fft.conv1d(signals, weight, bias, stride, 1), expected)
+    first, second = random.random((3, 4)) + 1j, random.random((2, 3))
+    for method in ("direct", "fft"):
+        assert_close(
+            cle_fft.signal.convolve(first, second, "full", method), signal.convolve(first, second)
+        )
+
+
 def race_on_purpose(queue):
     source = "kernel void race(global int *out) { out[0] = get_global_id(0); }"
     out = cl_array.empty(queue, 1, np.int32)
@@ -66,6 +82,7 @@ def main(mode):
     for case in [((2, 70), (6,)), ((9, 11), (4, 3)), ((3, 6, 13), (2, 3, 4))]:
         convolve_and_deconvolve(*case)
     hold_out_and_mask()
+    sums_of_products()
     transform_and_convert(device.queue)
     if mode == "as-cpu":
         for depth, case in [(1, ((19, 21), (3, 4))), (4, ((5, 17, 12), (2, 3, 4)))]:

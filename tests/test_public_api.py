@@ -7,6 +7,8 @@ import sys
 
 import pyclesperanto_prototype as cle
 import pytest
+import scipy.fft
+import scipy.signal
 from pyclesperanto_prototype._tier0 import Image
 
 import cle_fft
@@ -29,7 +31,11 @@ OTHERS = {
         "(image, psf, *, num_iterations=None, regularization=0.0, background=0.0, mask=None, "
         "progress=False, max_iterations=250)"
     ),
+    "conv1d": "(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)",
+    "fft": "module",
+    "grid": "module",
     "psf": "module",
+    "signal": "module",
     "cache_info": "()",
     "clear_cache": "()",
     "set_cache_limit": "(nbytes)",
@@ -47,6 +53,13 @@ MEMBERS = {
         "replace_psf": "(self, psf)",
         "nbytes": "property",
     },
+    cle_fft.grid.Covariance: {
+        "apply": "(self, x)",
+        "solve_direct": "(self, b)",
+        "logdet": "(self)",
+        "solve_iterative": "(self, b, *, mask=None, tolerance=1e-06, max_iterations=1000)",
+        "posterior_mean": "(self, y, *, method='direct', **options)",
+    },
     Iterate: {"estimate": "(self)", "held_out_error": "(self)", "end_hold_out": "(self)"},
 }
 OPTICS = (
@@ -54,6 +67,14 @@ OPTICS = (
     "depth_um=0.0"
 )
 MODULES = {
+    "grid": {
+        "ConvergenceError": "exception",
+        "Covariance": "(columns, *, noise=0.0)",
+        "fit": "(y, *, kernel='rbf', length_scales=None)",
+        "log_marginal_likelihood": "(y, *, length_scales, variance, noise, kernel='rbf')",
+        "matern": "(size, length_scale, *, nu=1.5, variance=1.0)",
+        "rbf": "(size, length_scale, *, variance=1.0)",
+    },
     "psf": {
         "widefield": f"({OPTICS})",
         "confocal": f"({OPTICS}, pinhole_au=1.0, excitation_nm=None)",
@@ -70,6 +91,8 @@ MODULES = {
 def outline(member):
     if isinstance(member, property):
         return "property"
+    if inspect.isclass(member) and issubclass(member, Exception):
+        return "exception"
     if inspect.ismodule(member):
         return "module"
     parameters = inspect.signature(member).parameters.values()
@@ -86,6 +109,18 @@ def test_top_level():
 def test_modules(name):
     module = getattr(cle_fft, name)
     assert {one: outline(getattr(module, one)) for one in module.__all__} == MODULES[name]
+
+
+def test_scipys_names_have_scipys_signatures():
+    transforms = [kind + "fft" + axes for kind in ("", "i", "r", "ir") for axes in ("", "2", "n")]
+    helpers = ["fftshift", "ifftshift", "fftfreq", "rfftfreq", "next_fast_len", "prev_fast_len"]
+    for ours, theirs, names in [
+        (cle_fft.fft, scipy.fft, transforms + helpers),
+        (cle_fft.signal, scipy.signal, ["convolve", "correlate", "fftconvolve", "oaconvolve"]),
+    ]:
+        assert sorted(ours.__all__) == sorted(names)
+        for name in names:
+            assert outline(getattr(ours, name)) == outline(getattr(theirs, name))
 
 
 @pytest.mark.parametrize("kind", MEMBERS)
@@ -112,5 +147,7 @@ import pyclesperanto_prototype as cle
 assert "forward_fft" not in cle.operations()
 import cle_fft
 assert "forward_fft" in cle.operations() and "pyvkfft" not in sys.modules
+cle_fft.fft, cle_fft.grid, cle_fft.psf, cle_fft.signal
+assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)

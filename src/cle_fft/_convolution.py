@@ -14,7 +14,7 @@ from cle_fft._device import views
 from cle_fft._device.complex_array import ComplexArray
 from cle_fft._device.context import current_device, require_current
 from cle_fft._device.convert import convert
-from cle_fft._device.inputs import AnyArray, as_array, packed
+from cle_fft._device.inputs import AnyArray, as_array, packed, readable
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
 from cle_fft._device.outputs import check_destination, deliver, writable_in_place
 from cle_fft._device.programs import load_program
@@ -121,7 +121,7 @@ class Convolution:
             result = writable_in_place(destination, image)
             if result is None:
                 result = empty(device, self._shape)
-            real_map(self._parts[0], packed(device, image), result)
+            real_map(self._parts[0], readable(device, image), result)
             return deliver(device, result, destination)
 
     def _forward(self, part: Convolver, image: cl_array.Array, result: cl_array.Array) -> None:

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from cle_fft._conv1d.geometry import Geometry
 from cle_fft._device import views
 from cle_fft._device.context import Device
-from cle_fft._device.inputs import AnyArray, fill, packed, padded
+from cle_fft._device.inputs import AnyArray, fill, packed, padded, readable
 from cle_fft._device.memory import empty, zeroed
 from cle_fft._device.warn import warn
 from cle_fft._engines.cache import within_memory
@@ -122,7 +122,7 @@ def _channel_by_channel(task: _Task) -> cl_array.Array:
     device, g = task.device, task.geometry
     responses, output = _impulse_responses(task), empty(device, g.output_shape)
     for group in range(g.groups):
-        signals = packed(device, views.sliced(task.signals, np.s_[:, group]))
+        signals = readable(device, views.sliced(task.signals, np.s_[:, group]))
         for channel in range(group * g.outputs, (group + 1) * g.outputs):
             response = views.sliced(responses, (channel, 0))
             dense = convolve_fused(

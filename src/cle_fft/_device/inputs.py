@@ -13,7 +13,7 @@ from pyclesperanto_prototype._tier0._pycl import OCLArray
 from cle_fft._device import views
 from cle_fft._device.context import Device
 from cle_fft._device.convert import convert
-from cle_fft._device.memory import empty, zeroed
+from cle_fft._device.memory import empty, lend, zeroed
 
 AnyArray = np.ndarray | cl_array.Array
 
@@ -71,6 +71,15 @@ def packed(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> cl
     return packed_copy(device, array, dtype)
 
 
+def readable(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> cl_array.Array:
+    """As `packed`, but it may be the user's own memory: never write to it, and never keep it."""
+    if isinstance(array, np.ndarray) and device.is_cpu:
+        flags = array.flags
+        if array.dtype == dtype and flags.c_contiguous and flags.aligned:
+            return lend(device, array)
+    return packed(device, array, dtype)
+
+
 def packed_copy(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> OCLArray:
     """Return a new C-ordered device array with the values of `array`."""
     copy = empty(device, array.shape, dtype)
@@ -88,9 +97,9 @@ def packed_copy(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) 
 def padded(
     device: Device, array: AnyArray, starts: Sequence[int], shape: Sequence[int], dtype: DTypeLike
 ) -> cl_array.Array:
-    """Return a packed array of zeros with `array` in it, from `starts` on."""
+    """Return a packed array of zeros with `array` in it, from `starts` on, to be read only."""
     if tuple(shape) == array.shape:
-        return packed(device, array, dtype)
+        return readable(device, array, dtype)
     result = zeroed(device, empty(device, shape, dtype))
     fill(device, views.box(result, starts, array.shape), array)
     return result
@@ -98,7 +107,7 @@ def padded(
 
 def fill(device: Device, target: cl_array.Array, array: AnyArray, gain: float = 1.0) -> None:
     """Write a host or device array, times `gain`, to a view of a device array."""
-    source = packed_copy(device, array, target.dtype) if isinstance(array, np.ndarray) else array
+    source = readable(device, array, target.dtype) if isinstance(array, np.ndarray) else array
     convert(device, source, target, gain)
 
 

@@ -38,9 +38,9 @@ def empty(device: Device, shape: Sequence[int], dtype: DTypeLike = np.float32) -
 
 
 def lend(device: Device, values: np.ndarray) -> OCLArray:
-    """Hand a new C-ordered NumPy array over to a CPU device, without a copy."""
-    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
-    buffer = _LentBuffer(device.context, flags, hostbuf=values)
+    """Lend a C-ordered NumPy array to a CPU device, without a copy."""
+    access = cl.mem_flags.READ_WRITE if values.flags.writeable else cl.mem_flags.READ_ONLY
+    buffer = _LentBuffer(device.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=values)
     buffer.queue = device.queue
     return OCLArray(device.queue, values.shape, values.dtype, data=buffer)
 
@@ -49,7 +49,7 @@ class _LentBuffer(cl.Buffer):
     queue: cl.CommandQueue
 
     def __del__(self) -> None:
-        # NumPy frees the memory at once, whereas OpenCL would wait for the kernels that use it.
+        # From here on the memory may be freed or changed, so no kernel must still be using it.
         if hasattr(self, "queue"):
             self.queue.finish()
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pyopencl.array as cl_array
 
 from cle_fft._device.context import Device
-from cle_fft._device.inputs import AnyArray, packed
+from cle_fft._device.inputs import AnyArray, packed, readable
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
 from cle_fft._engines import select_engine
 from cle_fft._engines.cache import with_plan
@@ -49,7 +49,7 @@ def convolve_fused(
         with reporting_exhaustion(device, plan.needed_bytes):
             result = empty(device, (*batch, *lengths))
             plan.convolver.load_kernel(packed(device, kernel))
-            plan.convolver.run(step, packed(device, source), result)
+            plan.convolver.run(step, readable(device, source), result)
             return result
 
     return with_plan(

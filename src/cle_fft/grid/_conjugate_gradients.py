@@ -68,7 +68,7 @@ class System:
             curvature, previous = np.vdot(direction, image), alignment
             if self._precision is None and curvature < 0:
                 raise not_positive_definite(f"one direction has a variance of {curvature:.3g}")
-            has_stalled = not (curvature > 0 and alignment > 0)
+            has_stalled = not curvature * alignment > 0
             if not has_stalled:
                 x += alignment / curvature * step
                 remainder -= alignment / curvature * image

@@ -45,7 +45,7 @@ def log_marginal_likelihood(
     >>> from cle_fft import grid
     >>> value, gradient = grid.log_marginal_likelihood([1, 2], length_scales=1, variance=1, noise=1)
     >>> round(value, 3), gradient.shape
-    (-3.542, (3,))
+    (-3.525, (3,))
     """
     values = _checked_grid(y)[None]
     if not non_negative(variance, "variance") > 0:
