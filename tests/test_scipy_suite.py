@@ -39,4 +39,4 @@ def test_fft(request, engine_name):
 
 
 def test_signal(cpu_engine):
-    assert reached_tests(["signal/tests/test_signaltools.py"], SIGNAL_SELECTION) > 500
+    assert reached_tests(["signal/tests/test_signaltools.py"], SIGNAL_SELECTION) > 5000

@@ -34,8 +34,11 @@ class System:
         if noise[observed].min() > 0 and is_short and not is_one_line(columns):
             # Solve (1 / K + precision) K x = precision b instead. There a missing point is only a
             # zero in the precision, and evening that out is a good preconditioner.
-            self._precision = observed / np.where(observed, noise, 1)
-            self._approximate_inverse: Map = Eigenbasis(columns, 1 / self._precision.mean()).solve
+            # A little of the noise counts as part of K, which may be singular without it.
+            self._nugget = 0.1 * noise[observed].min()
+            self._precision = observed / np.where(observed, noise - self._nugget, 1)
+            even_noise = self._nugget + 1 / self._precision.mean()
+            self._approximate_inverse: Map = Eigenbasis(columns, even_noise).solve
         else:
             lengths, spectrum = embedding(columns)
             floor = max(noise[observed].mean(), 1e-10 * np.abs(spectrum).max(), 1e-300)
@@ -58,7 +61,7 @@ class System:
             if self._precision is None:
                 new_step *= self._observed
             else:
-                new_direction = self._kernel(new_step)
+                new_direction = self._kernel(new_step) + self._nugget * new_step
             alignment = np.vdot(remainder, new_direction)
             step = new_step + alignment / previous * step
             direction = new_direction + alignment / previous * direction
@@ -68,7 +71,7 @@ class System:
             curvature, previous = np.vdot(direction, image), alignment
             if self._precision is None and curvature < 0:
                 raise not_positive_definite(f"one direction has a variance of {curvature:.3g}")
-            has_stalled = not curvature * alignment > 0
+            has_stalled = not (curvature > 0 and alignment > 0)
             if not has_stalled:
                 x += alignment / curvature * step
                 remainder -= alignment / curvature * image

@@ -37,7 +37,13 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any
     if first.ndim == 0 or not device_computes(device, dtype):
         return _by_scipy(device, "fftconvolve", first, second, dtype, mode, axes)
     problem = describe(first, second, mode, axes)
-    return placed_like(device, _methods.by_fft(device, problem, dtype), first, second)
+    result_type = dtype
+    if not problem.overlap_axes:
+        # It is a plain product, for which SciPy keeps integers.
+        result_type = np.result_type(first.dtype, second.dtype).newbyteorder("=")
+        dtype = np.dtype(np.int64) if result_type.kind in "biu" else dtype
+    result = _methods.by_fft(device, problem, dtype)
+    return placed_like(device, packed(device, result, result_type), first, second)
 
 
 def oaconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:

@@ -83,13 +83,9 @@ def _fused(device: Device, problem: Problem) -> cl_array.Array:
     return result
 
 
-def _transformed_axes(problem: Problem) -> tuple[int, ...]:
-    return tuple(axis for axis in problem.spread_axes if problem.signal.shape[axis] > 1)
-
-
 def _grid_shape(problem: Problem) -> list[int]:
     axes, sizes = (
-        _transformed_axes(problem),
+        problem.overlap_axes,
         zip(problem.signal.shape, problem.kernel.shape, strict=True),
     )
     return [
@@ -102,7 +98,7 @@ def _grid_shape(problem: Problem) -> list[int]:
 
 
 def _by_transforms(device: Device, problem: Problem, dtype: np.dtype) -> cl_array.Array:
-    axes, grid = _transformed_axes(problem), _grid_shape(problem)
+    axes, grid = problem.overlap_axes, _grid_shape(problem)
     fourier = Fourier(axes, tuple(grid[axis] for axis in axes), is_real=dtype.kind != "c")
     factors = [packed(device, one, dtype) for one in (problem.signal, problem.kernel)]
     if axes:

@@ -24,6 +24,11 @@ class Problem(NamedTuple):
         sizes = enumerate(self.kernel.shape)
         return [axis for axis, taps in sizes if taps > 1 and axis not in self.paired]
 
+    @property
+    def overlap_axes(self) -> tuple[int, ...]:
+        """Those of them along which there is anything to add up."""
+        return tuple(axis for axis in self.spread_axes if self.signal.shape[axis] > 1)
+
 
 def require_mode(mode: str) -> None:
     if mode not in ("full", "same", "valid"):
