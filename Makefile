@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-# For the gradient tests only. Any build will do, and a CPU one is far smaller.
+# For the gradient tests. Install its CPU build into the environment first to save gigabytes.
 TORCH ?= torch==2.13.0
 
 .PHONY: demo test bench clean
