@@ -85,5 +85,9 @@ def test_a_result_may_be_dropped_while_kernels_still_read_it(cpu_engine, random)
         assert_close(magnitudes, expected)
 
 
+def test_an_empty_batch(queue):
+    assert fft.rfft(cl_array.empty(queue, (0, 8), np.float32)).shape == (0, 5)
+
+
 def test_functions_pickle():
     assert pickle.loads(pickle.dumps(fft.irfftn)) is fft.irfftn

@@ -126,8 +126,6 @@ class ComplexArray(OCLArray):
 
     def __getitem__(self, index: Any) -> Any:
         selected = views.sliced(self, index)
-        if selected.size == 0:
-            return ComplexArray(self.queue, selected.shape, self.dtype)
         copy = self._copy_of(selected)
         return copy if copy.ndim else copy.get()[()]
 

@@ -83,6 +83,8 @@ def readable(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> 
 def packed_copy(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> OCLArray:
     """Return a new C-ordered device array with the values of `array`."""
     copy = empty(device, array.shape, dtype)
+    if copy.size == 0:
+        return copy
     if isinstance(array, cl_array.Array):
         convert(device, array, copy)
     elif device.is_cpu:

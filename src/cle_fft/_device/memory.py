@@ -31,6 +31,8 @@ _REMEDY = "Process the image in overlapping tiles, or select a device with more 
 def empty(device: Device, shape: Sequence[int], dtype: DTypeLike = np.float32) -> OCLArray:
     """Allocate an uninitialised C-ordered cle array."""
     nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    if nbytes == 0:  # OpenCL has no empty buffers.
+        return OCLArray(device.queue, tuple(shape), dtype)
     buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, nbytes)
     if nbytes >= 2 * _HUGE_PAGE_BYTES and device.is_cpu and device.is_pocl:
         _request_huge_pages(device, buffer)

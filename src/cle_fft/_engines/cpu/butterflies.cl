@@ -8,11 +8,11 @@
 #define LARGEST_RADIX 8
 
 // Repeats a statement for j from 0 to count - 1. PoCL does not unroll loops reliably.
-#define ONCE(number, count, ...) if (number < count) { const int j = number; __VA_ARGS__; }
-#define UNROLLED(count, ...) \
-    ONCE(0, count, __VA_ARGS__) ONCE(1, count, __VA_ARGS__) ONCE(2, count, __VA_ARGS__) \
-    ONCE(3, count, __VA_ARGS__) ONCE(4, count, __VA_ARGS__) ONCE(5, count, __VA_ARGS__) \
-    ONCE(6, count, __VA_ARGS__) ONCE(7, count, __VA_ARGS__)
+#define ONCE(number, count, statement) if (number < count) { const int j = number; statement; }
+#define UNROLLED(count, statement) \
+    ONCE(0, count, statement) ONCE(1, count, statement) ONCE(2, count, statement) \
+    ONCE(3, count, statement) ONCE(4, count, statement) ONCE(5, count, statement) \
+    ONCE(6, count, statement) ONCE(7, count, statement)
 
 typedef struct {
     float8 re, im;
