@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from cle_fft import _checks
 from cle_fft._deconvolve.stopping import StopReason, haze_of, reason_to_stop
 from cle_fft._device.context import current_device
 from cle_fft._device.inputs import packed
+from cle_fft._device.outputs import placed_like
 from cle_fft._device.summary import summarise
 from cle_fft._device.warn import warn
 from cle_fft._richardson_lucy import Iterate, RichardsonLucy, with_cached_plan
@@ -97,8 +96,7 @@ def deconvolve(
                 last, reason = _iterate_until_flat(steps, haze, cap, history)
             else:
                 *_, last = itertools.islice(steps, count)
-        restored = last.estimate()
-        restored = restored.get() if isinstance(image, np.ndarray) else restored
+        restored = placed_like(device, last.estimate(), image)
         return Deconvolved(restored, last.iteration, reason, tuple(history))
 
     result = with_cached_plan(

@@ -14,8 +14,7 @@ from cle_fft._device import views
 from cle_fft._device.context import Device
 from cle_fft._device.convert import convert
 from cle_fft._device.memory import empty, lend, zeroed
-
-AnyArray = np.ndarray | cl_array.Array
+from cle_fft._device.views import AnyArray
 
 
 def as_array(device: Device, value: Any, name: str, *, may_be_empty: bool = False) -> AnyArray:

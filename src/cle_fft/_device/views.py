@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyopencl.array as cl_array
 
-_AnyArray = np.ndarray | cl_array.Array
+AnyArray = np.ndarray | cl_array.Array
 
 
-def view(array: _AnyArray, select: Callable[[np.ndarray], np.ndarray]) -> Any:
+def view(array: AnyArray, select: Callable[[np.ndarray], np.ndarray]) -> Any:
     """Apply a NumPy view operation, such as slicing, to a host or device array.
 
     NumPy works out the offset and strides on a stand-in, whose memory `select` must not read.
@@ -28,7 +28,7 @@ def view(array: _AnyArray, select: Callable[[np.ndarray], np.ndarray]) -> Any:
     )
 
 
-def sliced(array: _AnyArray, index: Any) -> Any:
+def sliced(array: AnyArray, index: Any) -> Any:
     parts = index if isinstance(index, tuple) else (index,)
     for part in parts:
         is_basic = part is None or part is ... or isinstance(part, slice | int | np.integer)
@@ -42,25 +42,25 @@ def sliced(array: _AnyArray, index: Any) -> Any:
     return view(array, lambda values: values[parts])
 
 
-def box(array: _AnyArray, starts: Iterable[int], lengths: Iterable[int]) -> Any:
+def box(array: AnyArray, starts: Iterable[int], lengths: Iterable[int]) -> Any:
     bounds = zip(starts, lengths, strict=True)
     return sliced(array, tuple(slice(start, start + length) for start, length in bounds))
 
 
-def transposed(array: _AnyArray, order: Iterable[int]) -> Any:
+def transposed(array: AnyArray, order: Iterable[int]) -> Any:
     return view(array, lambda values: values.transpose(tuple(order)))
 
 
-def reshaped(array: _AnyArray, shape: Iterable[int]) -> Any:
+def reshaped(array: AnyArray, shape: Iterable[int]) -> Any:
     """Split, add or drop axes; a device array must be packed to have any joined."""
     return view(array, lambda values: values.reshape(tuple(shape)))
 
 
-def broadcast(array: _AnyArray, shape: tuple[int, ...]) -> Any:
+def broadcast(array: AnyArray, shape: tuple[int, ...]) -> Any:
     return view(array, lambda values: np.broadcast_to(values, shape))
 
 
-def real_part(array: _AnyArray) -> Any:
+def real_part(array: AnyArray) -> Any:
     return view(array, lambda values: values.real)
 
 

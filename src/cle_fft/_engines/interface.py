@@ -134,6 +134,10 @@ class Fourier(NamedTuple):
     norm: str = "backward"
     workers: int = -1
 
+    def signal_shape(self, input_shape: Sequence[int]) -> list[int]:
+        lengths = dict(zip(self.axes, self.lengths, strict=True))
+        return [lengths.get(axis, length) for axis, length in enumerate(input_shape)]
+
 
 class Engine(Protocol):
     @property

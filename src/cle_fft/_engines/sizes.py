@@ -10,6 +10,10 @@ def smooth_lengths(lowest: int, highest: int, primes: tuple[int, ...]) -> list[i
     return lengths[bisect.bisect_left(lengths, lowest) : bisect.bisect_right(lengths, highest)]
 
 
+def next_smooth(length: int, primes: tuple[int, ...]) -> int:
+    return smooth_lengths(length, 2 * length, primes)[0]
+
+
 @functools.cache
 def _products(highest: int, primes: tuple[int, ...]) -> list[int]:
     products = [1]

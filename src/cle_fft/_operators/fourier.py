@@ -12,7 +12,7 @@ from cle_fft._engines import select_engine
 from cle_fft._engines.cache import within_memory
 from cle_fft._engines.cpu import CpuEngine
 from cle_fft._engines.interface import Fourier
-from cle_fft._engines.sizes import smooth_lengths
+from cle_fft._engines.sizes import next_smooth
 
 
 def floating_type(dtype: np.dtype) -> np.dtype:
@@ -40,8 +40,8 @@ def on_the_host(array: AnyArray, device: Device) -> np.ndarray:
 def transform(device: Device, fourier: Fourier, source: AnyArray) -> AnyArray:
     """Return a new packed array, on the host or the device, in SciPy's precision."""
     engine, dtype = select_engine(device), floating_type(source.dtype)
-    lengths = dict(enumerate(source.shape)) | dict(zip(fourier.axes, fourier.lengths, strict=True))
-    spectrum_bytes = math.prod(lengths.values()) * np.result_type(dtype, np.complex64).itemsize
+    size = math.prod(fourier.signal_shape(source.shape))
+    spectrum_bytes = size * np.result_type(dtype, np.complex64).itemsize
 
     def compute() -> AnyArray:
         if not engine.computes(dtype):
@@ -68,4 +68,4 @@ def transform_cost(length: int, dtype: np.dtype) -> float:
 
 def fast_length(length: int) -> int:
     """Round up to a length that every engine transforms quickly, as real data too."""
-    return 2 * smooth_lengths(-(-length // 2), length + 1, (2, 3, 5))[0]
+    return 2 * next_smooth(-(-length // 2), (2, 3, 5))

@@ -218,11 +218,10 @@ class RichardsonLucy:
 
     def _mask_copy(self, value: Any) -> cl_array.Array:
         mask = as_array(self._device, value, "mask")
+        if isinstance(mask, np.ndarray):
+            mask = np.asarray(mask != 0)  # A tiny value must not vanish in float32.
         try:
-            if isinstance(mask, np.ndarray):
-                mask = np.broadcast_to(mask != 0, self._shape)
-            else:
-                mask = views.broadcast(mask, self._shape)
+            mask = views.broadcast(mask, self._shape)
         except ValueError:
             raise ValueError(
                 f"mask has shape {mask.shape}, which does not fit the image's {self._shape}. "

@@ -67,7 +67,9 @@ def _published(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 def _input(x: Any, plan: None) -> AnyArray:
     if plan is not None:
         raise NotImplementedError("plan must be None. Plans are cached without being asked for.")
-    if isinstance(x, np.ndarray | list | tuple) and np.asarray(x).dtype == object:
+    if isinstance(x, list | tuple):
+        x = np.asarray(x)
+    if isinstance(x, np.ndarray) and x.dtype == object:
         x = np.asarray(x, float)
     return as_array(current_device(), x, "x", may_be_empty=True)
 
@@ -126,10 +128,10 @@ def _worker_count(workers: int | None) -> int:
 
 def _zeros(fourier: Fourier, x: AnyArray) -> np.ndarray:
     """The transform of an empty array, which padding may have made into zeros."""
-    shape = dict(enumerate(x.shape)) | dict(zip(fourier.axes, fourier.lengths, strict=True))
+    shape = fourier.signal_shape(x.shape)
     if fourier.is_real and not fourier.inverse:
         shape[fourier.axes[-1]] = fourier.lengths[-1] // 2 + 1
-    zeros = np.zeros(tuple(shape.values()), np.result_type(floating_type(x.dtype), np.complex64))
+    zeros = np.zeros(shape, np.result_type(floating_type(x.dtype), np.complex64))
     return zeros.real.copy() if fourier.is_real and fourier.inverse else zeros
 
 

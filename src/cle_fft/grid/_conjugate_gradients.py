@@ -47,8 +47,7 @@ class System:
     def solve(
         self, b: np.ndarray, tolerance: float, max_iterations: int
     ) -> tuple[np.ndarray, int, float]:
-        """Return x, the iterations and the true relative residual."""
-        b = np.where(self._observed, b, 0)
+        """Return x, the iterations and the true relative residual. `b` is zero where unobserved."""
         x, scale = np.zeros_like(b), np.linalg.norm(b)
         if scale == 0:
             return x, 0, 0.0

@@ -99,9 +99,8 @@ class Levinson:
         size, whitening = len(self._column), self._filter
         # The sums along the inverse's diagonals follow from the Gohberg-Semencul formula.
         diagonals = (size - np.arange(size)) * _lags(whitening, whitening)
-        diagonals = (diagonals - 2 * _lags(np.arange(size) * whitening, whitening)) / self._errors[
-            -1
-        ]
+        diagonals -= 2 * _lags(np.arange(size) * whitening, whitening)
+        diagonals /= self._errors[-1]
         weights = self.solve(y).reshape(len(y), -1)
         by_lag = sum((_lags(row, row) for row in weights), -len(y) * diagonals)
         by_lag[0] /= 2  # Every other lag stands on both sides of the diagonal.

@@ -1,5 +1,6 @@
 """An objective's scalar diffraction pattern (Gibson and Lanni 1992). Lengths are micrometres."""
 
+import functools
 import math
 import numbers
 from dataclasses import dataclass
@@ -47,8 +48,9 @@ class Optics:
     def on_axis(self, defocus: np.ndarray) -> np.ndarray:
         return self.intensity(defocus, np.zeros(1))[:, 0]
 
+    @functools.cached_property
     def focus(self) -> float:
-        """Return the defocus of the brightest point, which index mismatch moves."""
+        """The defocus of the brightest point, which index mismatch moves."""
         if self.depth == 0 or self.sample_index == self.immersion_index:
             return 0.0
         step, reach = self.axial_radius / 8, self.depth + 2 * self.axial_radius

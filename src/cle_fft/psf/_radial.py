@@ -57,7 +57,7 @@ def check_sampling(pattern: RadialPattern, voxel_size: np.ndarray) -> None:
 
 def default_shape(pattern: RadialPattern, voxel_size: np.ndarray, share: float) -> tuple[int, ...]:
     """Return the odd shape whose planes hold `share` of their light."""
-    optics, focus, depth = pattern.optics, pattern.optics.focus(), 0.0
+    optics, focus, depth = pattern.optics, pattern.optics.focus, 0.0
     if len(voxel_size) == 3:
         reach = 30 * optics.axial_radius + abs(focus)
         offsets = np.arange(-reach, reach, optics.axial_radius / 4)
@@ -83,7 +83,7 @@ def render(pattern: RadialPattern, voxel_size: np.ndarray, shape: tuple[int, ...
     )
     distances = np.hypot(y[:, None, :, None], x[None, :, None, :]).reshape(len(y) * len(x), -1)
     radii = pattern.radii(distances.max())
-    profiles = pattern.intensity(pattern.optics.focus() + offsets, radii)
+    profiles = pattern.intensity(pattern.optics.focus + offsets, radii)
     means = weighted_means(profiles, distances / radii[1], np.outer(y_weights, x_weights))
     rows, columns = (np.abs(np.arange(length) - length // 2) for length in (height, width))
     return means.reshape(-1, len(y), len(x))[:, rows[:, None], columns].reshape(shape)

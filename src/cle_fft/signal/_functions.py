@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-import pyopencl.array as cl_array
 
 from cle_fft._device import views
 from cle_fft._device.context import Device, current_device
@@ -91,7 +90,7 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
         result = _methods.by_fft(device, problem, fft_type)
         if is_whole:
             result = packed(device, result, np.int64)
-        elif not np.isfinite(_first_value(device, result)):
+        elif not np.isfinite(views.sliced(result, (0,) * result.ndim).get()):
             warn(
                 "Use of fft convolution on input with NAN or inf results in NAN or inf output. "
                 "method='direct' keeps them from spreading."
@@ -148,10 +147,6 @@ def _by_scipy(
     arrays = on_the_host(first, device), on_the_host(second, device)
     with scipy.fft.set_backend("scipy", only=True), scipy.fft.set_workers(-1):
         return placed_like(device, getattr(scipy.signal, name)(*arrays, *options), first, second)
-
-
-def _first_value(device: Device, array: cl_array.Array) -> Any:
-    return cl_array.Array(device.queue, (1,), array.dtype, data=array.data).get()[0]
 
 
 def _fft_is_exact(device: Device, *arrays: AnyArray) -> bool:

@@ -84,16 +84,14 @@ def _fused(device: Device, problem: Problem) -> cl_array.Array:
 
 
 def _grid_shape(problem: Problem) -> list[int]:
-    axes, sizes = (
-        problem.overlap_axes,
-        zip(problem.signal.shape, problem.kernel.shape, strict=True),
+    sizes = zip(
+        problem.signal.shape, problem.kernel.shape, problem.starts, problem.lengths, strict=True
     )
+    axes = problem.overlap_axes
     return [
         # What wraps around may land before the box, which is discarded anyway.
         fast_length(max(n + k - 1 - start, start + length, k)) if axis in axes else max(n, k)
-        for axis, ((n, k), start, length) in enumerate(
-            zip(sizes, problem.starts, problem.lengths, strict=True)
-        )
+        for axis, (n, k, start, length) in enumerate(sizes)
     ]
 
 

@@ -94,7 +94,7 @@ INLINE void finish_vector(global float8 *vector, place at, global float *result,
                           float8 *tally FORMULA_PARAMETERS) {
     float8 value = apply_formula(*vector, at, tally FORMULA_ARGUMENTS);
     if (result) write_voxels(result, at, value);
-    int8 lane = (int8)(0, 1, 2, 3, 4, 5, 6, 7);
+    int8 lane = as_int8(LANE_NUMBERS);
     if (keep) *vector = (lane >= at.begin) & (lane < at.end) ? value : (float8)(0);
 }
 

@@ -11,7 +11,7 @@ from cle_fft._device.memory import empty
 from cle_fft._device.programs import Argument, coalesced_sweep, load_program
 from cle_fft._engines.interface import Job, Step, Triple
 from cle_fft._engines.placement import Placement, place, place_kernel, untiled_length
-from cle_fft._engines.sizes import smooth_lengths
+from cle_fft._engines.sizes import next_smooth
 from cle_fft._engines.vkfft.transform import Layout, checked_transform
 
 _PRIMES = (2, 3, 5, 7)
@@ -24,7 +24,11 @@ class VkfftConvolver:
         self._sweep = coalesced_sweep(device)
         depth, height, width = (untiled_length(job, axis) for axis in range(3))
         # An even width halves the work of the real transform.
-        grid_shape = (_smooth(depth), _smooth(height), 2 * _smooth(-(-width // 2)))
+        grid_shape = (
+            next_smooth(depth, _PRIMES),
+            next_smooth(height, _PRIMES),
+            2 * next_smooth(-(-width // 2), _PRIMES),
+        )
         self._frames_layout = Layout(job.frames, grid_shape, is_real=True)
         self._kernel_layout = Layout(1, grid_shape, is_real=True)
         self._placements = {step: place(step, job.kernel_shape, grid_shape) for step in job.steps}
@@ -130,7 +134,3 @@ class VkfftConvolver:
             tallies,
             *(formula or self._job.formulas.idle_arguments),
         )
-
-
-def _smooth(length: int) -> int:
-    return smooth_lengths(length, 2 * length, _PRIMES)[0]

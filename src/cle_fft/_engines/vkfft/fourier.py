@@ -70,9 +70,8 @@ def _load(
     common = tuple(map(min, source.shape, target.shape))
     if common != target.shape:
         zeroed(device, whole)
-    if math.prod(common):
-        origin = [0] * len(common)
-        fill(device, views.box(target, origin, common), views.box(source, origin, common), gain)
+    origin = [0] * len(common)
+    fill(device, views.box(target, origin, common), views.box(source, origin, common), gain)
 
 
 def _gain(fourier: Fourier) -> float:
