@@ -50,6 +50,11 @@ def random():
 
 
 @pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def queue():
     return cle.get_device().queue
 

@@ -54,7 +54,8 @@ def richardson_lucy(
     seen = weights > 1e-3 * weights.max()
     x = ahead = np.full(weights.shape, image[mask].mean())
     for k in range(1, iterations + 1):
-        prediction = np.maximum(signal.convolve(ahead, psf, "valid") + background, 1e-6 * peak)
+        offset = background if k > 1 else 0
+        prediction = np.maximum(signal.convolve(ahead, psf, "valid") + offset, 1e-6 * peak)
         spread = signal.convolve(mask * image / prediction, np.flip(psf), "full")
         damped = 1 + (spread - weights) / (1e-3 * weights.max())
         factor = np.divide(spread, weights, out=damped, where=seen)

@@ -7,11 +7,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pyopencl
 import pytest
 import tifffile
 
 import cle_fft
 import reference
+from cle_fft import io
 from cle_fft._cli import doctor, main
 from cle_fft._device.context import current_device
 
@@ -57,7 +59,7 @@ def test_stops_by_itself_with_a_psf_from_the_optics_and_reports(image, tmp_path)
     expected = cle_fft.deconvolve(image, psf)
     with tifffile.TiffFile("out.tif") as file:
         assert np.array_equal(file.asarray(), expected.image)
-        assert file.shaped_metadata[0]["cle_fft"]["iterations"] == expected.num_iterations
+        assert io.read("out.tif").record["iterations"] == [expected.num_iterations]
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -116,18 +118,11 @@ def test_bad_files_get_one_clear_line(image, capsys, tmp_path):
         fails_with(capsys, deconvolve("cut.tif"), "cut.tif cannot be read")
 
     tifffile.imwrite("channels.tif", image, imagej=True, metadata={"axes": "CYX"})
-    fails_with(capsys, deconvolve("channels.tif"), "3 channels")
+    fails_with(
+        capsys, deconvolve("channels.tif"), "psf.tif is a z stack, and the image has axes CYX"
+    )
     tifffile.imwrite("psf.tif", np.nan * PSF, photometric="minisblack")
-    fails_with(capsys, deconvolve(), "psf has 75 values that are NaN")
-
-
-def test_a_failed_write_leaves_nothing(image, capsys, monkeypatch):
-    def fill_the_disk(path, *_, **__):
-        path.write_bytes(b"half a file")
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(tifffile, "imwrite", fill_the_disk)
-    fails_with(capsys, deconvolve(), "No space left")
+    fails_with(capsys, deconvolve(), "psf.tif has 75 values that are NaN")
 
 
 def test_the_demo_improves_the_simulation_and_draws_it(tmp_path, capsys):
@@ -154,7 +149,7 @@ def run_doctor(**environment):
 def test_doctor_on_a_sound_installation():
     report = run_doctor()
     assert report.returncode == 0
-    assert f"* {current_device().name}" in report.stdout
+    assert re.search(rf"\* \d+: {re.escape(current_device().name)}", report.stdout)
     assert report.stdout.count(": ok (error") == 4
 
 
@@ -177,12 +172,12 @@ def test_doctor_survives_a_missing_linker(tmp_path):
 def test_doctor_names_the_fix_for_each_system(monkeypatch, capsys, system, driver, compiler):
     monkeypatch.setattr(platform, "system", lambda: system)
     with monkeypatch.context() as patch:
-        patch.setattr(doctor.cl, "get_platforms", list)
+        patch.setattr(pyopencl, "get_platforms", list)
         assert main(["doctor"]) == 1
         assert driver in capsys.readouterr().out
 
     monkeypatch.setenv("CLE_FFT_ENGINE", "vkfft")
-    monkeypatch.setattr(doctor, "_check_self_test", lambda device: True)
+    monkeypatch.setattr(doctor, "_check_self_test", lambda device, number: True)
     for module in ("_cli.doctor", "_engines"):
         monkeypatch.setattr(f"cle_fft.{module}.import_problem", lambda: "No module named 'pyvkfft'")
     assert main(["doctor"]) == 1

@@ -34,7 +34,9 @@ OTHERS = {
     "conv1d": "(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)",
     "fft": "module",
     "grid": "module",
+    "io": "module",
     "psf": "module",
+    "tiled": "module",
     "signal": "module",
     "cache_info": "()",
     "clear_cache": "()",
@@ -66,7 +68,23 @@ OPTICS = (
     "*, na, wavelength_nm, immersion_index, voxel_size_um, shape=None, sample_index=None, "
     "depth_um=0.0"
 )
+TILES = "tile_shape=None, memory=None"
+RESTORING = f"{TILES}, regularization=0.0, background=0.0, mask=None"
 MODULES = {
+    "io": {
+        "Channel": "(*, name=None, wavelength_nm=None, excitation_nm=None, mode=None)",
+        "Stack": (
+            "(data, axes, *, voxel_size_um=(), origin_um=(), time_step_s=None, channels=(), "
+            "na=None, immersion_index=None, name=None, record=<factory>)"
+        ),
+        "read": "(path, *, axes=None, position=None, lazy=False)",
+        "write": "(path, stack, *, overwrite=False)",
+    },
+    "tiled": {
+        "convolve": f"(image, kernel, *, {TILES}, correlate=False, extend_edges=False)",
+        "deconvolve": f"(image, psf, *, num_iterations=None, {RESTORING})",
+        "choose_num_iterations": f"(image, psf, *, {RESTORING})",
+    },
     "grid": {
         "ConvergenceError": "exception",
         "Covariance": "(columns, *, noise=0.0)",

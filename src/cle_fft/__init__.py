@@ -14,11 +14,10 @@ from cle_fft._deconvolve import deconvolve
 from cle_fft._engines.cache import cache_info, clear_cache, set_cache_limit
 from cle_fft._operations import convolve_fft, deconvolve_richardson_lucy, forward_fft, inverse_fft
 from cle_fft._richardson_lucy import RichardsonLucy
+from cle_fft._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from cle_fft import fft, grid, psf, signal
-
-__version__ = "0.1.0"
+    from cle_fft import fft, grid, io, psf, signal, tiled
 
 __all__ = [
     "Convolution",
@@ -33,9 +32,11 @@ __all__ = [
     "forward_fft",
     "grid",
     "inverse_fft",
+    "io",
     "psf",
     "set_cache_limit",
     "signal",
+    "tiled",
 ]
 
 

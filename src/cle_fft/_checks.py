@@ -9,6 +9,8 @@ from typing import Any
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import AnyArray, as_array
 
+EMPTY_PSF = "psf is empty: it has no positive value. Pass the image of a point source."
+
 
 def image(device: Device, value: Any, name: str) -> AnyArray:
     array = as_array(device, value, name)
@@ -48,6 +50,15 @@ def require_planned_shape(array: AnyArray, planned: tuple[int, ...], name: str) 
         )
 
 
+def require_fitting_mask(mask_shape: Sequence[int], shape: Sequence[int]) -> None:
+    pairs = zip(reversed(mask_shape), reversed(shape), strict=False)
+    if len(mask_shape) > len(shape) or any(ours not in (1, theirs) for ours, theirs in pairs):
+        raise ValueError(
+            f"mask has shape {mask_shape}, which does not fit the image's {shape}. "
+            "Pass a mask of the whole image, or of its last axes."
+        )
+
+
 def planned_shape(shape: Sequence[int], kernel: AnyArray, kernel_name: str) -> tuple[int, ...]:
     """Check the shape of a plan's images against its kernel."""
     require_image_dimensions(kernel, kernel_name)
@@ -83,6 +94,19 @@ def iteration_count(value: Any, name: str = "num_iterations", least: int = 1) ->
     if number < least or not number.is_integer():
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value}.")
     return int(number)
+
+
+def byte_count(value: Any, name: str) -> int:
+    from dask.utils import parse_bytes  # Slow to import, and only tiles need it.
+
+    try:
+        # dask would read a bare unit as one of it.
+        count = parse_bytes(value) if any(map(str.isdigit, str(value))) else 0
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        count = 0
+    if count < 1:
+        raise ValueError(f"{name} must be a size such as 500MB or 4GiB, got {value!r}.")
+    return count
 
 
 def integers(value: Any, name: str) -> tuple[int, ...]:

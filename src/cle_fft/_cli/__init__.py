@@ -1,13 +1,13 @@
 """The `cle-fft` command."""
 
 import argparse
-import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from cle_fft import __version__
-from cle_fft._cli import deconvolve, demo, doctor, psf
+from cle_fft._cli import convolve, deconvolve, demo, doctor, psf
+from cle_fft._cli.messages import explained, tell
 
 _INTERRUPTED = 130
 
@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"cle-fft {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (deconvolve, psf, demo, doctor):
+    for command in (deconvolve, convolve, psf, demo, doctor):
         command.register(commands)
     options = parser.parse_args(arguments)
     try:
@@ -26,13 +26,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.simplefilter("default", RuntimeWarning)
             warnings.showwarning = _show_warning
             return options.run(options) or 0
-    except (ValueError, TypeError, OSError, MemoryError, RuntimeError) as error:
-        print(f"cle-fft: error: {error}", file=sys.stderr)
+    except Exception as error:
+        tell("error", explained(error))
         return 1
-    except KeyboardInterrupt:
-        print("cle-fft: interrupted.", file=sys.stderr)
+    except KeyboardInterrupt as interruption:
+        tell("interrupted", f"nothing unfinished has an output's name.{interruption}")
         return _INTERRUPTED
 
 
 def _show_warning(message: Warning | str, *_origin: Any, **_options: Any) -> None:
-    print(f"cle-fft: warning: {message}", file=sys.stderr)
+    tell("warning", message)

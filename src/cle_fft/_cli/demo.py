@@ -1,17 +1,24 @@
 """`cle-fft demo`."""
 
 import argparse
+import dataclasses
 import time
 from pathlib import Path
 from typing import Any
 
 import cle_fft
+from cle_fft._batch.journal import Count
+from cle_fft._cli.kernels import KernelFiles, single_stack
+from cle_fft._cli.messages import crossed
 from cle_fft._cli.picture import write_report
 from cle_fft._device.context import current_device
 from cle_fft._engines import select_engine
 from cle_fft.io._outputs import check_output
-from cle_fft.io._tiff import read_stack, write_stack
 
+_EXAMPLES = """\
+examples:
+  cle-fft demo
+  cle-fft demo --image stack.tif --psf psf.tif -o results"""
 _SHAPE = (40, 192, 192)
 _PSF_SHAPE = (25, 49, 49)
 _OPTICS: dict[str, Any] = {
@@ -27,6 +34,8 @@ def register(commands: Any) -> None:
         "demo",
         help="deconvolve a simulated stack and draw the result",
         description="Deconvolve a simulated stack, or your own, and draw it before and after.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--image", type=Path, help="your own TIFF, instead of the simulation")
     parser.add_argument("--psf", type=Path, help="its PSF")
@@ -51,9 +60,12 @@ def run(options: argparse.Namespace) -> None:
 
     device = current_device()
     print(f"Device: {device.name} ({select_engine(device).name} engine)")
-    truth, z_stretch = None, 1.0
+    truth = None
     if inputs:
-        image, psf = read_stack(options.image), read_stack(options.psf)
+        raw, (image, *others) = single_stack(options.image, "the demo's image")
+        if others:
+            raise ValueError(f"{options.image} has several channels. Use `cle-fft deconvolve`.")
+        psf = KernelFiles([options.psf], "--psf")(raw)[0].values
     else:
         voxel_size = _OPTICS["voxel_size_um"]
         psf = cle_fft.psf.widefield(**_OPTICS, shape=_PSF_SHAPE)
@@ -62,8 +74,9 @@ def run(options: argparse.Namespace) -> None:
             f"PSF from the optics: widefield, NA {_OPTICS['na']}, {_OPTICS['wavelength_nm']} nm; "
             f"FWHM {' x '.join(f'{width:.2f}' for width in widths)} um"
         )
-        (image, truth), z_stretch = simulate(_SHAPE, psf), voxel_size[0] / voxel_size[2]
-    print(f"Image: {'x'.join(map(str, image.shape))}, PSF: {'x'.join(map(str, psf.shape))}")
+        image, truth = simulate(_SHAPE, psf)
+        raw = cle_fft.io.Stack(image, "ZYX", voxel_size_um=voxel_size)
+    print(f"Image: {crossed(image.shape)}, PSF: {crossed(psf.shape)}")
 
     print("Preparing the kernels; the first time takes a few seconds.", flush=True)
     cle_fft.deconvolve(image, psf, num_iterations=1)
@@ -73,10 +86,13 @@ def run(options: argparse.Namespace) -> None:
         f"Time: {time.perf_counter() - started:.2f} s; it stopped by itself after "
         f"{result.num_iterations} iterations ({result.stop_reason})"
     )
+    images = {"Raw": image, "Restored": result.image}
     if truth is not None:
+        images["Truth"] = truth
         before, after = relative_error(image, truth), relative_error(result.image, truth)
         print(f"Error against the truth: {before:.2f} raw, {after:.2f} restored")
-    parameters = {"version": cle_fft.__version__, "iterations": result.num_iterations}
-    write_stack(stack, result.image, parameters)
-    write_report(picture, image, result, truth, z_stretch)
+    record = {"version": cle_fft.__version__, "iterations": [result.num_iterations]}
+    restored = dataclasses.replace(raw, data=result.image, record=record)
+    cle_fft.io.write(stack, restored, overwrite=options.overwrite)
+    write_report(picture, images, Count.of(result), raw.voxel_size_um)
     print(f"Wrote {stack} and {picture}")

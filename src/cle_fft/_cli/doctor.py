@@ -9,13 +9,17 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-import pyopencl as cl
-
 from cle_fft import __version__
 from cle_fft._cli import remedies
 from cle_fft._device.context import Device, current_device, is_cpu
+from cle_fft._device.selection import all_devices, select_device
 from cle_fft._engines import select_engine
 from cle_fft._engines.vkfft.library import import_problem
+
+_EXAMPLES = """\
+examples:
+  cle-fft doctor
+  cle-fft doctor --device 1"""
 
 
 def register(commands: Any) -> None:
@@ -23,41 +27,41 @@ def register(commands: Any) -> None:
         "doctor",
         help="check the installation and say how to fix it",
         description="List the devices, run a self-test, and say how to fix what is missing.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--device", help="test this one: a number, or part of a name")
     parser.set_defaults(run=run)
 
 
-def run(_options: argparse.Namespace) -> int:
+def run(options: argparse.Namespace) -> int:
     print(
         f"cle-fft {__version__}, Python {platform.python_version()}, "
         f"{platform.system()} {platform.machine()}"
     )
-    devices = _all_devices()
+    devices = all_devices()
     if not devices:
         _report("no OpenCL device was found.", remedies.DRIVER)
         return 1
+    if options.device:
+        select_device(options.device)
     selected = current_device()
     print("Devices (* is the one that cle selects):")
-    for device in devices:
+    for number, device in enumerate(devices):
         print(
-            f"  {'*' if device == selected.queue.device else ' '} {device.name.strip()} "
+            f"  {'*' if device == selected.queue.device else ' '} {number}: {device.name.strip()} "
             f"({'CPU' if is_cpu(device) else 'GPU'}, {device.global_mem_size / 2**30:.1f} GiB, "
             f"{device.platform.name})"
         )
     if all(map(is_cpu, devices)) and shutil.which("nvidia-smi"):
         _report("NVIDIA's tools are installed, but OpenCL sees no GPU.", remedies.DRIVER, "Note")
 
-    checks = [_check_pyvkfft(selected), _check_self_test(selected)]
+    checks = [
+        _check_pyvkfft(selected),
+        _check_self_test(selected, devices.index(selected.queue.device)),
+    ]
     print("Everything works." if all(checks) else "Fix the above, then run `cle-fft doctor` again.")
     return 0 if all(checks) else 1
-
-
-def _all_devices() -> list[cl.Device]:
-    try:
-        platforms = cl.get_platforms()
-    except cl.Error:
-        return []
-    return [device for one in platforms for device in one.get_devices()]
 
 
 def _check_pyvkfft(device: Device) -> bool:
@@ -77,10 +81,10 @@ def _check_pyvkfft(device: Device) -> bool:
     return True
 
 
-def _check_self_test(device: Device) -> bool:
+def _check_self_test(device: Device, number: int) -> bool:
     print("Self-test:", flush=True)
     # A driver that cannot link aborts its process.
-    command = [sys.executable, "-m", "cle_fft._cli.self_test"]
+    command = [sys.executable, "-m", "cle_fft._cli.self_test", str(number)]
     test = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     print(textwrap.indent(test.stdout, "  "), end="")
     if test.returncode == 0:

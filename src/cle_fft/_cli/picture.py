@@ -1,41 +1,39 @@
 """The before-and-after picture."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cle_fft._deconvolve import Deconvolved
+from cle_fft._batch.journal import Count
 from cle_fft.io._outputs import appearing_when_complete
 
 _PANEL_INCHES = 4.0
 _CURVE_INCHES = 2.2
+_MOST_PIXELS_ACROSS = 2000
 
 
 def write_report(
-    path: Path,
-    raw: np.ndarray,
-    result: Deconvolved,
-    truth: np.ndarray | None = None,
-    z_stretch: float = 1.0,
+    path: Path, images: Mapping[str, Any], count: Count, voxel_size: Sequence[float | None]
 ) -> None:
     """Draw the images side by side, a stack as its middle sections, above the stopping curve."""
     from matplotlib.figure import Figure  # Slow to import, and most commands draw nothing.
 
-    images = {"Raw": raw, "Restored": result.image, "Truth": truth}
-    columns = {title: _sections(one, z_stretch) for title, one in images.items() if one is not None}
+    z_stretch = voxel_size[0] / voxel_size[-1] if voxel_size[0] and voxel_size[-1] else 1.0
+    columns = {title: _sections(image, z_stretch) for title, image in images.items()}
     heights = [
         0.4 + _PANEL_INCHES * float(np.clip(plane.shape[0] * aspect / plane.shape[1], 0.15, 2))
         for plane, aspect in columns["Raw"].values()
     ]
-    heights += [_CURVE_INCHES] * bool(result.history)
+    heights += [_CURVE_INCHES] * bool(count.history)
     figure = Figure(figsize=(_PANEL_INCHES * len(columns), sum(heights)), layout="constrained")
     grid = figure.add_gridspec(len(heights), len(columns), height_ratios=heights)
     for column, (title, sections) in enumerate(columns.items()):
         for row, (view, (plane, aspect)) in enumerate(sections.items()):
             _draw_section(figure.add_subplot(grid[row, column]), f"{title}, {view}", plane, aspect)
-    if result.history:
-        _draw_curve(figure.add_subplot(grid[-1, :]), result)
+    if count.history:
+        _draw_curve(figure.add_subplot(grid[-1, :]), count)
     with appearing_when_complete(path) as partial:
         figure.savefig(partial, format=path.suffix[1:].lower(), dpi=100)
 
@@ -52,19 +50,23 @@ def _draw_section(panel: Any, title: str, plane: np.ndarray, aspect: float) -> N
     panel.set_axis_off()
 
 
-def _draw_curve(panel: Any, result: Deconvolved) -> None:
-    history = np.array(result.history)
+def _draw_curve(panel: Any, count: Count) -> None:
+    history = np.array(count.history)
     panel.plot(np.arange(1, len(history) + 1), history, marker=".")
     if history.min() > 0:
         panel.set_yscale("log")
-    panel.axvline(result.num_iterations, color="grey", linestyle=":")
+    panel.axvline(count.iterations, color="grey", linestyle=":")
     panel.set_xlabel("Iteration")
     panel.set_ylabel("Held-out error")
-    panel.set_title(f"Stopped after {result.num_iterations} iterations ({result.stop_reason})")
+    panel.set_title(f"Stopped after {count.iterations} iterations ({count.stop_reason})")
 
 
-def _sections(image: np.ndarray, z_stretch: float) -> dict[str, tuple[np.ndarray, float]]:
+def _sections(image: Any, z_stretch: float) -> dict[str, tuple[np.ndarray, float]]:
+    step = -(-max(image.shape[-2:]) // _MOST_PIXELS_ACROSS)
     if image.ndim < 3:
-        return {"xy": (np.atleast_2d(image), 1.0)}
+        return {"xy": (image[::step, ::step], 1.0)}
     depth, height, _ = image.shape
-    return {"xy": (image[depth // 2], 1.0), "xz": (image[:, height // 2], z_stretch)}
+    return {
+        "xy": (image[depth // 2, ::step, ::step], 1.0),
+        "xz": (image[:, height // 2, ::step], z_stretch / step),
+    }

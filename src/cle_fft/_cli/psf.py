@@ -1,6 +1,7 @@
 """`cle-fft psf`."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,10 @@ import numpy as np
 
 import cle_fft
 from cle_fft._cli import optics
+from cle_fft._cli.kernels import single_stack
+from cle_fft._cli.messages import crossed
 from cle_fft.io._outputs import check_output
-from cle_fft.io._tiff import read_stack, write_stack
+from cle_fft.io._stack import Channel, Stack, spatial_axes
 
 _EXAMPLES = """\
 examples:
@@ -25,8 +28,10 @@ def register(commands: Any) -> None:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("-o", "--output", type=Path, required=True, help="a float32 TIFF to write")
-    parser.add_argument("--beads", type=Path, help="a TIFF of beads, instead of the optics")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, help="a .tif, .ome.tif or .ome.zarr"
+    )
+    parser.add_argument("--beads", type=Path, help="an image of beads, instead of the optics")
     parser.add_argument("--shape", **optics.numbers_option(int, "N"), help="z y x, or y x")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
     optics.add_options(parser)
@@ -35,26 +40,51 @@ def register(commands: Any) -> None:
 
 def run(options: argparse.Namespace) -> None:
     check_output(options.output, filter(None, [options.beads]), overwrite=options.overwrite)
-    parameters = {"version": cle_fft.__version__, **optics.recorded(options)}
-    psf: np.ndarray
-    if options.beads:
-        optics.refuse_model_options(options, "--beads")
-        psf = average = cle_fft.psf.from_beads(read_stack(options.beads), shape=options.shape)
-        parameters["beads"] = average.num_beads
+    optics.check_options(options, "--beads" if options.beads else None)
+    stack, psfs, descriptions = (_averaged if options.beads else _computed)(options)
+    # Channels may differ in size. Padding keeps each origin at K // 2.
+    shape = np.max([psf.shape for psf in psfs], axis=0)
+    margins = [(shape // 2 - np.array(psf.shape) // 2, shape - psf.shape) for psf in psfs]
+    padded = [
+        np.pad(np.asarray(psf), list(zip(before, both - before, strict=True)))
+        for psf, (before, both) in zip(psfs, margins, strict=True)
+    ]
+    record = {"version": cle_fft.__version__, "parameters": {"psf": [descriptions]}}
+    written = dataclasses.replace(
+        stack, data=np.stack(padded), axes="C" + spatial_axes(stack), origin_um=(), record=record
+    )
+    cle_fft.io.write(options.output, written, overwrite=options.overwrite)
+    widths = "; ".join(_widths(psf, stack.voxel_size_um) for psf in psfs)
+    print(f"Wrote {options.output}: {crossed(shape)}, {widths}.")
+
+
+def _averaged(options: argparse.Namespace) -> tuple[Stack, list[Any], list[dict[str, Any]]]:
+    stack, channels = single_stack(options.beads, "an image of beads")
+    stack = optics.with_flags(stack, options)
+    averages = [cle_fft.psf.from_beads(channel, shape=options.shape) for channel in channels]
+    for average in averages:
         dropped = ", ".join(f"{count} {reason}" for reason, count in average.dropped.items())
         print(f"Beads averaged: {average.num_beads}. Dropped: {dropped}.")
-    else:
-        psf = optics.model_psf(options, "--beads", options.shape)
-    if options.voxel_size and len(options.voxel_size) != psf.ndim:
-        raise ValueError(f"The beads have {psf.ndim} axes. Give --voxel-size as many values.")
-    write_stack(options.output, np.asarray(psf), parameters)
-    print(f"Wrote {options.output}: {'x'.join(map(str, psf.shape))}, {_widths(psf, options)}.")
+    return (
+        stack,
+        averages,
+        [{"file": options.beads.name, "beads": one.num_beads} for one in averages],
+    )
 
 
-def _widths(psf: np.ndarray, options: argparse.Namespace) -> str:
+def _computed(options: argparse.Namespace) -> tuple[Stack, list[Any], list[dict[str, Any]]]:
+    axes = "YX" if len(options.voxel_size or ()) == 2 else "ZYX"
+    channels = (Channel(),) * len(options.wavelength or [None])
+    stack = optics.with_flags(Stack(None, axes, channels=channels), options)
+    kernels = optics.models(stack, options, "--beads", options.shape)
+    return stack, [one.values for one in kernels], [one.description for one in kernels]
+
+
+def _widths(psf: np.ndarray, voxel_size: tuple[Any, ...]) -> str:
+    is_calibrated = None not in voxel_size
     try:
-        widths = cle_fft.psf.fwhm(psf, voxel_size_um=options.voxel_size)
+        widths = cle_fft.psf.fwhm(psf, voxel_size_um=voxel_size if is_calibrated else None)
     except ValueError:
         return "too small to hold the half maximum"
-    unit = "um" if options.voxel_size else "voxels"
+    unit = "um" if is_calibrated else "voxels"
     return f"FWHM {' x '.join(f'{width:.3g}' for width in widths)} {unit}"

@@ -1,28 +1,9 @@
 """Deconvolution with nothing to tune."""
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from cle_fft import _checks
-from cle_fft._deconvolve.stopping import StopReason, haze_of, reason_to_stop
-from cle_fft._device.context import current_device
-from cle_fft._device.inputs import packed
-from cle_fft._device.outputs import placed_like
-from cle_fft._device.summary import summarise
-from cle_fft._device.warn import warn
-from cle_fft._richardson_lucy import Iterate, RichardsonLucy, with_cached_plan
-
-
-@dataclass(frozen=True, eq=False)
-class Deconvolved:
-    """What `deconvolve` returns."""
-
-    image: Any = field(repr=False)
-    num_iterations: int
-    stop_reason: StopReason
-    history: tuple[float, ...] = field(repr=False)
+from cle_fft._deconvolve.loop import Deconvolved, Settings, restore, warn_of_cap
 
 
 def deconvolve(
@@ -81,54 +62,14 @@ def deconvolve(
     >>> bool(np.std(result.image - squares) < 0.8 * np.std(image - squares))
     True
     """
-    device = current_device()
-    image, psf = _checks.image_and_kernel(device, image, "image", psf, "psf")
-    cap = _checks.iteration_count(max_iterations, "max_iterations", least=2)
     count = None if num_iterations is None else _checks.iteration_count(num_iterations)
-
-    def run(plan: RichardsonLucy) -> Deconvolved:
-        history: list[float] = []
-        reason: StopReason = "fixed"
-        with _progress_bar(count, shown=progress) as bar:
-            steps = _counted(plan.steps(image, mask=mask, hold_out=count is None), bar)
-            if count is None:
-                haze = haze_of(summarise(device, packed(device, psf)).totals())
-                last, reason = _iterate_until_flat(steps, haze, cap, history)
-            else:
-                *_, last = itertools.islice(steps, count)
-        restored = placed_like(device, last.estimate(), image)
-        return Deconvolved(restored, last.iteration, reason, tuple(history))
-
-    result = with_cached_plan(
-        device,
-        psf,
-        image.shape,
-        run,
-        accelerate=True,
-        regularization=regularization,
-        background=background,
-    )
+    cap = _checks.iteration_count(max_iterations, "max_iterations", least=2)
+    settings = Settings(count, regularization, background, cap)
+    with _progress_bar(count, shown=progress) as bar:
+        result = restore(image, psf, settings, mask, lambda _step, _history: bar.update())
     if result.stop_reason == "cap":
-        warn(
-            f"The fit was still improving at the cap of {cap} iterations, as it does on data with "
-            "very little noise. Raise max_iterations, or choose the number of iterations yourself."
-        )
+        warn_of_cap(cap)
     return result
-
-
-def _iterate_until_flat(
-    steps: Iterator[Iterate], haze: float, cap: int, history: list[float]
-) -> tuple[Iterate, StopReason]:
-    """Fill `history`. One last iteration follows, in which the held-out voxels count too."""
-    reason = None
-    while reason is None:
-        step = next(steps)
-        history.append(step.held_out_error())
-        reason = reason_to_stop(history, haze)
-        if reason is None and step.iteration + 1 >= cap:
-            reason = "cap"
-    step.end_hold_out()
-    return next(steps), reason
 
 
 def _progress_bar(total: int | None, *, shown: bool) -> Any:
@@ -137,9 +78,3 @@ def _progress_bar(total: int | None, *, shown: bool) -> Any:
     else:
         from tqdm import tqdm
     return tqdm(total=total, desc="Deconvolving", disable=not shown)
-
-
-def _counted(steps: Iterator[Iterate], bar: Any) -> Iterator[Iterate]:
-    for step in steps:
-        bar.update()
-        yield step

@@ -25,14 +25,18 @@ def as_array(device: Device, value: Any, name: str, *, may_be_empty: bool = Fals
         adopt(device, array, name)
     else:
         array = on_host(value, name)
+    require_numbers(array, name, may_be_empty=may_be_empty)
+    return array
+
+
+def require_numbers(array: Any, name: str, *, may_be_empty: bool = False) -> None:
     if array.dtype.kind not in "biufc":
-        found = f"dtype {array.dtype}" if array.ndim else type(value).__name__
+        found = f"dtype {array.dtype}" if array.shape else type(array.item()).__name__
         raise TypeError(f"{name} must be an array of numbers, got {found}.")
-    if array.size == 0 and not may_be_empty:
+    if 0 in array.shape and not may_be_empty:
         raise ValueError(
             f"{name} is empty: its shape is {array.shape}. Every axis needs at least one element."
         )
-    return array
 
 
 def adopt(device: Device, array: cl_array.Array, name: str) -> None:

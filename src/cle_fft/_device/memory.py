@@ -19,13 +19,14 @@ from cle_fft._device.context import Device
 _HUGE_PAGE_BYTES = 2 << 20
 # Asking the system for its free memory would slow down small calls.
 _TRIVIAL_BYTES = 64 << 20
+_COMFORTABLE_SHARE = 0.7
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
     cl.status_code.OUT_OF_HOST_MEMORY,
     cl.status_code.INVALID_BUFFER_SIZE,
 )
-_REMEDY = "Process the image in overlapping tiles, or select a device with more memory."
+_REMEDY = "Work in smaller tiles with cle_fft.tiled, or select a device with more memory."
 
 
 def empty(device: Device, shape: Sequence[int], dtype: DTypeLike = np.float32) -> OCLArray:
@@ -94,6 +95,15 @@ def reporting_exhaustion(device: Device, needed: int) -> Iterator[None]:
             f"most {_in_words(_available_bytes(device, needed))} are available, less what other "
             f"arrays and programs hold. {_REMEDY}"
         ) from error
+
+
+def comfortable_bytes(device: Device) -> int:
+    """Return how much one job can take while other programs keep running."""
+    # A GPU's job keeps less than half of its bytes on the host.
+    host = psutil.virtual_memory().available * (1 if device.is_cpu else 2)
+    return min(
+        int(_COMFORTABLE_SHARE * min(device.memory_bytes, host)), _available_bytes(device, 0)
+    )
 
 
 def _available_bytes(device: Device, needed: int) -> int:

@@ -59,7 +59,7 @@ def deliver(device: Device, result: cl_array.Array, destination: AnyArray | None
         return _as_cle_array(device, result)
     if destination is not result:
         if isinstance(destination, np.ndarray):
-            saturated = _fill_on_host(result.get(), destination)
+            saturated = fill_on_host(result.get(), destination)
         else:
             saturated = convert(device, result, destination)
         if saturated:
@@ -81,7 +81,7 @@ def placed_like(device: Device, result: AnyArray, *inputs: AnyArray | None) -> A
     return _as_cle_array(device, packed(device, result, result.dtype))
 
 
-def _fill_on_host(values: np.ndarray, destination: np.ndarray) -> int:
+def fill_on_host(values: np.ndarray, destination: np.ndarray) -> int:
     if destination.dtype.kind != "c":
         values = values.real
     if destination.dtype.kind not in "iu":

@@ -1,9 +1,11 @@
 """The plan cache: least recently used out first, bounded in bytes and in entries."""
 
+import contextlib
+import contextvars
 import operator
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -39,6 +41,20 @@ class _Entry:
 _entries: OrderedDict[tuple[Device, Hashable], _Entry] = OrderedDict()
 _lock = threading.RLock()
 _limit_bytes: int | None = None
+_is_dedicated = contextvars.ContextVar("is_dedicated", default=False)
+
+
+@contextlib.contextmanager
+def dedicated() -> Iterator[None]:
+    """Give the cache to one plan at a time, however large, unless the user has set a limit.
+
+    Tiles are sized to fill a memory budget, so no other plan fits beside theirs.
+    """
+    token = _is_dedicated.set(True)
+    try:
+        yield
+    finally:
+        _is_dedicated.reset(token)
 
 
 def with_plan(
@@ -52,6 +68,8 @@ def with_plan(
     def attempt() -> ResultT:
         with _lock:
             cached = _entries.pop((device, key), None)
+            if _is_dedicated.get():
+                _entries.clear()
             entry = cached or _Entry(build())
             if cached is None:
                 # Nobody else can have it yet, and nobody must before this caller has used it.
@@ -134,6 +152,8 @@ def set_cache_limit(nbytes: int | None) -> None:
 def _limit(device: Device) -> int:
     if _limit_bytes is not None:
         return _limit_bytes
+    if _is_dedicated.get():
+        return device.memory_bytes
     quarter = device.memory_bytes // 4
     return min(quarter, _LARGEST_CPU_DEFAULT) if device.is_cpu else quarter
 

@@ -37,7 +37,8 @@ enum { IDLE, RATIO, JUDGED_RATIO, UPDATE };
 INLINE voxels apply_formula(voxels value, place at, voxels *tally FORMULA_PARAMETERS) {
     if (formula == IDLE) return value;
     if (formula != UPDATE) {
-        voxels prediction = at_least(value + backgrounds[at.frame], SMALLEST_PREDICTION);
+        float background = backgrounds ? backgrounds[at.frame] : 0;
+        voxels prediction = at_least(value + background, SMALLEST_PREDICTION);
         voxels measured = read_voxels(data, at);
         if (formula == JUDGED_RATIO) {
             voxels miss = (measured < 0) & (measured > MASKED) ? prediction + measured : (voxels)(0);

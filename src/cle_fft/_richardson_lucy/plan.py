@@ -108,7 +108,7 @@ class RichardsonLucy:
             self._shape,
             psf.shape,
             accelerate=bool(accelerate),
-            regularization=_checked_regularization(regularization),
+            regularization=checked_regularization(regularization),
             background=_checks.non_negative(background, "background"),
         )
         self._lock = threading.Lock()
@@ -170,9 +170,7 @@ class RichardsonLucy:
                     "Set them to zero; a PSF takes no mask."
                 )
             if not totals.mean > 0:
-                raise ValueError(
-                    "psf is empty: it has no positive value. Pass the image of a point source."
-                )
+                raise ValueError(_checks.EMPTY_PSF)
             self._run_id = None
             self._solver.load_psf(values, summary.frames)
 
@@ -220,14 +218,8 @@ class RichardsonLucy:
         mask = as_array(self._device, value, "mask")
         if isinstance(mask, np.ndarray):
             mask = np.asarray(mask != 0)  # A tiny value must not vanish in float32.
-        try:
-            mask = views.broadcast(mask, self._shape)
-        except ValueError:
-            raise ValueError(
-                f"mask has shape {mask.shape}, which does not fit the image's {self._shape}. "
-                "Pass a mask of the whole image, or of its last axes."
-            ) from None
-        return packed_copy(self._device, mask)
+        _checks.require_fitting_mask(mask.shape, self._shape)
+        return packed_copy(self._device, views.broadcast(mask, self._shape))
 
     def _generate(self, run: Run) -> Generator[Iterate, None, None]:
         while True:
@@ -251,7 +243,7 @@ class RichardsonLucy:
             yield self._solver
 
 
-def _checked_regularization(value: Any) -> float:
+def checked_regularization(value: Any) -> float:
     weight = _checks.non_negative(value, "regularization")
     if weight > _LARGEST_REGULARIZATION:
         raise ValueError(

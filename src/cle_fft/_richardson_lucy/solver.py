@@ -161,7 +161,8 @@ class Solver:
             )
         arguments = (
             run.data,
-            self._backgrounds,
+            # Without it the first step forgets the level of the start, so all tiles start alike.
+            self._backgrounds if run.iteration > 1 else None,
             self._estimate,
             self._inverse_weights,
             self._latest,

@@ -1,3 +1,78 @@
-"""Image files, for the command line. Nothing here is public yet."""
+"""Reading and writing microscopy files, with their calibration."""
 
-__all__: list[str] = []
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cle_fft._device.warn import warn
+from cle_fft.io._formats import open_file
+from cle_fft.io._outputs import check_output
+from cle_fft.io._saving import checked, save
+from cle_fft.io._stack import Channel, Stack
+
+__all__ = ["Channel", "Stack", "read", "write"]
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    axes: str | None = None,
+    position: int | None = None,
+    lazy: bool = False,
+) -> Stack:
+    """Read a TIFF, OME-Zarr or .npy file.
+
+    The result's axes are in the order T, C, Z, Y, X, without those of length one. A single
+    unlabelled axis is taken as z, with a warning.
+
+    Parameters
+    ----------
+    axes : str, optional
+        What the file's axes are, in its order, such as "ZCYX". P stands for positions.
+    position : int, optional
+        Which one to read, of a file that has several.
+    lazy : bool, optional
+        Return the data as a dask array instead of a NumPy one.
+    """
+    stacks, _, notes = open_file(Path(path), axes)
+    if position is None and len(stacks) == 1:
+        position = 0
+    if position is None or position not in range(len(stacks)):
+        raise ValueError(
+            f"{path} holds {len(stacks)} position(s). Pass a position from 0 to {len(stacks) - 1}."
+        )
+    for note in notes:
+        warn(note.replace("--axes", "the argument axes"))
+    stack = stacks[position]
+    return dataclasses.replace(stack, data=_as_dask(stack) if lazy else stack.data[()])
+
+
+def write(path: str | os.PathLike[str], stack: Stack, *, overwrite: bool = False) -> None:
+    """Write a stack as OME-TIFF (.ome.tif), ImageJ TIFF (.tif) or OME-Zarr (.ome.zarr).
+
+    The file appears only when it is complete. A dask array is written block by block.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import numpy as np
+    >>> from cle_fft import io
+    >>> stack = io.Stack(np.ones((3, 8, 8), np.float32), "ZYX", voxel_size_um=(0.3, 0.1, 0.1))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     io.write(pathlib.Path(folder, "stack.ome.tif"), stack)
+    ...     io.read(pathlib.Path(folder, "stack.ome.tif")).voxel_size_um
+    (0.3, 0.1, 0.1)
+    """
+    check_output(Path(path), [], overwrite=overwrite, option="overwrite=True")
+    save(Path(path), checked(stack))
+
+
+def _as_dask(stack: Stack) -> Any:
+    import dask.array as da  # Slow to import.
+
+    chunks = tuple(4096 if axis in "YX" else 1 for axis in stack.axes)
+    meta = np.empty((0,) * len(chunks), stack.data.dtype)
+    return da.from_array(stack.data, chunks, name=False, fancy=False, meta=meta)

@@ -1,33 +1,77 @@
 """Writing files without ever losing one."""
 
 import contextlib
+import errno
 import os
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 
-def check_output(path: Path, inputs: Iterable[Path], *, overwrite: bool) -> None:
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def check_output(
+    path: Path, inputs: Iterable[Path], *, overwrite: bool, option: str = "--overwrite"
+) -> None:
     """Raise, before any work is done, unless `path` may be written."""
     if not path.parent.is_dir():
         raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
     if not os.access(path.parent, os.W_OK):
         raise PermissionError(f"The folder {path.parent} is not writeable. Choose another.")
-    if not path.exists():
-        return
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give the output a file name.")
-    if any(source.exists() and path.samefile(source) for source in inputs):
-        raise FileExistsError(f"{path} is an input. Give the output another name.")
-    if not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or add --overwrite.")
+    protect(path, inputs)
+    if path.is_dir() and not (path.suffix.lower() == ".zarr" and is_zarr(path)):
+        raise IsADirectoryError(f"{path} is a folder. Give the output another name.")
+    if os.path.lexists(path) and not overwrite:
+        raise FileExistsError(f"{path} exists. Choose another name, or add {option}.")
+
+
+def protect(path: Path, inputs: Iterable[Path]) -> None:
+    """Raise if writing `path` would change an input."""
+    target, exists = path.resolve(), path.exists()
+    for source in filter(Path.exists, inputs):
+        if exists and path.samefile(source):
+            raise FileExistsError(f"{path} is an input. Give the output another name.")
+        if target in source.resolve().parents or source.resolve() in target.parents:
+            raise FileExistsError(f"{path} overlaps the input {source}. Write it elsewhere.")
+
+
+def require_space(path: Path, nbytes: int) -> None:
+    free = shutil.disk_usage(path.parent).free
+    if nbytes > free:
+        raise OSError(
+            errno.ENOSPC, f"{nbytes / 2**20:,.0f} MiB are needed and {free / 2**20:,.0f} MiB free"
+        )
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Say which output a full disk has stopped."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OSError(
+            f"There is no room for {path}: {error.strerror}. Free some, or write elsewhere."
+        ) from error
+
+
+def publish(finished: Path, path: Path) -> None:
+    """Rename a finished file or Zarr folder. A folder in its way moves beside `finished`."""
+    if finished.is_dir() and os.path.lexists(path):
+        path.rename(finished.with_name(f"replaced-{os.getpid()}"))
+    finished.replace(path)
 
 
 @contextlib.contextmanager
 def appearing_when_complete(path: Path) -> Iterator[Path]:
-    """Yield a name to write to; the file takes the name `path` only if the block succeeds."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    """Yield a name to write to; the result takes the name `path` only if the block succeeds."""
+    with (
+        writing(path),
+        tempfile.TemporaryDirectory(".partial", ".cle-fft-", path.parent) as folder,
+    ):
+        yield Path(folder, path.name)
+        publish(Path(folder, path.name), path)

@@ -1,0 +1,89 @@
+"""What is to be done to one file."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cle_fft.io._sources import Box, View
+from cle_fft.io._stack import Stack
+from cle_fft.tiled._layout import Layout, layout_with_core
+from cle_fft.tiled._work import Work
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One channel at one position, through all time points."""
+
+    position: int
+    channel: int
+    stack: Stack
+    work: Work
+    # Where the kernel is from, in words.
+    origin: str
+    layout: Layout
+
+    @property
+    def image(self) -> View:
+        axes = self.stack.axes
+        others = [axis for axis, code in enumerate(axes) if code != "C"]
+        return View(self.stack.data, others, {axes.find("C"): self.channel})
+
+    @property
+    def group(self) -> str:
+        """Parts of one group share an iteration count."""
+        return f"{self.channel} {self.stack.channels[self.channel].name or ''}".strip()
+
+    def with_core(self, core: Sequence[int]) -> "Part":
+        return dataclasses.replace(
+            self, layout=layout_with_core(self.layout.shape, self.work, core)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    output: Path
+    stacks: list[Stack]
+    parts: list[Part]
+    dtype: np.dtype
+    # All that decides the result, but for the tiles. A run resumes only with the same.
+    parameters: dict[str, Any]
+
+    def blank_outputs(self) -> list[Stack]:
+        """Return stacks that have the output's metadata, shape and type."""
+        zero = np.zeros((), self.dtype)
+        return [
+            dataclasses.replace(stack, data=np.broadcast_to(zero, stack.data.shape), record={})
+            for stack in self.stacks
+        ]
+
+
+def with_channel(axes: str, values: Sequence[Any], channel_value: Any) -> tuple[Any, ...]:
+    """Put the channel axis, if `axes` has one, back among the values for a part's axes."""
+    others = iter(values)
+    return tuple(channel_value if code == "C" else next(others) for code in axes)
+
+
+def place_in_stack(axes: str, channel: int, box: Box, core: np.ndarray) -> tuple[Box, np.ndarray]:
+    block = core.reshape(with_channel(axes, core.shape, 1))
+    return with_channel(axes, box, slice(channel, channel + 1)), block
+
+
+def fingerprint(paths: Iterable[Path]) -> dict[str, int]:
+    """Return what changes when an input does, without reading it."""
+    files = [one for path in paths for one in (path.rglob("*") if path.is_dir() else [path])]
+    details = [file.stat() for file in files if file.is_file()]
+    return {
+        "bytes": sum(one.st_size for one in details),
+        "modified_ns": max(one.st_mtime_ns for one in details),
+    }
+
+
+def differences(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Name the parameters that changed. One that is None equals one that is absent."""
+    now = json.loads(json.dumps(now))
+    return sorted(name for name in {*earlier, *now} if earlier.get(name) != now.get(name))

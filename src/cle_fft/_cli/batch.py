@@ -1,0 +1,194 @@
+"""What `deconvolve` and `convolve` share: going through the files, whatever some of them hold."""
+
+import argparse
+import dataclasses
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cle_fft._batch.job import Job, Part, fingerprint
+from cle_fft._batch.journal import Count, Journal
+from cle_fft._batch.resuming import Policy, earlier_start, is_finished, with_earlier_tiles
+from cle_fft._batch.run import run_job
+from cle_fft._batch.runners import Runner, runner_for
+from cle_fft._checks import byte_count
+from cle_fft._cli import messages, optics
+from cle_fft._cli.kernels import Kernel
+from cle_fft._cli.messages import crossed, say, tell
+from cle_fft._cli.paths import inputs_and_outputs
+from cle_fft.io._formats import Opened, open_file, sink_for
+from cle_fft.io._stack import Stack
+from cle_fft.tiled._layout import layout_with_core, layout_within, tile_bytes
+from cle_fft.tiled._work import Work
+
+
+class Operation(NamedTuple):
+    # Ends the names of outputs in a folder.
+    participle: str
+    settings: dict[str, Any]
+    kernels_for: Callable[[Stack], list[Kernel]]
+    work_with: Callable[[np.ndarray], Work]
+    afterwards: Callable[[Job, dict[str, Count]], None] = lambda _job, _counts: None
+
+
+def process_all(options: argparse.Namespace, operation: Operation) -> int:
+    """Return the exit status."""
+    memory = None if options.memory is None else byte_count(options.memory, "--memory")
+    if memory and options.tile_shape:
+        raise ValueError("Both --tile-shape and --memory set the size of a tile. Give one.")
+    with runner_for(options.workers, options.scheduler, options.device) as runner:
+        pairs = inputs_and_outputs(options, f"_{operation.participle}")
+        batch = _Batch(options, operation, runner, memory, [source for source, _ in pairs])
+        is_single = len(pairs) == 1 or options.dry_run
+        failures = 0
+        with messages.bar("Files", len(pairs), 0, unit="file", disable=is_single) as bar:
+            for source, output in pairs:
+                failures += not batch.attempt(source, output)
+                bar.update()
+    if failures and len(pairs) > 1:
+        tell("error", f"{failures} of {len(pairs)} inputs failed.")
+    return int(failures > 0)
+
+
+class _Batch:
+    def __init__(
+        self,
+        options: argparse.Namespace,
+        operation: Operation,
+        runner: Runner,
+        memory: int | None,
+        sources: list[Path],
+    ) -> None:
+        self._options, self._operation, self._runner, self._memory = (
+            options,
+            operation,
+            runner,
+            memory,
+        )
+        self._policy = Policy(options.overwrite, options.resume, bool(memory or options.tile_shape))
+        self._protected = [*sources, *(options.kernels or [])]
+        self._first_of_set: dict[Path, Path] = {}
+        self._source_of: dict[Path, Path] = {}
+
+    def attempt(self, source: Path, output: Path) -> bool:
+        """Tell whether it went well."""
+        try:
+            # Entering it also lets each file have its own copy of a warning.
+            with warnings.catch_warnings():
+                self._process(source, output)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(_kept(output)) from None
+        except ConnectionError:
+            raise
+        except Exception as error:  # One bad file must not cost the rest of the night.
+            text = messages.explained(error)
+            prefix = "" if str(source) in text else f"{source}: "
+            tell("error", prefix + text + ("" if ".partial" in text else _kept(output)))
+            return False
+        return True
+
+    def _process(self, source: Path, output: Path) -> None:
+        if first := self._first_of_set.get(source.resolve()):
+            say(f"Skipped {source}: it belongs to the data set of {first}.")
+            return
+        if self._source_of.setdefault(output, source) != source:
+            raise FileExistsError(
+                f"{self._source_of[output]} has the same output name. Rename one."
+            )
+        opened = open_file(source, self._options.axes)
+        self._first_of_set |= dict.fromkeys(opened.files, source)
+        for note in opened.notes:
+            tell("note", note)
+        job = self._job(source, opened, output)
+        is_new_folder = (
+            self._options.dry_run
+            and not self._options.output.exists()
+            and output != self._options.output
+        )
+        if not is_new_folder and is_finished(job, [*self._protected, *opened.files], self._policy):
+            say(f"Skipped {source}: {output} is finished.")
+        elif self._options.dry_run:
+            sink_for(output, job.blank_outputs())
+            start = earlier_start(job, self._policy)
+            _describe(source, with_earlier_tiles(job, start) if start else job)
+        else:
+            counts = run_job(job, self._policy, self._runner, _tile_bar)
+            said = ", ".join(
+                f"{one.iterations} iterations ({one.stop_reason})" for one in counts.values()
+            )
+            say(f"Wrote {output}{said and ' after '}{said}.")
+            self._operation.afterwards(job, counts)
+
+    def _job(self, source: Path, opened: Opened, output: Path) -> Job:
+        options = self._options
+        stacks = [optics.with_flags(stack, options) for stack in opened.stacks]
+        parts, described = [], []
+        for position, stack in enumerate(stacks):
+            kernels = self._operation.kernels_for(stack)
+            parts += self._parts(position, stack, kernels)
+            if (descriptions := [kernel.description for kernel in kernels]) not in described:
+                described.append(descriptions)
+        parameters = {
+            **self._operation.settings,
+            "input": {"name": source.resolve().name, **fingerprint(opened.files)},
+            "axes": options.axes and options.axes.upper(),
+            "voxel_size_um": options.voxel_size,
+            "dtype": options.dtype,
+            "psf": described,
+        }
+        return Job(output, stacks, parts, np.dtype(options.dtype), parameters)
+
+    def _parts(self, position: int, stack: Stack, kernels: list[Kernel]) -> list[Part]:
+        """All channels get one tile shape, because a Zarr array has one chunk shape."""
+        works = [self._operation.work_with(kernel.values) for kernel in kernels]
+        shape = [n for n, axis in zip(stack.data.shape, stack.axes, strict=True) if axis != "C"]
+        core = self._options.tile_shape
+        if core is None:
+            core = layout_within(shape, _envelope(works), self._memory or self._runner.budget).core
+        else:
+            layout_with_core(shape, works[0], core)
+            core = core[-works[0].kernel.ndim :]
+        return [
+            Part(position, channel, stack, work, kernel.origin, layout_with_core(shape, work, core))
+            for channel, (work, kernel) in enumerate(zip(works, kernels, strict=True))
+        ]
+
+
+def _envelope(works: list[Work]) -> Work:
+    """Return a work that needs as much memory as any of these."""
+    taps = np.max([work.kernel.shape for work in works], axis=0)
+    halo = np.max([work.halo for work in works], axis=0).tolist()
+    return dataclasses.replace(works[0], kernel=np.broadcast_to(0, taps), halo=tuple(halo))
+
+
+def _tile_bar(description: str, total: int | None, initial: int) -> Any:
+    return messages.bar(description, total, initial, leave=not sys.stderr.isatty())
+
+
+def _kept(output: Path) -> str:
+    journal = Journal(output)
+    return (
+        f" Finished tiles are kept in {journal.folder} for --resume." if journal.has_work() else ""
+    )
+
+
+def _describe(source: Path, job: Job) -> None:
+    say(f"{source} -> {job.output} ({job.dtype})")
+    for position, stack in enumerate(job.stacks):
+        label = f"Position {position}: axes" if len(job.stacks) > 1 else "Axes"
+        say(
+            f"  {label} {stack.axes} {crossed(stack.data.shape)}, {stack.data.dtype}, "
+            f"voxel size {crossed(stack.voxel_size_um)} um"
+        )
+        for part in (part for part in job.parts if part.position == position):
+            layout, axes = part.layout, part.work.kernel.ndim
+            say(f"  Channel {part.group}: PSF {crossed(part.work.kernel.shape)}, {part.origin}")
+            say(
+                f"    {layout.tiles} tile(s) of {crossed(layout.core[-axes:])}; the halo of "
+                f"{crossed(part.work.halo)} adds {layout.overhead:.0%}; memory "
+                f"{tile_bytes(layout, part.work) / 2**20:,.0f} MiB"
+            )

@@ -1,0 +1,174 @@
+"""Reading and writing OME-XML."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from cle_fft.io import _limits, _values
+from cle_fft.io._stack import Channel, Stack, by_axis, channels_of, lengths_of
+
+_SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
+_RECORD_NAMESPACE = "cle-fft/record"
+_MICROMETRE = "\N{MICRO SIGN}m"
+_MEDIA = {"Air": 1.0, "Water": 1.333, "WaterDipping": 1.333, "Glycerol": 1.47, "Oil": 1.515}
+_PIXEL_TYPES = {"float32": "float", "float64": "double"}
+_NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_NOTHING = Element("nothing")
+
+
+def parsed(text: str | bytes) -> Element:
+    """Parse the XML, and refuse sizes that tifffile would try to make lists of."""
+    root = ElementTree.fromstring(text)
+    planes = 0.0
+    for pixels in root.iterfind("{*}Image/{*}Pixels"):
+        planes += math.prod(_values.positive(pixels.get(f"Size{axis}")) or 1 for axis in "ZCT")
+        _limits.check_planes(planes)
+        for block in pixels.iterfind("{*}TiffData"):
+            _limits.check_planes(
+                max((_values.number(n) or 0 for n in block.attrib.values()), default=0)
+            )
+    return root
+
+
+def companion_name(root: Element) -> str | None:
+    """Return the name of the file that holds the metadata, if this one does not."""
+    return _child(root, "BinaryOnly").get("MetadataFile")
+
+
+def described(root: Element) -> list[dict[str, Any]]:
+    """Return the fields of `Stack` for each image."""
+    return [_described(root, image) for image in root.iterfind("{*}Image")]
+
+
+def written(stacks: Sequence[Stack], creator: str) -> str:
+    """Describe planes that follow one another in the order T, C, Z. The result is ASCII."""
+    root = Element("OME", xmlns=_SCHEMA, Creator=creator)
+    for number, stack in enumerate(stacks):
+        if stack.na or stack.immersion_index:
+            instrument = _add(root, "Instrument", ID=f"Instrument:{number}")
+            _add(instrument, "Objective", ID=f"Objective:{number}", LensNA=stack.na)
+    first_plane = 0
+    for number, stack in enumerate(stacks):
+        first_plane += _add_image(root, number, stack, first_plane)
+    annotations = _add(root, "StructuredAnnotations")
+    for number, stack in enumerate(stacks):
+        note = _add(
+            annotations, "CommentAnnotation", ID=f"Annotation:{number}", Namespace=_RECORD_NAMESPACE
+        )
+        _add(note, "Value").text = json.dumps(dict(stack.record))
+    body = ElementTree.tostring(root, "us-ascii", xml_declaration=False).decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>{body}'
+
+
+def _described(root: Element, image: Element) -> dict[str, Any]:
+    pixels, settings = _child(image, "Pixels"), _child(image, "ObjectiveSettings")
+    plane, objective = _child(pixels, "Plane"), _objective(root, image)
+    medium = _MEDIA.get(settings.get("Medium", "")) or _MEDIA.get(objective.get("Immersion", ""))
+    return {
+        "name": image.get("Name"),
+        "voxel_size_um": tuple(
+            _values.size_um(*_quantity(pixels, f"PhysicalSize{axis}", "um")) for axis in "ZYX"
+        ),
+        "origin_um": tuple(
+            _values.coordinate_um(*_quantity(plane, f"Position{axis}", None)) for axis in "ZYX"
+        ),
+        "time_step_s": _values.duration_s(*_quantity(pixels, "TimeIncrement", "s")),
+        "channels": tuple(map(_channel, pixels.iterfind("{*}Channel"))),
+        "na": _values.positive(objective.get("LensNA")),
+        "immersion_index": _values.positive(settings.get("RefractiveIndex")) or medium,
+        "record": _record(root, image),
+    }
+
+
+def _channel(channel: Element) -> Channel:
+    return Channel(
+        name=channel.get("Name") or channel.get("Fluor"),
+        wavelength_nm=_values.wavelength_nm(*_quantity(channel, "EmissionWavelength", "nm")),
+        excitation_nm=_values.wavelength_nm(*_quantity(channel, "ExcitationWavelength", "nm")),
+        mode=channel.get("AcquisitionMode"),
+    )
+
+
+def _objective(root: Element, image: Element) -> Element:
+    """Return the objective that the image names, or else the only one."""
+    objectives = root.findall("{*}Instrument/{*}Objective")
+    wanted = _child(image, "ObjectiveSettings").get("ID")
+    if wanted is not None:
+        objectives = [one for one in objectives if one.get("ID") == wanted]
+    elif len(root.findall("{*}Image")) > 1 and root.find("*/{*}ObjectiveSettings") is not None:
+        return _NOTHING
+    return objectives[0] if len(objectives) == 1 else _NOTHING
+
+
+def _record(root: Element, image: Element) -> dict[str, Any]:
+    linked = {link.get("ID") for link in image.iterfind("{*}AnnotationRef")}
+    for note in root.iterfind("{*}StructuredAnnotations/{*}CommentAnnotation"):
+        if note.get("Namespace") == _RECORD_NAMESPACE and note.get("ID") in linked:
+            return _values.record(note.findtext("{*}Value"))
+    return {}
+
+
+def _quantity(element: Element, name: str, default_unit: str | None) -> tuple[Any, Any]:
+    return element.get(name), element.get(f"{name}Unit", default_unit)
+
+
+def _child(element: Element, tag: str) -> Element:
+    found = element.find("{*}" + tag)
+    return _NOTHING if found is None else found
+
+
+def _add_image(root: Element, number: int, stack: Stack, first_plane: int) -> int:
+    """Return the number of its planes."""
+    image = _add(root, "Image", ID=f"Image:{number}", Name=stack.name)
+    if stack.na or stack.immersion_index:
+        _add(image, "InstrumentRef", ID=f"Instrument:{number}")
+        index = stack.immersion_index
+        _add(image, "ObjectiveSettings", ID=f"Objective:{number}", RefractiveIndex=index)
+    lengths, dtype = lengths_of(stack), stack.data.dtype.name
+    pixels = _add(
+        image,
+        "Pixels",
+        ID=f"Pixels:{number}",
+        DimensionOrder="XYZCT",
+        Type=_PIXEL_TYPES.get(dtype, dtype),
+        BigEndian="false",
+        TimeIncrement=stack.time_step_s,
+        **{f"Size{axis}": length for axis, length in lengths.items()},
+        **_lengths("PhysicalSize", stack.voxel_size_um),
+    )
+    for count, channel in enumerate(channels_of(stack)):
+        _add(
+            pixels,
+            "Channel",
+            ID=f"Channel:{number}:{count}",
+            SamplesPerPixel=1,
+            Name=channel.name,
+            EmissionWavelength=channel.wavelength_nm,
+            ExcitationWavelength=channel.excitation_nm,
+            AcquisitionMode=channel.mode,
+        )
+    planes = lengths["T"] * lengths["C"] * lengths["Z"]
+    _add(pixels, "TiffData", IFD=first_plane, PlaneCount=planes)
+    if position := _lengths("Position", stack.origin_um):
+        _add(pixels, "Plane", TheZ=0, TheT=0, TheC=0, **position)
+    _add(image, "AnnotationRef", ID=f"Annotation:{number}")
+    return planes
+
+
+def _lengths(prefix: str, values_um: tuple[float | None, ...]) -> dict[str, Any]:
+    known = by_axis(values_um)
+    numbers = {prefix + axis: value for axis, value in known.items()}
+    return numbers | {f"{prefix}{axis}Unit": _MICROMETRE for axis in known}
+
+
+def _add(parent: Element, tag: str, **attributes: Any) -> Element:
+    texts = {
+        name: _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", str(value))
+        for name, value in attributes.items()
+        if value is not None
+    }
+    return SubElement(parent, tag, texts)

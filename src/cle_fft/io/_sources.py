@@ -1,0 +1,99 @@
+"""Arrays that read only what is asked of them, and can be sent to another process."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Box = tuple[slice, ...]
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in whatever goes wrong, since damage can make a decoder raise anything."""
+    try:
+        yield
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        raise ValueError(f"{path} cannot be read: {cause}. Check that it is complete.") from error
+
+
+class Source:
+    """Takes slices and integers as an index."""
+
+    def __init__(self, shape: Sequence[int], dtype: np.dtype) -> None:
+        self.shape = tuple(shape)
+        self.ndim = len(self.shape)
+        self.dtype = dtype.newbyteorder("=")
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        parts = index if isinstance(index, tuple) else (index,)
+        parts += (slice(None),) * (self.ndim - len(parts))
+        box = tuple(one if isinstance(one, slice) else slice(one, one + 1 or None) for one in parts)
+        return self._read(box)[tuple(slice(None) if isinstance(one, slice) else 0 for one in parts)]
+
+    def _read(self, box: Box) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Raw(Source):
+    """Uncompressed values in C order, from `offset` in a file."""
+
+    def __init__(self, path: Path, offset: int, shape: Sequence[int], dtype: np.dtype) -> None:
+        super().__init__(shape, dtype)
+        self._path, self._offset, self._stored_dtype = path.absolute(), offset, dtype
+
+    def _read(self, box: Box) -> np.ndarray:
+        ranges = [range(*part.indices(n)) for part, n in zip(box, self.shape, strict=True)]
+        values = np.empty(tuple(map(len, ranges)), self.dtype)
+        # Mapped pages count as resident, so only a plane is mapped at a time.
+        outer = max(self.ndim - 2 - (self.shape[-1] <= 4), 0)
+        plane_bytes = math.prod(self.shape[outer:]) * self.dtype.itemsize
+        with reading(self._path), self._path.open("rb") as file:
+            for place in np.ndindex(values.shape[:outer]):
+                number = 0
+                for axis, step in enumerate(place):
+                    number = number * self.shape[axis] + ranges[axis][step]
+                start = self._offset + number * plane_bytes
+                plane = np.memmap(file, self._stored_dtype, "r", start, self.shape[outer:])
+                values[place] = plane[box[outer:]]
+        return values
+
+
+class Decoded(Source):
+    """An array that each process opens for itself."""
+
+    def __init__(
+        self, path: Path, opener: Callable[[Path], Any], shape: Sequence[int], dtype: np.dtype
+    ) -> None:
+        super().__init__(shape, dtype)
+        self._path, self._opener = path.absolute(), opener
+        self._array: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_array": None}
+
+    def _read(self, box: Box) -> np.ndarray:
+        with reading(self._path):
+            if self._array is None:
+                self._array = self._opener(self._path)
+            return np.asarray(self._array[box], self.dtype)
+
+
+class View(Source):
+    """The axes `order` of another array, whose remaining axes stand at `fixed` or at zero."""
+
+    def __init__(self, base: Any, order: Sequence[int], fixed: Mapping[int, int] | None = None):
+        super().__init__([base.shape[axis] for axis in order], base.dtype)
+        self._base, self._order, self._fixed = base, list(order), dict(fixed or {})
+
+    def _read(self, box: Box) -> np.ndarray:
+        parts = dict(zip(self._order, box, strict=True))
+        index = (parts.get(axis, self._fixed.get(axis, 0)) for axis in range(len(self._base.shape)))
+        kept = sorted(self._order)
+        return np.asarray(self._base[tuple(index)]).transpose([kept.index(n) for n in self._order])

@@ -1,0 +1,65 @@
+"""An image and what its file says about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+AXES = "TCZYX"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Channel:
+    """What is known of one channel. `mode` is OME's acquisition mode, such as "WideField"."""
+
+    name: str | None = None
+    wavelength_nm: float | None = None
+    excitation_nm: float | None = None
+    mode: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """An image at one stage position, with its calibration. None stands for unknown.
+
+    Parameters
+    ----------
+    data : array
+    axes : str
+        A letter for each axis, in the order of "TCZYX", and at least "YX".
+    voxel_size_um, origin_um : tuple
+        One entry for each of z, y and x that `axes` has, or none at all.
+    channels : tuple of Channel
+        One for each channel, or none at all.
+    record : mapping
+        What cle-fft did to the image, as JSON types.
+    """
+
+    data: Any = field(repr=False)
+    axes: str
+    voxel_size_um: tuple[float | None, ...] = field(default=(), kw_only=True)
+    origin_um: tuple[float | None, ...] = field(default=(), kw_only=True)
+    time_step_s: float | None = field(default=None, kw_only=True)
+    channels: tuple[Channel, ...] = field(default=(), kw_only=True)
+    na: float | None = field(default=None, kw_only=True)
+    immersion_index: float | None = field(default=None, kw_only=True)
+    name: str | None = field(default=None, kw_only=True)
+    record: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+
+
+def lengths_of(stack: Stack) -> dict[str, int]:
+    """Return the length of all five axes; those that it lacks have one."""
+    return dict.fromkeys(AXES, 1) | dict(zip(stack.axes, stack.data.shape, strict=True))
+
+
+def spatial_axes(stack: Stack) -> str:
+    return "ZYX" if "Z" in stack.axes else "YX"
+
+
+def by_axis(values: tuple[float | None, ...]) -> dict[str, float]:
+    """Label the known ones of a stack's voxel sizes or coordinates."""
+    pairs = zip("XYZ", reversed(values), strict=False)
+    return {axis: float(value) for axis, value in pairs if value is not None}
+
+
+def channels_of(stack: Stack) -> tuple[Channel, ...]:
+    return tuple(stack.channels) or (Channel(),) * lengths_of(stack)["C"]

@@ -1,0 +1,208 @@
+"""Opening TIFF files lazily, and noticing damage before any work is done."""
+
+import contextlib
+import functools
+import logging
+import math
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+import numpy as np
+import tifffile
+
+from cle_fft.io import _imagej, _limits, _ome_xml, _values
+from cle_fft.io._axes import POSITION, UNLABELLED, UNRELIABLE
+from cle_fft.io._sources import Decoded, Raw
+from cle_fft.io._stack import Channel, Stack
+
+# tifffile's codes; I is a run of pages.
+_AXIS_CODES = str.maketrans({"I": UNLABELLED, "R": POSITION, "P": UNRELIABLE})
+_TAG_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+# Messages with which tifffile makes do with less than the header promises.
+_SIGNS_OF_LOSS = ("missing", "failed to read", "corrupted", "invalid page", "invalid offset")
+
+
+def open_tiff(path: Path, files: set[Path]) -> list[Stack]:
+    """Return the images with the file's own axes, and add the other files of a set to `files`."""
+    with _damage_as_errors(), _opened(path, files) as (file, ome):
+        every_series = _series(file)
+        images = [] if ome is None else _ome_xml.described(ome)
+        is_ome = every_series[0].kind == "ome"
+        if is_ome and len(images) != len(every_series):
+            raise ValueError(f"it describes {len(images)} images and holds {len(every_series)}")
+        stacks = []
+        for number, series in enumerate(every_series):
+            members = _checked_members(series)
+            files.update(members)
+            known = [images[number]] if is_ome else [_from_micro_manager(file), *images[:1]]
+            axes = _axes(file, series, trust_pages=ome is None and not file.is_ome)
+            fields = _merged([*known, _from_tags(file, series.keyframe)])
+            stacks.append(Stack(_source(path, number, series, len(members)), axes, **fields))
+        return stacks
+
+
+@contextlib.contextmanager
+def _opened(path: Path, files: set[Path]) -> Iterator[tuple[tifffile.TiffFile, Element | None]]:
+    with tifffile.TiffFile(path) as file:
+        if not file.pages:
+            raise ValueError("it holds no image")
+        summary = (file.micromanager_metadata or {}).get("Summary", {})
+        counts = (summary.get(name) for name in ("Channels", "Slices", "Frames", "Positions"))
+        _limits.check_planes(math.prod(_values.positive(count) or 1 for count in counts))
+        _limits.check_planes(_values.number((file.imagej_metadata or {}).get("images")) or 1)
+        ome = _parsed(file.ome_metadata)
+        options: dict[str, Any] = {}
+        name = None if ome is None or file.is_mmstack else _ome_xml.companion_name(ome)
+        if name:
+            files.add(companion := path.with_name(Path(name).name).resolve())
+            text = _companion_text(companion)
+            ome, options = _parsed(text), {"omexml": text}
+        elif _is_appended_plane_by_plane(file):
+            options = {"is_shaped": False}
+        if not options:
+            yield file, ome
+            return
+    with tifffile.TiffFile(path, **options) as file:
+        yield file, ome
+
+
+def _parsed(text: str | None) -> Element | None:
+    try:
+        return _ome_xml.parsed(text) if text else None
+    except ParseError:
+        return None
+
+
+def _companion_text(path: Path) -> str | None:
+    if not path.is_file():
+        raise ValueError(f"its metadata is in {path.name}, which is missing")
+    if path.suffix.lower() in (".tif", ".tiff"):
+        with tifffile.TiffFile(path) as file:
+            return file.ome_metadata
+    return path.read_text("utf-8-sig")
+
+
+def _is_appended_plane_by_plane(file: tifffile.TiffFile) -> bool:
+    return file.is_shaped and len(file.series) > 1 and all(one.ndim == 2 for one in file.series)
+
+
+def _series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
+    """Leave out thumbnails."""
+    return [one for one in file.series if not one.keyframe.is_reduced] or file.series
+
+
+def _checked_members(series: tifffile.TiffPageSeries) -> set[Path]:
+    """Make sure that all of the image is there, and return the files that hold it."""
+    keyframe = series.keyframe
+    is_compressed = keyframe.compression != tifffile.COMPRESSION.NONE
+    is_whole = series.dataoffset is not None
+    _limits.check_image(series.shape, series.dtype.itemsize, () if is_whole else keyframe.chunks)
+    claimed = math.prod(series.shape) * keyframe.bitspersample // 8
+    handles, stored = set(), 0
+    for page in [series[0]] if series.is_truncated else series:
+        if page is None or not all(page.databytecounts):
+            raise ValueError("some of its planes are missing")
+        handle = page.parent.filehandle
+        handles.add(handle)
+        stored += (
+            handle.size - page.dataoffsets[0] if series.is_truncated else sum(page.databytecounts)
+        )
+        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > handle.size:
+            raise ValueError("it breaks off in the middle of a plane")
+    _limits.check_stored(claimed, stored, is_compressed=is_compressed)
+    return {Path(handle.path).resolve() for handle in handles}
+
+
+def _axes(file: tifffile.TiffFile, series: tifffile.TiffPageSeries, *, trust_pages: bool) -> str:
+    axes = series.axes.translate(_AXIS_CODES)
+    # Unless told otherwise, tifffile stores any three or four slices as planes of colour.
+    if series.kind == "shaped" and "axes" not in _shaped_metadata(file) and axes.endswith("SYX"):
+        axes = axes.replace("S", UNLABELLED)
+    # Pages of an OME-TIFF whose XML is unreadable may well mix channels, slices and times.
+    return axes if trust_pages else axes.replace(UNLABELLED, UNRELIABLE)
+
+
+def _shaped_metadata(file: tifffile.TiffFile) -> dict[str, Any]:
+    return (file.shaped_metadata or [{}])[0]
+
+
+def _from_tags(file: tifffile.TiffFile, page: tifffile.TiffPage) -> dict[str, Any]:
+    def pixel(tag: str) -> float | None:
+        pixels, length = page.tags.valueof(tag, (0, 0))[:2]
+        return length / pixels if pixels else None
+
+    unit = _TAG_UNITS.get(page.tags.valueof("ResolutionUnit", 2))
+    metadata = file.imagej_metadata or _shaped_metadata(file)
+    return _imagej.described(metadata, (pixel("YResolution"), pixel("XResolution")), unit)
+
+
+def _from_micro_manager(file: tifffile.TiffFile) -> dict[str, Any]:
+    if not file.is_micromanager:
+        return {}
+    summary = (file.micromanager_metadata or {}).get("Summary", {})
+    plane = file.pages.first.tags.valueof("MicroManagerMetadata") or {}
+    pixel = _values.positive(summary.get("PixelSize_um") or plane.get("PixelSizeUm"))
+    step = _values.positive(abs(_values.number(summary.get("z-step_um")) or 0))
+    return {
+        "voxel_size_um": (step, pixel, pixel),
+        "time_step_s": _values.duration_s(summary.get("Interval_ms"), "ms"),
+        "channels": tuple(Channel(name=str(name)) for name in summary.get("ChNames", [])),
+    }
+
+
+def _merged(descriptions: list[dict[str, Any]]) -> dict[str, Any]:
+    """Take each value from the first description that knows it."""
+    fields: dict[str, Any] = {}
+    for description in reversed(descriptions):
+        fields |= {name: value for name, value in description.items() if value}
+    sizes = [one["voxel_size_um"] for one in descriptions if "voxel_size_um" in one]
+    known = (next(filter(None, along), None) for along in zip(*sizes, strict=True))
+    return fields | {"voxel_size_um": tuple(known)}
+
+
+def _source(path: Path, number: int, series: tifffile.TiffPageSeries, members: int) -> Any:
+    holder = series.keyframe.parent
+    if series.dataoffset is None or members > 1:
+        return Decoded(path, functools.partial(_as_zarr, number), series.shape, series.dtype)
+    dtype = np.dtype(holder.byteorder + series.dtype.char)
+    return Raw(Path(holder.filehandle.path), series.dataoffset, series.shape, dtype)
+
+
+def _as_zarr(number: int, path: Path) -> Any:
+    import zarr  # Slow to import, and uncompressed files do without it.
+
+    with _opened(path, set()) as (file, _):
+        return zarr.open_array(_series(file)[number].aszarr(level=0), mode="r")
+
+
+class _Recorder(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._thread = threading.get_ident()
+        self.damage: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # Messages start with the representation of a file or a page.
+        message = record.getMessage().split("> ", 1)[-1]
+        is_about_image = message.startswith(
+            ("OME series", "MMStack", "ImageJ series", "shaped series")
+        )
+        is_loss = is_about_image and any(sign in message for sign in _SIGNS_OF_LOSS)
+        if record.thread == self._thread and (is_loss or record.levelno >= logging.ERROR):
+            self.damage.append(message.removesuffix(". Missing data are zeroed"))
+
+
+@contextlib.contextmanager
+def _damage_as_errors() -> Iterator[None]:
+    """tifffile only logs that a file breaks off, and goes on with the planes before that."""
+    recorder = _Recorder()
+    tifffile.logger().addHandler(recorder)
+    try:
+        yield
+    finally:
+        tifffile.logger().removeHandler(recorder)
+    if recorder.damage:
+        raise ValueError(recorder.damage[0])

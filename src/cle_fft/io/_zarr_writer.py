@@ -1,0 +1,165 @@
+"""OME-Zarr 0.5 that is filled tile by tile, by any process, and gets its pyramid at the end."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec
+
+from cle_fft.io._outputs import require_space
+from cle_fft.io._sources import Box
+from cle_fft.io._stack import Stack, by_axis, channels_of
+from cle_fft.io._zarr_reader import OWN_KEY
+
+_CHUNK_SIDE = 1024
+_CHUNK_VOXELS = 1 << 20
+_SMALLEST_LEVEL_SIDE = 256
+_COLOURS = ("00FF00", "FF00FF", "00FFFF", "FFFF00", "FF0000", "0000FF")
+_KINDS = {"T": "time", "C": "channel"}
+# Only an image that is nearly all zeros shrinks more.
+_BEST_COMPRESSION = 20
+
+
+class ZarrSink:
+    """Several positions become numbered groups, as bioformats2raw lays them out."""
+
+    def __init__(self, path: Path, stacks: Sequence[Stack]) -> None:
+        self._path = path.absolute()
+        self._groups = [""] if len(stacks) == 1 else [str(n) for n in range(len(stacks))]
+
+    def create(self, stacks: Sequence[Stack], cores: Sequence[Sequence[int]]) -> None:
+        """`cores` are the shapes of the blocks to come, no two of which may share a chunk."""
+        nbytes = sum(math.prod(one.data.shape) * one.data.dtype.itemsize for one in stacks)
+        require_space(self._path, nbytes // _BEST_COMPRESSION)
+        root = zarr.create_group(self._path, zarr_format=3)
+        if len(stacks) > 1:
+            root.attrs["ome"] = {"version": "0.5", "bioformats2raw.layout": 3}
+        for name, stack, core in zip(self._groups, stacks, cores, strict=True):
+            group = root.create_group(name) if name else root
+            _create_level(group, 0, stack, stack.data.shape, _chunks(stack, core))
+
+    def reopen(self) -> None:
+        for position in range(len(self._groups)):
+            self._group(position)["0"]
+
+    def write(self, position: int, box: Box, block: np.ndarray) -> None:
+        self._group(position)["0"][box] = block
+
+    def finish(self, stacks: Sequence[Stack], ranges: Sequence[Sequence[Sequence[float]]]) -> None:
+        """`ranges` has the lowest and highest value of each channel of each stack."""
+        from ome_zarr.format import FormatV05  # These take a second to import.
+        from ome_zarr.writer import write_multiscales_metadata
+
+        for position, stack in enumerate(stacks):
+            group = self._group(position)
+            levels = _add_pyramid(group, stack)
+            write_multiscales_metadata(
+                group,
+                [_dataset(stack, level) for level in range(levels)],
+                FormatV05(),
+                [_axis(stack, axis) for axis in stack.axes],
+                name=stack.name,
+                metadata={"omero": {"channels": _display(stack, ranges[position])}},
+            )
+            group.attrs[OWN_KEY] = {
+                "channels": [dataclasses.asdict(channel) for channel in channels_of(stack)],
+                "na": stack.na,
+                "immersion_index": stack.immersion_index,
+                "record": dict(stack.record),
+            }
+        # What a killed writer was about to rename.
+        for leftover in self._path.rglob("*.partial"):
+            leftover.unlink()
+
+    def _group(self, position: int) -> Any:
+        return zarr.open_group(self._path, mode="r+", path=self._groups[position])
+
+
+def _chunks(stack: Stack, core: Sequence[int]) -> tuple[int, ...]:
+    chunks: list[int] = []
+    for axis, length, block in reversed(list(zip(stack.axes, stack.data.shape, core, strict=True))):
+        wanted = {"Z": _CHUNK_VOXELS // math.prod(chunks) or 1, "T": 1, "C": 1}.get(
+            axis, _CHUNK_SIDE
+        )
+        if block >= length:
+            chunks.insert(0, min(length, wanted))
+            continue
+        divisor = max(n for n in range(1, min(block, wanted) + 1) if block % n == 0)
+        chunks.insert(0, block if axis in "YX" and 16 * divisor < min(block, wanted) else divisor)
+    return tuple(chunks)
+
+
+def _create_level(
+    group: Any, level: int, stack: Stack, shape: Sequence[int], chunks: Sequence[int]
+) -> Any:
+    return group.create_array(
+        str(level),
+        shape=shape,
+        chunks=chunks,
+        dtype=stack.data.dtype,
+        compressors=BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
+        dimension_names=list(stack.axes.lower()),
+        overwrite=True,
+    )
+
+
+def _add_pyramid(group: Any, stack: Stack) -> int:
+    """Halve y and x until a plane is small. Returns the number of levels."""
+    finer, level = group["0"], 1
+    halved = {finer.ndim - 2: 2, finer.ndim - 1: 2}
+    while max(finer.shape[-2:]) > _SMALLEST_LEVEL_SIDE and min(finer.shape[-2:]) > 1:
+        doubled = (*finer.chunks[:-2], *(2 * side for side in finer.chunks[-2:]))
+        source = da.from_array(finer, doubled, name=False)
+        means = da.coarsen(np.mean, source, halved, trim_excess=True)
+        coarser = _create_level(group, level, stack, means.shape, finer.chunks)
+        values = means if finer.dtype.kind == "f" else means.round()
+        # Two threads keep the memory small however many cores there are.
+        da.store(
+            values.astype(finer.dtype), coarser, lock=False, scheduler="threads", num_workers=2
+        )
+        finer, level = coarser, level + 1
+    return level
+
+
+def _steps(stack: Stack) -> dict[str, float]:
+    return by_axis(stack.voxel_size_um) | ({"T": stack.time_step_s} if stack.time_step_s else {})
+
+
+def _axis(stack: Stack, axis: str) -> dict[str, str]:
+    unit = {"unit": "second" if axis == "T" else "micrometer"} if axis in _steps(stack) else {}
+    return {"name": axis.lower(), "type": _KINDS.get(axis, "space"), **unit}
+
+
+def _dataset(stack: Stack, level: int) -> dict[str, Any]:
+    steps, origin = _steps(stack), by_axis(stack.origin_um)
+    scale, translation = [], []
+    for axis in stack.axes:
+        step, factor = float(steps.get(axis, 1)), 2**level if axis in "YX" else 1
+        scale.append(step * factor)
+        # A coarse pixel lies at the centre of those that it averages.
+        translation.append((origin.get(axis, 0) if axis in steps else 0) + step * (factor - 1) / 2)
+    changes = [
+        {"type": "scale", "scale": scale},
+        {"type": "translation", "translation": translation},
+    ]
+    return {"path": str(level), "coordinateTransformations": changes}
+
+
+def _display(stack: Stack, ranges: Sequence[Sequence[float]]) -> list[dict[str, Any]]:
+    channels = channels_of(stack)
+    colours = itertools.cycle(_COLOURS if len(channels) > 1 else ["FFFFFF"])
+    return [
+        {
+            **({"label": channel.name} if channel.name else {}),
+            "color": colour,
+            "active": True,
+            "window": {"min": low, "max": high, "start": low, "end": high},
+        }
+        for channel, colour, (low, high) in zip(channels, colours, ranges, strict=False)
+    ]

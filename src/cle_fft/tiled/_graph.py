@@ -1,0 +1,83 @@
+"""The dask array whose blocks are computed from the windows of a layout."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cle_fft.tiled._layout import Index, Layout
+
+# It gets a tile's index, and that tile's window of each array.
+TileFunction = Callable[..., Any]
+
+# One tile is read while another is computed. More would only fill the memory.
+_in_memory = threading.Semaphore(2)
+
+
+def over_tiles(
+    function: TileFunction, layout: Layout, *arrays: Any, dtype: DTypeLike = np.float32
+) -> da.Array:
+    """Apply `function` lazily. The arrays broadcast to the layout's shape.
+
+    All but dask arrays are sliced inside the task. As chunks of the graph, each would stay in
+    memory until its last neighbour is done.
+    """
+    operands = [
+        _windows(array, layout) if isinstance(array, da.Array) else _shared(array)
+        for array in arrays
+    ]
+    return da.map_blocks(
+        _run_tile,
+        _shared((function, layout, [isinstance(array, da.Array) for array in arrays])),
+        *operands,
+        token="cle-fft-tile",
+        chunks=layout.chunks,
+        meta=np.empty((0,) * len(layout.shape), dtype),
+    )
+
+
+def tile_tasks(function: TileFunction, layout: Layout, *arrays: Any) -> np.ndarray:
+    """Return an array of delayed calls, for a function that returns something other than a core."""
+    return over_tiles(function, layout, *arrays).to_delayed(optimize_graph=False)
+
+
+def _shared(value: Any) -> Any:
+    """Put a value into the graph once, unhashed, for all tasks to refer to."""
+    return dask.delayed(_Opaque(value), traverse=False)
+
+
+class _Opaque:
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _run_tile(task: _Opaque, *operands: Any, block_id: Index) -> Any:
+    function, layout, are_windows = task.value
+    with _in_memory:
+        windows = [
+            operand if is_window else _read(operand.value, layout, block_id)
+            for operand, is_window in zip(operands, are_windows, strict=True)
+        ]
+        return function(block_id, *windows)
+
+
+def _read(array: Any, layout: Layout, index: Index) -> np.ndarray:
+    window = layout.window_at(index)[len(index) - len(array.shape) :]
+    box = (part if n > 1 else slice(0, 1) for part, n in zip(window, array.shape, strict=True))
+    return np.broadcast_to(np.asarray(array[tuple(box)]), layout.window_shape)
+
+
+def _windows(array: da.Array, layout: Layout) -> da.Array:
+    """Return the array whose blocks are the overlapping windows."""
+    array = da.broadcast_to(array, layout.shape)
+    for axis, count in enumerate(layout.counts):
+        size = layout.window_shape[axis]
+        if count * size != layout.shape[axis]:
+            before = (slice(None),) * axis
+            parts = [array[(*before, layout.window_along(axis, n))] for n in range(count)]
+            array = da.concatenate(parts, axis)
+    return array.rechunk(layout.window_shape)

@@ -1,0 +1,155 @@
+"""Cutting an image into tiles that fit a memory budget."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from cle_fft._checks import integers
+from cle_fft._engines.sizes import next_smooth
+
+Index = tuple[int, ...]
+Box = tuple[slice, ...]
+
+_MOST_TILES = 1_000_000
+_TILE_COST_VOXELS = 500_000
+# Long cores are multiples of this, so that files can store them as several whole chunks.
+_CORE_UNIT = 128
+_LONG_CORE = 1024
+
+
+class Footprint(Protocol):
+    """What the layout has to know of the work on a tile."""
+
+    @property
+    def kernel(self) -> np.ndarray: ...
+
+    @property
+    def halo(self) -> tuple[int, ...]: ...
+
+    def nbytes(self, window_voxels: Any, grid_voxels: Any) -> Any:
+        """Estimate the peak memory, on the device and the host together."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Cores of equal shape cover the image, and each is computed from a window around it.
+
+    Windows at the image's edges slide inward, so all have one shape and share one plan.
+    """
+
+    shape: tuple[int, ...]
+    core: tuple[int, ...]
+    halo: tuple[int, ...]
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(-(-length // core) for length, core in zip(self.shape, self.core, strict=True))
+
+    @property
+    def tiles(self) -> int:
+        return math.prod(self.counts)
+
+    @property
+    def window_shape(self) -> tuple[int, ...]:
+        return tuple(map(_window_length, self.shape, self.core, self.halo))
+
+    @property
+    def overhead(self) -> float:
+        """The voxels computed in halos, relative to those of the image."""
+        return self.tiles * math.prod(self.window_shape) / math.prod(self.shape) - 1
+
+    @property
+    def chunks(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(
+            tuple(min(core, length - start) for start in range(0, length, core))
+            for length, core in zip(self.shape, self.core, strict=True)
+        )
+
+    def core_at(self, index: Index) -> Box:
+        return tuple(
+            slice(number * core, min((number + 1) * core, length))
+            for number, core, length in zip(index, self.core, self.shape, strict=True)
+        )
+
+    def window_along(self, axis: int, number: int) -> slice:
+        size = self.window_shape[axis]
+        start = min(max(number * self.core[axis] - self.halo[axis], 0), self.shape[axis] - size)
+        return slice(start, start + size)
+
+    def window_at(self, index: Index) -> Box:
+        return tuple(self.window_along(axis, number) for axis, number in enumerate(index))
+
+    def core_in_window(self, index: Index) -> Box:
+        return tuple(
+            slice(core.start - window.start, core.stop - window.start)
+            for core, window in zip(self.core_at(index), self.window_at(index), strict=True)
+        )
+
+
+def layout_with_core(shape: Sequence[int], work: Footprint, tile_shape: Any) -> Layout:
+    core, axes = integers(tile_shape, "tile_shape"), work.kernel.ndim
+    if not axes <= len(core) <= len(shape) or min(core) < 1:
+        raise ValueError(
+            f"The tile shape is {tile_shape!r}. Give a length of at least 1 for each of the last "
+            f"{axes} axes of the image, whose shape is {tuple(shape)}."
+        )
+    core = (1,) * (len(shape) - len(core)) + core
+    halo = (0,) * (len(shape) - axes) + work.halo
+    layout = Layout(tuple(shape), tuple(map(min, core, shape)), halo)
+    if layout.tiles > _MOST_TILES:
+        raise ValueError(
+            f"An image of shape {layout.shape} would have {layout.tiles:,} tiles of {layout.core}, "
+            f"and the limit is {_MOST_TILES:,}. Allow larger tiles, or split the image."
+        )
+    return layout
+
+
+def layout_within(shape: Sequence[int], work: Footprint, budget: int) -> Layout:
+    """Return the layout that transforms the fewest voxels, of those that fit `budget` bytes."""
+    lengths = shape[-work.kernel.ndim :]
+    choices = [_cores(length) for length in lengths]
+    tiles = windows = grids = np.ones(())
+    for length, cores, halo, taps in zip(
+        lengths, choices, work.halo, work.kernel.shape, strict=True
+    ):
+        sizes = [_window_length(length, core, halo) for core in cores]
+        tiles = np.multiply.outer(tiles, [-(-length // core) for core in cores])
+        windows = np.multiply.outer(windows, sizes)
+        grids = np.multiply.outer(grids, [_grid_length(size, taps) for size in sizes])
+    needs = work.nbytes(windows, grids)
+    # Tiles that are nearly all halo would take for ever.
+    is_useful = tiles * windows <= 100 * math.prod(lengths)
+    if not np.any(is_useful & (needs <= budget)):
+        raise MemoryError(
+            f"With a halo of {work.halo} voxels, a tile needs at least "
+            f"{math.ceil(needs[is_useful].min() / 2**20):,} MiB, and {budget / 2**20:,.1f} MiB "
+            "are allowed. Allow more memory, or use a smaller PSF."
+        )
+    costs = np.where(is_useful & (needs <= budget), tiles * (grids + _TILE_COST_VOXELS), np.inf)
+    best = np.unravel_index(costs.argmin(), costs.shape)
+    return layout_with_core(shape, work, [one[n] for one, n in zip(choices, best, strict=True)])
+
+
+def tile_bytes(layout: Layout, work: Footprint) -> int:
+    grid = map(_grid_length, layout.window_shape[-work.kernel.ndim :], work.kernel.shape)
+    return int(work.nbytes(math.prod(layout.window_shape), math.prod(grid)))
+
+
+def _window_length(length: int, core: int, halo: int) -> int:
+    inner_sides = 1 if length <= 2 * core else 2
+    return min(core + inner_sides * halo, length)
+
+
+def _grid_length(window: int, taps: int) -> int:
+    return next_smooth(window + taps - 1, (2, 3, 5))
+
+
+def _cores(length: int) -> list[int]:
+    cores = {length}
+    for count in np.geomspace(2, max(length, 2), 80).astype(int).tolist() + list(range(2, 17)):
+        core = -(-length // count)
+        cores.add(min(core + -core % _CORE_UNIT, length) if core > _LONG_CORE else core)
+    return sorted(cores, reverse=True)

@@ -1,0 +1,263 @@
+"""Reading what other programs wrote."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from ome_zarr.format import FormatV04, FormatV05
+from ome_zarr.writer import write_image
+
+import files
+from cle_fft import io
+
+GREY = {"photometric": "minisblack"}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "image.tif"
+
+
+@pytest.fixture
+def values(random):
+    return random.integers(0, 60000, (2, 3, 4, 20, 24)).astype(np.uint16)
+
+
+def read_as_z(path):
+    with pytest.warns(RuntimeWarning, match="taken as z"):
+        return io.read(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "axes", "voxel_size"),
+    [
+        ("tiff/imagej_composite_cyx.tif", "CYX", (None, None)),
+        ("tiff/bioformats_tzyx.ome.tif", "TZYX", (None, None, None)),
+        ("microscopy/confocal_beads.tif", "ZYX", (0.125, 0.0225, 0.0225)),
+        ("microscopy/measured_psf_8bit.tif", "ZYX", (0.3, 0.3, 0.3)),
+        ("holography/offaxis_usaf_3cm.tif", "YX", (None, None)),
+    ],
+)
+def test_real_files(data, name, axes, voxel_size):
+    stack = io.read(data / name)
+    assert stack.axes == axes
+    assert tuple(size and round(size, 4) for size in stack.voxel_size_um) == voxel_size
+    assert np.array_equal(stack.data, tifffile.imread(data / name))
+
+
+def test_real_colour_channel_names_and_missing_labels(data):
+    colour = io.read(data / "tiff/lzw_tiled_rgb.tif")
+    assert (colour.axes, colour.voxel_size_um) == ("CYX", (None, None))
+    assert [channel.name for channel in colour.channels] == ["red", "green", "blue"]
+    assert np.array_equal(colour.data[1], tifffile.imread(data / "tiff/lzw_tiled_rgb.tif")[..., 1])
+    assert io.read(data / "tiff/imagej_composite_cyx.tif").channels[1].name.endswith("c2.tif")
+    timelapse = data / "tiff/tifffile_timelapse_no_axes.tif"
+    assert read_as_z(timelapse).axes == "ZYX"
+    assert io.read(timelapse, axes="tyx").axes == "TYX"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"compression": "packbits"},
+        {"compression": "lzw", "predictor": True},
+        {"compression": "deflate", "tile": (16, 16)},
+        {"byteorder": ">"},
+        {"byteorder": ">", "compression": "zstd"},
+        {"bigtiff": True},
+    ],
+    ids=str,
+)
+def test_every_encoding_reads_whole_and_in_parts(path, values, options):
+    files.ome_tiff(path, values, [""] * 3, **options)
+    assert np.array_equal(io.read(path).data, values)
+    lazy = pickle.loads(pickle.dumps(io.read(path, lazy=True).data))
+    assert np.array_equal(lazy[1, ::-1, 1:3, 5:19, -7].compute(), values[1, ::-1, 1:3, 5:19, -7])
+
+
+@pytest.mark.parametrize("slices", [3, 4])
+@pytest.mark.parametrize("options", [GREY, {"photometric": "rgb", "planarconfig": "separate"}])
+def test_three_or_four_slices_are_not_colour(path, values, slices, options):
+    tifffile.imwrite(path, values[0, 0, :slices], **options)
+    assert read_as_z(path).axes == "ZYX"
+
+
+def test_planes_appended_one_by_one_are_a_stack(path, values):
+    for plane in values[0, 0]:
+        tifffile.imwrite(path, plane, append=True)
+    assert np.array_equal(read_as_z(path).data, values[0, 0])
+
+
+@pytest.mark.parametrize(
+    ("unit", "size"), [("micron", 1), ("um", 1), ("\\u00B5m", 1), ("nm", 1e3), ("cm", 1e-4)]
+)
+def test_imagej_units(path, values, unit, size):
+    metadata = {
+        "axes": "TZCYX",
+        "unit": unit,
+        "spacing": 0.3 * size,
+        "finterval": 2,
+        "tunit": "min",
+    }
+    resolution = (10 / size, 5 / size)
+    tifffile.imwrite(
+        path, values.swapaxes(1, 2), imagej=True, resolution=resolution, metadata=metadata
+    )
+    stack = io.read(path)
+    assert (stack.axes, stack.time_step_s) == ("TCZYX", 120)
+    assert stack.voxel_size_um == pytest.approx((0.3, 0.2, 0.1))
+    assert np.array_equal(stack.data, values)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "unit", "size"),
+    [(72, "inch", None), (300, "inch", None), (0, "centimeter", None), (1e5, "centimeter", 0.1)],
+)
+def test_print_resolutions_mean_unknown(path, values, pixels, unit, size):
+    tifffile.imwrite(path, values[0, 0, 0], resolution=(pixels, pixels), resolutionunit=unit)
+    assert io.read(path).voxel_size_um == (size, size)
+
+
+def test_ome_optics(path, values):
+    channels = [
+        'Name="DAPI" EmissionWavelength="0.46" EmissionWavelengthUnit="µm"',
+        'Fluor="GFP"',
+        "",
+    ]
+    files.ome_tiff(path, values, channels)
+    stack = io.read(path)
+    assert (stack.na, stack.immersion_index, stack.voxel_size_um) == (1.2, 1.333, (0.4, 0.15, 0.15))
+    expected = (io.Channel(name="DAPI", wavelength_nm=460), io.Channel(name="GFP"), io.Channel())
+    assert stack.channels == expected
+    files.ome_tiff(path, values, channels, objective='ID="Objective:1" RefractiveIndex="1.34"')
+    assert io.read(path).immersion_index == 1.34
+
+
+def test_ome_metadata_in_a_companion_file(path, values):
+    files.ome_tiff(path, values, ['Name="a"', "", ""])
+    companion = path.with_name("image.companion.ome")
+    companion.write_text(tifffile.tiffcomment(path))
+    pointer = f'<OME xmlns="x"><BinaryOnly MetadataFile="{companion.name}" UUID="u"/></OME>'
+    tifffile.tiffcomment(path, pointer)
+    assert np.array_equal(io.read(path).data, values)
+    companion.unlink()
+    with pytest.raises(ValueError, match=r"companion\.ome, which is missing"):
+        io.read(path)
+
+
+def test_micro_manager_positions_in_several_files(tmp_path, values):
+    data = np.stack([values, values // 2])
+    summary = {"ChNames": ["DAPI", "FITC", "Cy5"], "z-step_um": -0.4, "Interval_ms": 500}
+    first, second = files.micro_manager(tmp_path, data, **summary)
+    stack = io.read(first, position=1)
+    assert np.array_equal(stack.data, data[1])
+    assert (stack.voxel_size_um, stack.time_step_s) == ((0.4, 0.15, 0.15), 0.5)
+    assert [channel.name for channel in stack.channels] == summary["ChNames"]
+    with pytest.raises(ValueError, match="2 position"):
+        io.read(first)
+    second.write_bytes(second.read_bytes()[:-5000])
+    with pytest.raises(ValueError, match="missing"):
+        io.read(first, position=0)
+
+
+@pytest.mark.parametrize("version", [FormatV04(), FormatV05()], ids=lambda one: one.version)
+def test_ome_zarr_by_the_reference_library(tmp_path, values, version):
+    path = tmp_path / "image.zarr"
+    display = {"color": "FF0000", "window": {"min": 0, "max": 1, "start": 0, "end": 1}}
+    write_image(
+        values[:1],
+        zarr.open_group(path, zarr_format=version.zarr_format),
+        fmt=version,
+        axes="tczyx",
+        axes_units={"z": "nanometer", "y": "micrometer", "x": "micrometer"},
+        scale={"t": 1, "c": 1, "z": 300, "y": 0.1, "x": 0.1},
+        scale_factors=[2],
+        omero={"channels": [{"label": name, **display} for name in "abc"]},
+    )
+    stack = io.read(path)
+    assert (stack.axes, stack.voxel_size_um) == ("CZYX", (0.3, 0.1, 0.1))
+    assert stack.channels[2].name == "c"
+    assert np.array_equal(stack.data, values[0])
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_npy_and_plain_zarr(tmp_path, values, order):
+    np.save(tmp_path / "a.npy", values[0].astype(">f8", order))
+    zarr.save_array(tmp_path / "a.zarr", values[0])
+    for name in ("a.npy", "a.zarr"):
+        with pytest.raises(ValueError, match=r"axes \?\?YX.*--axes"):
+            io.read(tmp_path / name)
+        assert np.array_equal(io.read(tmp_path / name, axes="ZCYX").data, values[0].swapaxes(0, 1))
+
+
+@pytest.mark.parametrize(("axes", "message"), [("ZYX", "takes 5 letters"), ("TZZYX", "each once")])
+def test_wrong_axes(path, values, axes, message):
+    files.ome_tiff(path, values, [""] * 3)
+    with pytest.raises(ValueError, match=message):
+        io.read(path, axes=axes)
+
+
+def test_pages_under_broken_xml_are_not_taken_for_z(path, values):
+    files.ome_tiff(path, values, ['Name="a < b"', "", ""])
+    with pytest.raises(ValueError, match=r"cannot be read|--axes"):
+        io.read(path)
+
+
+@pytest.mark.parametrize("kind", ["plain", "lzw", "imagej", "ome", "npy"])
+def test_a_file_cut_anywhere_is_refused_or_read_right(tmp_path, values, kind):
+    path, stack = tmp_path / ("a.npy" if kind == "npy" else "a.tif"), values[0, 0]
+    if kind == "npy":
+        np.save(path, stack)
+    else:
+        options = {
+            "plain": {"metadata": None},
+            "lzw": {"metadata": None, "compression": "lzw"},
+            "imagej": {"imagej": True, "metadata": {"axes": "ZYX"}},
+            "ome": {"ome": True, "metadata": {"axes": "ZYX"}},
+        }
+        tifffile.imwrite(path, stack, **GREY, **options[kind])
+    whole, refusals = path.read_bytes(), []
+    for length in range(0, len(whole), 37):
+        path.write_bytes(whole[:length])
+        try:
+            assert np.array_equal(io.read(path, axes="ZYX").data, stack), length
+        except ValueError as error:
+            refusals.append(str(error))
+    assert len(refusals) > stack.nbytes // 37
+    assert all(path.name in message and "\n" not in message for message in refusals)
+
+
+def test_absurd_sizes_are_refused_with_the_limit(path, tmp_path, values):
+    files.ome_tiff(path, values, [""] * 3)
+    tifffile.tiffcomment(
+        path, tifffile.tiffcomment(path).replace('SizeZ="4"', 'SizeZ="2000000000"')
+    )
+    with pytest.raises(ValueError, match="limit is 1,000,000"):
+        io.read(path)
+
+    tifffile.imwrite(path, values[0, 0], imagej=True, metadata={"axes": "ZYX"})
+    tifffile.tiffcomment(path, "ImageJ=1.53\nimages=2000000000\nslices=2000000000\n")
+    with pytest.raises(ValueError, match="limit is 1,000,000"):
+        io.read(path)
+
+    for compression, side, message in [
+        (None, 2**31 - 1, "limit is 16 TiB"),
+        (None, 30000, "claims 1,800,000,000 bytes"),
+        ("zstd", 30000, "limit for compression"),
+    ]:
+        tifffile.imwrite(path, values[0, 0, 0], compression=compression, metadata=None)
+        with tifffile.TiffFile(path, mode="r+") as file:
+            for tag in ("ImageWidth", "ImageLength", "RowsPerStrip"):
+                file.pages.first.tags[tag].overwrite(side)
+        with pytest.raises(ValueError, match=message):
+            io.read(path)
+
+    zarr.save_array(tmp_path / "a.zarr", values[0, 0])
+    header = tmp_path / "a.zarr" / "zarr.json"
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"shape": [10**6] * 3}))
+    with pytest.raises(ValueError, match="limit is 16 TiB"):
+        io.read(tmp_path / "a.zarr")
