@@ -16,7 +16,7 @@ demo: $(VENV)/installed
 # The larger stack is for VkFFT on PoCL, which can overflow the default one.
 test: $(VENV)/installed-test
 	$(BIN)/python scripts/install_pyvkfft.py
-	scripts/install_oclgrind.sh
+	scripts/install_test_tools.sh
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -11,7 +11,7 @@ import pytest
 import zarr
 
 from cle_fft import io
-from cle_fft._batch import run as running
+from cle_fft._batch import tiles as running
 from cle_fft._batch.journal import Journal
 from command_line import errors, finished_tiles, plane, run, start, wait_for
 

@@ -32,6 +32,7 @@ OTHERS = {
         "progress=False, max_iterations=250)"
     ),
     "conv1d": "(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)",
+    "assistant": "module",
     "fft": "module",
     "grid": "module",
     "io": "module",
@@ -71,6 +72,20 @@ OPTICS = (
 TILES = "tile_shape=None, memory=None"
 RESTORING = f"{TILES}, regularization=0.0, background=0.0, mask=None"
 MODULES = {
+    "assistant": {
+        "convolve": "(image, kernel, normalize_kernel=False, correlate=False, extend_edges=False)",
+        "richardson_lucy": (
+            "(image, psf, num_iterations=0, regularization_per_mille=0.0, background=0.0)"
+        ),
+        "richardson_lucy_gaussian": (
+            "(image, num_iterations=0, sigma_xy=1.0, sigma_z=0.0, regularization_per_mille=0.0, "
+            "background=0.0)"
+        ),
+        "power_spectrum": "(image, linear=False, slice_by_slice=False)",
+        "band_pass": (
+            "(image, shortest_period=3.0, steepness=2.0, longest_period=0.0, slice_by_slice=False)"
+        ),
+    },
     "io": {
         "Channel": "(*, name=None, wavelength_nm=None, excitation_nm=None, mode=None)",
         "Stack": (

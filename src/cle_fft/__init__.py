@@ -17,11 +17,15 @@ from cle_fft._richardson_lucy import RichardsonLucy
 from cle_fft._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from cle_fft import fft, grid, io, psf, signal, tiled
+    from cle_fft import assistant, fft, grid, io, psf, signal, tiled
+
+# With this, the napari Assistant writes a function's whole path into the scripts it generates.
+__common_alias__ = "cle_fft"
 
 __all__ = [
     "Convolution",
     "RichardsonLucy",
+    "assistant",
     "cache_info",
     "clear_cache",
     "conv1d",

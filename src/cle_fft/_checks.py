@@ -6,6 +6,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import AnyArray, as_array
 
@@ -77,6 +79,12 @@ def planned_shape(shape: Sequence[int], kernel: AnyArray, kernel_name: str) -> t
             "dimensions as the image, such as its central plane."
         )
     return lengths
+
+
+def normalised_kernel(kernel: np.ndarray) -> np.ndarray:
+    if abs(kernel.sum()) <= 1e-6 * np.abs(kernel).sum():
+        raise ValueError("The kernel sums to zero, so it cannot be scaled to one. Turn that off.")
+    return kernel / kernel.sum()
 
 
 def non_negative(value: Any, name: str) -> float:

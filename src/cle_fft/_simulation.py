@@ -1,9 +1,17 @@
 """A simulated specimen and its microscope image, for demonstrations."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage, signal
+
+DEMO_OPTICS: dict[str, Any] = {
+    "na": 1.4,
+    "wavelength_nm": 520,
+    "immersion_index": 1.515,
+    "voxel_size_um": (0.16, 0.065, 0.065),
+}
+DEMO_PSF_SHAPE = (25, 49, 49)
 
 
 class Simulation(NamedTuple):

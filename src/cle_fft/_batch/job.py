@@ -11,7 +11,7 @@ import numpy as np
 
 from cle_fft.io._sources import Box, View
 from cle_fft.io._stack import Stack
-from cle_fft.tiled._layout import Layout, layout_with_core
+from cle_fft.tiled._layout import Layout, layout_with_core, layout_within
 from cle_fft.tiled._work import Work
 
 
@@ -23,8 +23,6 @@ class Part:
     channel: int
     stack: Stack
     work: Work
-    # Where the kernel is from, in words.
-    origin: str
     layout: Layout
 
     @property
@@ -53,6 +51,14 @@ class Job:
     # All that decides the result, but for the tiles. A run resumes only with the same.
     parameters: dict[str, Any]
 
+    @property
+    def cores(self) -> list[tuple[int, ...]]:
+        """The shape of the blocks in which each stack is written."""
+        shapes = {
+            part.position: with_channel(part.stack.axes, part.layout.core, 1) for part in self.parts
+        }
+        return list(shapes.values())
+
     def blank_outputs(self) -> list[Stack]:
         """Return stacks that have the output's metadata, shape and type."""
         zero = np.zeros((), self.dtype)
@@ -60,6 +66,26 @@ class Job:
             dataclasses.replace(stack, data=np.broadcast_to(zero, stack.data.shape), record={})
             for stack in self.stacks
         ]
+
+
+def parts_of(
+    position: int, stack: Stack, works: Sequence[Work], core: Sequence[int] | None, budget: int
+) -> list[Part]:
+    """All channels get one tile shape, because a Zarr array has one chunk shape.
+
+    `budget` chooses it unless `core` is given.
+    """
+    shape = [n for n, axis in zip(stack.data.shape, stack.axes, strict=True) if axis != "C"]
+    taps = np.max([work.kernel.shape for work in works], axis=0)
+    halo = np.max([work.halo for work in works], axis=0).tolist()
+    widest = dataclasses.replace(works[0], kernel=np.broadcast_to(0, taps), halo=tuple(halo))
+    layout = layout_with_core(shape, widest, core) if core else layout_within(shape, widest, budget)
+    # A tile is always a single frame.
+    core = layout.core[-len(taps) :]
+    return [
+        Part(position, channel, stack, work, layout_with_core(shape, work, core))
+        for channel, work in enumerate(works)
+    ]
 
 
 def with_channel(axes: str, values: Sequence[Any], channel_value: Any) -> tuple[Any, ...]:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import dask
-from dask.callbacks import Callback
 
 from cle_fft._device.selection import select_device, working_devices
 from cle_fft.tiled._work import default_budget
@@ -49,8 +48,8 @@ class LocalRunner:
             if key in keys:
                 on_result(result)
 
-        with Callback(posttask=after_task):
-            dask.compute(*tasks, scheduler=self.scheduler, optimize_graph=False)
+        hooks = [(None, None, None, after_task, None)]
+        dask.compute(*tasks, scheduler=self.scheduler, optimize_graph=False, callbacks=hooks)
 
 
 class ClusterRunner:

@@ -7,7 +7,8 @@ from typing import Any
 
 from cle_fft import __version__
 from cle_fft._cli import convolve, deconvolve, demo, doctor, psf
-from cle_fft._cli.messages import explained, tell
+from cle_fft._cli.messages import tell
+from cle_fft._words import explained
 
 _INTERRUPTED = 130
 

@@ -1,7 +1,6 @@
 """What `deconvolve` and `convolve` share: going through the files, whatever some of them hold."""
 
 import argparse
-import dataclasses
 import sys
 import warnings
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cle_fft._batch.job import Job, Part, fingerprint
+from cle_fft._batch.job import Job, fingerprint, parts_of
 from cle_fft._batch.journal import Count, Journal
 from cle_fft._batch.resuming import Policy, earlier_start, is_finished, with_earlier_tiles
 from cle_fft._batch.run import run_job
@@ -18,11 +17,12 @@ from cle_fft._batch.runners import Runner, runner_for
 from cle_fft._checks import byte_count
 from cle_fft._cli import messages, optics
 from cle_fft._cli.kernels import Kernel
-from cle_fft._cli.messages import crossed, say, tell
+from cle_fft._cli.messages import say, tell
 from cle_fft._cli.paths import inputs_and_outputs
+from cle_fft._words import crossed, explained
 from cle_fft.io._formats import Opened, open_file, sink_for
 from cle_fft.io._stack import Stack
-from cle_fft.tiled._layout import layout_with_core, layout_within, tile_bytes
+from cle_fft.tiled._layout import tile_bytes
 from cle_fft.tiled._work import Work
 
 
@@ -85,7 +85,7 @@ class _Batch:
         except ConnectionError:
             raise
         except Exception as error:  # One bad file must not cost the rest of the night.
-            text = messages.explained(error)
+            text = explained(error)
             prefix = "" if str(source) in text else f"{source}: "
             tell("error", prefix + text + ("" if ".partial" in text else _kept(output)))
             return False
@@ -114,7 +114,7 @@ class _Batch:
         elif self._options.dry_run:
             sink_for(output, job.blank_outputs())
             start = earlier_start(job, self._policy)
-            _describe(source, with_earlier_tiles(job, start) if start else job)
+            _describe(source, self._operation, with_earlier_tiles(job, start) if start else job)
         else:
             counts = run_job(job, self._policy, self._runner, _tile_bar)
             said = ", ".join(
@@ -129,7 +129,9 @@ class _Batch:
         parts, described = [], []
         for position, stack in enumerate(stacks):
             kernels = self._operation.kernels_for(stack)
-            parts += self._parts(position, stack, kernels)
+            works = [self._operation.work_with(kernel.values) for kernel in kernels]
+            budget = self._memory or self._runner.budget
+            parts += parts_of(position, stack, works, options.tile_shape, budget)
             if (descriptions := [kernel.description for kernel in kernels]) not in described:
                 described.append(descriptions)
         parameters = {
@@ -141,28 +143,6 @@ class _Batch:
             "psf": described,
         }
         return Job(output, stacks, parts, np.dtype(options.dtype), parameters)
-
-    def _parts(self, position: int, stack: Stack, kernels: list[Kernel]) -> list[Part]:
-        """All channels get one tile shape, because a Zarr array has one chunk shape."""
-        works = [self._operation.work_with(kernel.values) for kernel in kernels]
-        shape = [n for n, axis in zip(stack.data.shape, stack.axes, strict=True) if axis != "C"]
-        core = self._options.tile_shape
-        if core is None:
-            core = layout_within(shape, _envelope(works), self._memory or self._runner.budget).core
-        else:
-            layout_with_core(shape, works[0], core)
-            core = core[-works[0].kernel.ndim :]
-        return [
-            Part(position, channel, stack, work, kernel.origin, layout_with_core(shape, work, core))
-            for channel, (work, kernel) in enumerate(zip(works, kernels, strict=True))
-        ]
-
-
-def _envelope(works: list[Work]) -> Work:
-    """Return a work that needs as much memory as any of these."""
-    taps = np.max([work.kernel.shape for work in works], axis=0)
-    halo = np.max([work.halo for work in works], axis=0).tolist()
-    return dataclasses.replace(works[0], kernel=np.broadcast_to(0, taps), halo=tuple(halo))
 
 
 def _tile_bar(description: str, total: int | None, initial: int) -> Any:
@@ -176,7 +156,7 @@ def _kept(output: Path) -> str:
     )
 
 
-def _describe(source: Path, job: Job) -> None:
+def _describe(source: Path, operation: Operation, job: Job) -> None:
     say(f"{source} -> {job.output} ({job.dtype})")
     for position, stack in enumerate(job.stacks):
         label = f"Position {position}: axes" if len(job.stacks) > 1 else "Axes"
@@ -184,9 +164,10 @@ def _describe(source: Path, job: Job) -> None:
             f"  {label} {stack.axes} {crossed(stack.data.shape)}, {stack.data.dtype}, "
             f"voxel size {crossed(stack.voxel_size_um)} um"
         )
-        for part in (part for part in job.parts if part.position == position):
+        parts = (part for part in job.parts if part.position == position)
+        for part, kernel in zip(parts, operation.kernels_for(stack), strict=True):
             layout, axes = part.layout, part.work.kernel.ndim
-            say(f"  Channel {part.group}: PSF {crossed(part.work.kernel.shape)}, {part.origin}")
+            say(f"  Channel {part.group}: PSF {crossed(part.work.kernel.shape)}, {kernel.origin}")
             say(
                 f"    {layout.tiles} tile(s) of {crossed(layout.core[-axes:])}; the halo of "
                 f"{crossed(part.work.halo)} adds {layout.overhead:.0%}; memory "

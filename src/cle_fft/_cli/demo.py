@@ -9,10 +9,10 @@ from typing import Any
 import cle_fft
 from cle_fft._batch.journal import Count
 from cle_fft._cli.kernels import KernelFiles, single_stack
-from cle_fft._cli.messages import crossed
 from cle_fft._cli.picture import write_report
 from cle_fft._device.context import current_device
 from cle_fft._engines import select_engine
+from cle_fft._words import crossed
 from cle_fft.io._outputs import check_output
 
 _EXAMPLES = """\
@@ -20,13 +20,6 @@ examples:
   cle-fft demo
   cle-fft demo --image stack.tif --psf psf.tif -o results"""
 _SHAPE = (40, 192, 192)
-_PSF_SHAPE = (25, 49, 49)
-_OPTICS: dict[str, Any] = {
-    "na": 1.4,
-    "wavelength_nm": 520,
-    "immersion_index": 1.515,
-    "voxel_size_um": (0.16, 0.065, 0.065),
-}
 
 
 def register(commands: Any) -> None:
@@ -47,7 +40,8 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from cle_fft._simulation import relative_error, simulate  # SciPy is slow to import.
+    # SciPy is slow to import.
+    from cle_fft._simulation import DEMO_OPTICS, DEMO_PSF_SHAPE, relative_error, simulate
 
     if (options.image is None) != (options.psf is None):
         raise ValueError("Give both an image and its PSF, or neither for the simulation.")
@@ -67,11 +61,12 @@ def run(options: argparse.Namespace) -> None:
             raise ValueError(f"{options.image} has several channels. Use `cle-fft deconvolve`.")
         psf = KernelFiles([options.psf], "--psf")(raw)[0].values
     else:
-        voxel_size = _OPTICS["voxel_size_um"]
-        psf = cle_fft.psf.widefield(**_OPTICS, shape=_PSF_SHAPE)
+        voxel_size = DEMO_OPTICS["voxel_size_um"]
+        psf = cle_fft.psf.widefield(**DEMO_OPTICS, shape=DEMO_PSF_SHAPE)
         widths = cle_fft.psf.fwhm(psf, voxel_size_um=voxel_size)
         print(
-            f"PSF from the optics: widefield, NA {_OPTICS['na']}, {_OPTICS['wavelength_nm']} nm; "
+            f"PSF from the optics: widefield, NA {DEMO_OPTICS['na']}, "
+            f"{DEMO_OPTICS['wavelength_nm']} nm; "
             f"FWHM {' x '.join(f'{width:.2f}' for width in widths)} um"
         )
         image, truth = simulate(_SHAPE, psf)

@@ -1,20 +1,15 @@
 """The PSF or kernel of each channel, from files."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cle_fft._cli.messages import crossed, tell
+from cle_fft._cli.messages import tell
 from cle_fft.io._formats import open_file
 from cle_fft.io._stack import Stack, lengths_of, spatial_axes
-
-# Sizes that differ by less were probably just rounded differently.
-_SAME_SIZE = 0.02
-_WIDEST_RATIO = 50
 
 
 class Kernel(NamedTuple):
@@ -81,41 +76,19 @@ class KernelFiles:
 
 def _fitted(stored: Stored, stack: Stack) -> Kernel:
     path, values, own_sizes = stored
+    from cle_fft.psf._matching import matched  # SciPy is slow to import.
+
     if values.ndim > len(spatial_axes(stack)):
         raise ValueError(
             f"{path} is a z stack, and the image has axes {stack.axes}. Give its focal plane, or "
             "name the image's z axis with --axes."
         )
-    if values.ndim < len(spatial_axes(stack)):
-        tell("note", f"{path} is a single plane, so each z slice is processed on its own.")
-    sizes = stack.voxel_size_um[-values.ndim :]
-    ratios = [size / own if size and own else 1 for size, own in zip(sizes, own_sizes, strict=True)]
-    steps = np.array([1 if abs(ratio - 1) < _SAME_SIZE else ratio for ratio in ratios], float)
+    fitted, notes = matched(values, own_sizes, stack.voxel_size_um, str(path))
+    for note in notes:
+        tell("note", note)
     digest = hashlib.sha256(repr(values.shape).encode() + values.tobytes()).hexdigest()
     description: dict[str, Any] = {"file": path.name, "sha256": digest}
-    both = f"voxels of {crossed(own_sizes)} um, and the image {crossed(sizes)} um"
-    if any(own and not size for size, own in zip(sizes, own_sizes, strict=True)):
-        tell("note", f"{path} has {both}. Unknown sizes are taken as equal; see --voxel-size.")
-    if np.all(steps == 1):
+    if fitted is values:
         return Kernel(values, description, f"from {path}")
-    if not 1 / _WIDEST_RATIO < steps.min() <= steps.max() < _WIDEST_RATIO:
-        raise ValueError(f"{path} has {both}, which cannot both be right. Give --voxel-size.")
-    tell("note", f"{path} has {both}, so it is resampled.")
-    description["resampled_to_um"] = sizes
-    return Kernel(_resampled(values, steps), description, f"resampled from {path}")
-
-
-def _resampled(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Keep the origin and the weight."""
-    from cle_fft.psf._measured import resampled  # SciPy is slow to import.
-
-    origin = np.array(values.shape) // 2
-    shape = [
-        2 * math.ceil((reach + 0.5) / step - 0.5) + 1
-        for reach, step in zip(origin, steps, strict=True)
-    ]
-    result = resampled(values.astype(float), origin, steps, shape)
-    if values.min() >= 0 and result.max() > 0:
-        return result.clip(0) * (values.sum(dtype=float) / result.clip(0).sum())
-    # Planes are point samples, which stand for more or less depth now.
-    return result * (steps[0] if values.ndim == 3 else 1)
+    description["resampled_from_um"] = own_sizes
+    return Kernel(fitted, description, f"resampled from {path}")

@@ -10,9 +10,8 @@ import numpy as np
 
 import cle_fft
 from cle_fft._cli.kernels import Kernel
-from cle_fft.io._stack import Stack, channels_of, spatial_axes
+from cle_fft.io._stack import REFRACTIVE_INDICES, Stack, channels_of, spatial_axes
 
-_MEDIA = {"air": 1.0, "water": 1.333, "silicone": 1.406, "glycerol": 1.47, "oil": 1.515}
 _MODEL_OPTIONS = ("na", "wavelength", "immersion", "sample_index", "depth", "pinhole", "excitation")
 # Parts of OME's names for acquisition modes whose PSF is not the widefield one.
 _CONFOCAL = "Confocal"
@@ -20,7 +19,7 @@ _UNMODELLED = ("MultiPhoton", "SPIM", "STED", "StructuredIllumination", "SecondH
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    media = ", ".join(_MEDIA)
+    media = ", ".join(REFRACTIVE_INDICES)
     add = parser.add_argument_group("optics; each overrides what the file says").add_argument
     add("--na", type=float, help="the objective's numerical aperture")
     add("--wavelength", **numbers_option(float, "NM"), help="of each channel's emission, in nm")
@@ -145,9 +144,11 @@ class _Joined(argparse.Action):
 
 def _refractive_index(text: str) -> float:
     try:
-        return _MEDIA.get(text.lower()) or float(text)
+        return REFRACTIVE_INDICES.get(text.lower()) or float(text)
     except ValueError:
-        message = f"{text!r} is neither a refractive index nor one of {', '.join(_MEDIA)}"
+        message = (
+            f"{text!r} is neither a refractive index nor one of {', '.join(REFRACTIVE_INDICES)}"
+        )
         raise argparse.ArgumentTypeError(message) from None
 
 

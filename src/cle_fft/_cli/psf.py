@@ -10,7 +10,7 @@ import numpy as np
 import cle_fft
 from cle_fft._cli import optics
 from cle_fft._cli.kernels import single_stack
-from cle_fft._cli.messages import crossed
+from cle_fft._words import crossed
 from cle_fft.io._outputs import check_output
 from cle_fft.io._stack import Channel, Stack, spatial_axes
 
@@ -39,6 +39,8 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from cle_fft.psf._widths import widths_in_words  # SciPy is slow to import.
+
     check_output(options.output, filter(None, [options.beads]), overwrite=options.overwrite)
     optics.check_options(options, "--beads" if options.beads else None)
     stack, psfs, descriptions = (_averaged if options.beads else _computed)(options)
@@ -54,7 +56,7 @@ def run(options: argparse.Namespace) -> None:
         stack, data=np.stack(padded), axes="C" + spatial_axes(stack), origin_um=(), record=record
     )
     cle_fft.io.write(options.output, written, overwrite=options.overwrite)
-    widths = "; ".join(_widths(psf, stack.voxel_size_um) for psf in psfs)
+    widths = "; ".join(widths_in_words(psf, stack.voxel_size_um) for psf in psfs)
     print(f"Wrote {options.output}: {crossed(shape)}, {widths}.")
 
 
@@ -78,13 +80,3 @@ def _computed(options: argparse.Namespace) -> tuple[Stack, list[Any], list[dict[
     stack = optics.with_flags(Stack(None, axes, channels=channels), options)
     kernels = optics.models(stack, options, "--beads", options.shape)
     return stack, [one.values for one in kernels], [one.description for one in kernels]
-
-
-def _widths(psf: np.ndarray, voxel_size: tuple[Any, ...]) -> str:
-    is_calibrated = None not in voxel_size
-    try:
-        widths = cle_fft.psf.fwhm(psf, voxel_size_um=voxel_size if is_calibrated else None)
-    except ValueError:
-        return "too small to hold the half maximum"
-    unit = "um" if is_calibrated else "voxels"
-    return f"FWHM {' x '.join(f'{width:.3g}' for width in widths)} {unit}"

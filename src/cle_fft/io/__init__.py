@@ -3,14 +3,12 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from cle_fft._device.warn import warn
 from cle_fft.io._formats import open_file
 from cle_fft.io._outputs import check_output
 from cle_fft.io._saving import checked, save
+from cle_fft.io._sources import as_dask
 from cle_fft.io._stack import Channel, Stack
 
 __all__ = ["Channel", "Stack", "read", "write"]
@@ -47,7 +45,9 @@ def read(
     for note in notes:
         warn(note.replace("--axes", "the argument axes"))
     stack = stacks[position]
-    return dataclasses.replace(stack, data=_as_dask(stack) if lazy else stack.data[()])
+    return dataclasses.replace(
+        stack, data=as_dask(stack.data, stack.axes) if lazy else stack.data[()]
+    )
 
 
 def write(path: str | os.PathLike[str], stack: Stack, *, overwrite: bool = False) -> None:
@@ -68,11 +68,3 @@ def write(path: str | os.PathLike[str], stack: Stack, *, overwrite: bool = False
     """
     check_output(Path(path), [], overwrite=overwrite, option="overwrite=True")
     save(Path(path), checked(stack))
-
-
-def _as_dask(stack: Stack) -> Any:
-    import dask.array as da  # Slow to import.
-
-    chunks = tuple(4096 if axis in "YX" else 1 for axis in stack.axes)
-    meta = np.empty((0,) * len(chunks), stack.data.dtype)
-    return da.from_array(stack.data, chunks, name=False, fancy=False, meta=meta)

@@ -9,12 +9,11 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from cle_fft.io import _limits, _values
-from cle_fft.io._stack import Channel, Stack, by_axis, channels_of, lengths_of
+from cle_fft.io._stack import REFRACTIVE_INDICES, Channel, Stack, by_axis, channels_of, lengths_of
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 _RECORD_NAMESPACE = "cle-fft/record"
 _MICROMETRE = "\N{MICRO SIGN}m"
-_MEDIA = {"Air": 1.0, "Water": 1.333, "WaterDipping": 1.333, "Glycerol": 1.47, "Oil": 1.515}
 _PIXEL_TYPES = {"float32": "float", "float64": "double"}
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _NOTHING = Element("nothing")
@@ -67,7 +66,9 @@ def written(stacks: Sequence[Stack], creator: str) -> str:
 def _described(root: Element, image: Element) -> dict[str, Any]:
     pixels, settings = _child(image, "Pixels"), _child(image, "ObjectiveSettings")
     plane, objective = _child(pixels, "Plane"), _objective(root, image)
-    medium = _MEDIA.get(settings.get("Medium", "")) or _MEDIA.get(objective.get("Immersion", ""))
+    media = (settings.get("Medium", ""), objective.get("Immersion", ""))
+    indices = (REFRACTIVE_INDICES.get(name.lower().removesuffix("dipping")) for name in media)
+    medium = next(filter(None, indices), None)
     return {
         "name": image.get("Name"),
         "voxel_size_um": tuple(

@@ -97,3 +97,11 @@ class View(Source):
         index = (parts.get(axis, self._fixed.get(axis, 0)) for axis in range(len(self._base.shape)))
         kept = sorted(self._order)
         return np.asarray(self._base[tuple(index)]).transpose([kept.index(n) for n in self._order])
+
+
+def as_dask(source: Source, axes: str) -> Any:
+    import dask.array as da  # Slow to import.
+
+    chunks = tuple(4096 if axis in "YX" else 1 for axis in axes)
+    meta = np.empty((0,) * source.ndim, source.dtype)
+    return da.from_array(source, chunks, name=False, fancy=False, meta=meta)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 AXES = "TCZYX"
+REFRACTIVE_INDICES = {"air": 1.0, "water": 1.333, "silicone": 1.406, "glycerol": 1.47, "oil": 1.515}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -79,3 +79,14 @@ def _width(profile: np.ndarray, peak: int) -> float:
     left = np.interp(half, fine[[start - 1, start]], positions[[start - 1, start]])
     right = np.interp(half, fine[[end + 1, end]], positions[[end + 1, end]])
     return float(right - left)
+
+
+def widths_in_words(psf: np.ndarray, voxel_size_um: Sequence[Any]) -> str:
+    """Some of the voxel sizes may be unknown."""
+    is_calibrated = None not in voxel_size_um
+    try:
+        widths = fwhm(psf, voxel_size_um=voxel_size_um if is_calibrated else None)
+    except ValueError:
+        return "too small to hold the half maximum"
+    named = (f"{axis} {width:.3g}" for axis, width in zip("zyx"[-psf.ndim :], widths, strict=True))
+    return f"FWHM {', '.join(named)} {'um' if is_calibrated else 'voxels'}"

@@ -1,0 +1,1 @@
+src/cle_fft/napari.yaml

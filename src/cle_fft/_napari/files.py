@@ -1,0 +1,76 @@
+"""Opening and saving layers with their calibration."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from napari.utils.notifications import show_info
+
+from cle_fft._napari.layers import LayerData, Snapshot, layer_of
+from cle_fft._napari.progress import Progress
+from cle_fft.io import write
+from cle_fft.io._formats import bare_name, open_file
+from cle_fft.io._sources import View, as_dask
+from cle_fft.io._stack import Stack
+
+_LARGEST_IN_MEMORY = 1 << 30
+_COLORMAPS = ("green", "magenta", "cyan", "yellow", "red", "blue")
+
+
+def reader_for(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
+    return _read if isinstance(path, str) and Path(path).exists() else None
+
+
+def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
+    save(Path(path), Snapshot(data, attributes), Progress())
+    return [path]
+
+
+def save(path: Path, layer: Snapshot, progress: Progress) -> None:
+    """napari's and our dialogs have already asked whether to replace a file."""
+    progress.stage = f"Saving {path.name}"
+    stack = layer.stack(next(iter(layer.axes_choices()), ""))
+
+    def checked(block: np.ndarray) -> np.ndarray:
+        progress.update(0)
+        return block
+
+    data = as_dask(stack.data, stack.axes)
+    write(
+        path,
+        dataclasses.replace(stack, data=data.map_blocks(checked, meta=data._meta)),
+        overwrite=True,
+    )
+
+
+def _read(path: str) -> list[LayerData]:
+    """Return a layer for each channel of each position."""
+    stacks, _, notes = open_file(Path(path))
+    for note in notes:
+        show_info(note.partition(" If ")[0])
+    nbytes = sum(math.prod(one.data.shape) * one.data.dtype.itemsize for one in stacks)
+    layers = []
+    for position, stack in enumerate(stacks):
+        name = bare_name(Path(path)) + f" position {position}" * (len(stacks) > 1)
+        for number in range(len(stack.channels)):
+            layers.append(_channel_layer(stack, number, name, is_lazy=nbytes > _LARGEST_IN_MEMORY))
+    return layers
+
+
+def _channel_layer(stack: Stack, number: int, name: str, *, is_lazy: bool) -> LayerData:
+    axes, channel = stack.axes.replace("C", ""), stack.channels[number]
+    view = View(
+        stack.data, [stack.axes.index(code) for code in axes], {stack.axes.find("C"): number}
+    )
+    data: da.Array | np.ndarray = as_dask(view, axes) if is_lazy else view[()]
+    single = dataclasses.replace(stack, data=data, axes=axes, channels=(channel,), name=name)
+    if "C" not in stack.axes:
+        return layer_of(single)
+    colormap = _COLORMAPS[number % len(_COLORMAPS)]
+    return layer_of(
+        single, name=f"{name} {channel.name or number}", colormap=colormap, blending="additive"
+    )

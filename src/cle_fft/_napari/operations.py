@@ -1,0 +1,13 @@
+"""The widgets from which the Assistant takes its operations."""
+
+from magicgui import magic_factory
+
+from cle_fft import assistant
+
+convolve = magic_factory(assistant.convolve)
+richardson_lucy = magic_factory(assistant.richardson_lucy, background={"max": 1e9})
+richardson_lucy_gaussian = magic_factory(
+    assistant.richardson_lucy_gaussian, background={"max": 1e9}
+)
+power_spectrum = magic_factory(assistant.power_spectrum)
+band_pass = magic_factory(assistant.band_pass)

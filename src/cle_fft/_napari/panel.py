@@ -1,0 +1,206 @@
+"""What all widgets share: a form, a button, and work that runs beside the window."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import napari
+from magicgui.widgets import ComboBox
+from napari.layers import Image, Layer
+from napari.utils.notifications import show_error, show_info
+from qtpy.QtCore import QEvent, QTimer
+from qtpy.QtWidgets import (
+    QApplication,
+    QHBoxLayout,
+    QLabel,
+    QProgressBar,
+    QPushButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from cle_fft._napari.layers import LayerData, Snapshot
+from cle_fft._napari.progress import CancelledError, Progress
+from cle_fft._words import explained
+
+_POLL_MS = 50
+_SLIDER_REACH = 4
+
+Task = Callable[[Progress], Any]
+
+
+class Panel(QWidget):
+    """A subclass fills `form`, and says in `task` what to do and in `finish` what to show."""
+
+    def __init__(self, viewer: napari.Viewer, verb: str) -> None:
+        super().__init__()
+        self.viewer = viewer
+        self._layer_boxes: list[ComboBox] = []
+        self._running: tuple[Future[Any], Progress, Callable[[Any], None]] | None = None
+        self._timer = QTimer(self, interval=_POLL_MS, timeout=self._poll)
+
+        self.form, self.below = QVBoxLayout(), QVBoxLayout()
+        self.run_button, self.cancel_button = QPushButton(verb), QPushButton("Cancel")
+        self.run_button.clicked.connect(self.run)
+        self.cancel_button.clicked.connect(self.cancel)
+        self.progress_bar, self.status = QProgressBar(), QLabel(wordWrap=True)
+        buttons = QHBoxLayout()
+        buttons.addWidget(self.run_button, 2)
+        buttons.addWidget(self.cancel_button, 1)
+        layout = QVBoxLayout(self)
+        layout.addLayout(self.form)
+        layout.addLayout(buttons)
+        layout.addWidget(self.progress_bar)
+        layout.addWidget(self.status)
+        layout.addLayout(self.below)
+        layout.addStretch()
+        self._show_running(False)
+        for event in (viewer.layers.events.inserted, viewer.layers.events.removed):
+            event.connect(self.reset_choices)
+
+    def task(self) -> Task:
+        """Read the form, and return what the worker is to do. That must not touch the window."""
+        raise NotImplementedError
+
+    def finish(self, result: Any) -> None:
+        raise NotImplementedError
+
+    def follow(self, progress: Progress) -> None:
+        """Show more of a run than the bar does."""
+
+    def layer_box(
+        self,
+        label: str,
+        accepts: Callable[[Any], bool] = lambda layer: isinstance(layer, Image),
+        none: str | None = None,
+    ) -> ComboBox:
+        """`none` labels a first choice whose value is False."""
+        layers = self.viewer.layers
+
+        def choices(_box: ComboBox) -> list[tuple[str, Any]]:
+            return [(none or "", False)] * bool(none) + [
+                (one.name, one) for one in layers if accepts(one)
+            ]
+
+        box = ComboBox(label=label, choices=choices)
+        # Long names must not widen the dock.
+        box.native.setSizeAdjustPolicy(
+            box.native.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        )
+        box.native.setMinimumContentsLength(12)
+        if not none and layers.selection.active in box.choices:
+            box.value = layers.selection.active
+        self._layer_boxes.append(box)
+        return box
+
+    def reset_choices(self, _event: Any = None) -> None:
+        with contextlib.suppress(RuntimeError):  # Qt may have deleted the widget already.
+            for box in self._layer_boxes:
+                box.reset_choices()
+
+    def add_layers(self, layers: Sequence[LayerData]) -> list[Any]:
+        added = [self.viewer.add_layer(Layer.create(*layer)) for layer in layers]
+        for layer in added:
+            # napari would end the slider at the contrast limits that it was given.
+            low, high = layer.contrast_limits
+            layer.contrast_limits_range = (low, low + _SLIDER_REACH * (high - low))
+        return added
+
+    def show_middle_slice(self, layer: Any) -> None:
+        """That is where a PSF or a spectrum has most to show."""
+        if layer.ndim > 2:
+            middle = layer.data_to_world([length // 2 for length in layer.data.shape])
+            self.viewer.dims.set_point(self.viewer.dims.ndim - 3, middle[-3])
+
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None
+
+    def run(self) -> None:
+        self.start(self.task, self.finish)
+
+    def start(self, prepare: Callable[[], Task], finish: Callable[[Any], None]) -> None:
+        if self.is_running:
+            return
+        try:
+            task = prepare()
+        except Exception as error:
+            self.fail(error)
+            return
+        progress, worker = Progress(), ThreadPoolExecutor(1, "cle-fft")
+        for ending in (self.destroyed, QApplication.instance().aboutToQuit):
+            ending.connect(lambda *_, stop=progress.cancelled.set: stop())
+        self._running = (worker.submit(task, progress), progress, finish)
+        worker.shutdown(wait=False)
+        self.status.setText("")
+        self._show_running(True)
+        self._timer.start()
+
+    def cancel(self) -> None:
+        if self._running:
+            self._running[1].cancelled.set()
+
+    def event(self, event: QEvent) -> bool:
+        # napari closes a widget by taking it out of its dock.
+        is_removed = event.type() == QEvent.Type.ParentChange and self.parent() is None
+        if (is_removed or event.type() == QEvent.Type.Close) and hasattr(self, "_running"):
+            self.cancel()
+        return super().event(event)
+
+    def _poll(self) -> None:
+        if self._running is None:
+            return
+        future, progress, finish = self._running
+        is_done = future.done()
+        while progress.notes:
+            show_info(progress.notes.pop(0))
+        self.progress_bar.setRange(0, progress.total or 0)
+        self.progress_bar.setValue(progress.done)
+        counted = f", iteration {progress.done}" if progress.done and not progress.total else ""
+        self.status.setText(
+            "Cancelling" if progress.cancelled.is_set() else progress.stage + counted
+        )
+        self.follow(progress)
+        if not is_done:
+            return
+        self._running = None
+        self._timer.stop()
+        self._show_running(False)
+        try:
+            progress.update(0)
+            finish(future.result())
+        except CancelledError:
+            self.status.setText("Cancelled.")
+        except Exception as error:
+            self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        self.status.setText(explained(error))
+        show_error(explained(error))
+
+    def _show_running(self, is_running: bool) -> None:
+        self.run_button.setEnabled(not is_running)
+        self.cancel_button.setEnabled(is_running)
+        self.progress_bar.setVisible(is_running)
+
+
+def axes_box(image: ComboBox) -> ComboBox:
+    """Return the choice of what the axes of the layer in `image` mean."""
+
+    def choices(_box: ComboBox) -> list[str]:
+        return Snapshot.of(image.value).axes_choices() or [""] if image.value else [""]
+
+    def follow_image() -> None:
+        box.reset_choices()
+        box.value = choices(box)[0]
+
+    box = ComboBox(
+        label="Axes", choices=choices, tooltip="T is time and C channels; they stay apart"
+    )
+    image.changed.connect(follow_image)
+    return box
+
+
+def is_psf(layer: Any) -> bool:
+    return "psf" in layer.name.lower()

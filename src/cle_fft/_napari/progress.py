@@ -1,0 +1,58 @@
+"""What a worker thread tells its widget. The widget polls it, so no Qt object crosses threads."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cle_fft._richardson_lucy import Iterate
+
+PREVIEW_SIDE = 256
+# Previews take at most about this share of the time.
+_PREVIEW_SHARE = 0.05
+_SECONDS_BETWEEN_PREVIEWS = 0.2
+
+
+class CancelledError(Exception):
+    pass
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.cancelled = threading.Event()
+        self.notes: list[str] = []
+        self.stage = "Starting"
+        self.total: int | None = None
+        self.done = 0
+        self.history: tuple[float, ...] = ()
+        self.preview: np.ndarray | None = None
+        self._next_preview = 0.0
+
+    @contextlib.contextmanager
+    def bar(self, stage: str, total: int | None, initial: int) -> Iterator["Progress"]:
+        self.stage, self.total, self.done = stage, total, initial
+        self.update(0)
+        yield self
+
+    def update(self, n: int) -> None:
+        self.done += n
+        if self.cancelled.is_set():
+            raise CancelledError
+
+    def iterated(self, step: Iterate, history: Sequence[float]) -> None:
+        self.history = tuple(history) or self.history
+        started = time.monotonic()
+        if started >= self._next_preview:
+            self.preview = centre_of(step.estimate().get())
+            spent = time.monotonic() - started
+            self._next_preview = started + max(_SECONDS_BETWEEN_PREVIEWS, spent / _PREVIEW_SHARE)
+        self.update(1)
+
+
+def centre_of(image: np.ndarray) -> np.ndarray:
+    """Crop the middle plane. Shrinking it would hide the grain that tells when to stop."""
+    plane = image[tuple(length // 2 for length in image.shape[:-2])]
+    top, left = (max(length - PREVIEW_SIDE, 0) // 2 for length in plane.shape)
+    return plane[top : top + PREVIEW_SIDE, left : left + PREVIEW_SIDE].copy()

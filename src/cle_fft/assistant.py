@@ -1,0 +1,181 @@
+"""The operations of the napari Assistant, which its scripts and saved workflows call.
+
+The Assistant ignores defaults. It starts the first two numbers at 1, further ones at 0 and all
+switches off, keeps two decimals, and runs at once. The parameters are ordered and scaled so that
+this first run is quick and sensible.
+
+Lengths are in pixels. Axes before the last three, or before the kernel's, are frames. Results are
+float32 NumPy arrays; convolution and deconvolution of a dask array stay lazy.
+"""
+
+# No `from __future__ import annotations` here: the Assistant recognises `ImageData` by identity.
+
+import math
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from cle_fft import _checks, fft, tiled
+from cle_fft._deconvolve import deconvolve
+from cle_fft._device.warn import warn
+from cle_fft.psf import gaussian
+
+try:
+    from napari.types import ImageData
+except ImportError:  # The scripts run without napari too.
+    ImageData = np.ndarray
+
+__all__ = ["band_pass", "convolve", "power_spectrum", "richardson_lucy", "richardson_lucy_gaussian"]
+
+# Up to here any device holds an untiled deconvolution.
+_SMALL_VOXELS = 1 << 24
+
+
+def convolve(
+    image: ImageData,
+    kernel: ImageData,
+    normalize_kernel: bool = False,
+    correlate: bool = False,
+    extend_edges: bool = False,
+) -> ImageData:
+    """Convolve an image with a kernel of any size, centred at K // 2.
+
+    Choose the kernel as the second image. Until then the first is passed on unchanged, unless
+    `correlate` asks for its autocorrelation.
+
+    >>> from cle_fft import assistant
+    >>> assistant.convolve([0, 8, 0], [1, 2, 1], normalize_kernel=True).round(3)
+    array([2., 4., 2.], dtype=float32)
+    """
+    if kernel is image and not correlate:
+        return _unchanged(image, "kernel")
+    weights = np.asarray(kernel, np.float32)
+    weights = _checks.normalised_kernel(weights) if normalize_kernel else weights
+    result = tiled.convolve(image, weights, correlate=correlate, extend_edges=extend_edges)
+    return _as_lazy_as(image, result)
+
+
+def richardson_lucy(
+    image: ImageData,
+    psf: ImageData,
+    num_iterations: int = 0,
+    regularization_per_mille: float = 0.0,
+    background: float = 0.0,
+) -> ImageData:
+    """Deconvolve an image with a PSF of the same voxel size, by accelerated Richardson-Lucy.
+
+    Choose the PSF as the second image. Until then the first is passed on unchanged.
+    With num_iterations at 0 it stops by itself.
+    A regularization_per_mille near 2 smooths noise and keeps edges.
+    The background is the camera's offset.
+    """
+    if psf is image:
+        return _unchanged(image, "PSF")
+    options: dict[str, Any] = {
+        "num_iterations": _checks.iteration_count(num_iterations, least=0) or None,
+        "regularization": regularization_per_mille / 1000,
+        "background": background,
+    }
+    shape = np.shape(image)
+    if len(shape) <= 3 and math.prod(shape) <= _SMALL_VOXELS and not isinstance(image, da.Array):
+        return np.asarray(deconvolve(image, psf, **options).image)
+    return _as_lazy_as(image, tiled.deconvolve(image, psf, **options))
+
+
+def richardson_lucy_gaussian(
+    image: ImageData,
+    num_iterations: int = 0,
+    sigma_xy: float = 1.0,
+    sigma_z: float = 0.0,
+    regularization_per_mille: float = 0.0,
+    background: float = 0.0,
+) -> ImageData:
+    """Deconvolve an image with a Gaussian PSF, by accelerated Richardson-Lucy.
+
+    With num_iterations at 0 it stops by itself.
+    With sigma_z at 0 each slice is restored on its own.
+    A regularization_per_mille near 2 smooths noise and keeps edges.
+    The background is the camera's offset.
+    """
+    if not sigma_xy > 0:
+        raise ValueError(f"sigma_xy must be above zero, got {sigma_xy}.")
+    is_volume = _checks.non_negative(sigma_z, "sigma_z") > 0 and np.ndim(image) > 2
+    sigmas = (sigma_z, sigma_xy, sigma_xy)[not is_volume :]
+    psf = gaussian(sigma_um=sigmas, voxel_size_um=(1,) * len(sigmas))
+    return richardson_lucy(image, psf, num_iterations, regularization_per_mille, background)
+
+
+def power_spectrum(
+    image: ImageData, linear: bool = False, slice_by_slice: bool = False
+) -> ImageData:
+    """Show log10(1 + power) at each spatial frequency, or the power itself if `linear`.
+
+    The zero frequency is at N // 2.
+
+    >>> from cle_fft import assistant
+    >>> assistant.power_spectrum([3, 1, 3, 1], linear=True).round(3)
+    array([16.,  0., 64.,  0.], dtype=float32)
+    """
+    values = np.asarray(image, np.float32)
+    axes = _spatial_axes(values, slice_by_slice)
+    power = np.square(np.abs(fft.fftshift(fft.fftn(values, axes=axes), axes)), dtype=float)
+    return (power if linear else np.log10(1 + power)).astype(np.float32)
+
+
+def band_pass(
+    image: ImageData,
+    shortest_period: float = 3.0,
+    steepness: float = 2.0,
+    longest_period: float = 0.0,
+    slice_by_slice: bool = False,
+) -> ImageData:
+    """Keep the detail whose period lies between two lengths in pixels, by a Butterworth filter.
+
+    A period of 0 sets no limit. At a limit, half of the amplitude passes.
+    The steepness is the filter's order. Edges are mirrored, so nothing wraps around.
+    """
+    shortest = _checks.non_negative(shortest_period, "shortest_period")
+    longest = _checks.non_negative(longest_period, "longest_period")
+    if not steepness > 0:
+        raise ValueError(f"steepness must be above zero, got {steepness}. Try 2.")
+    if 0 < longest <= shortest:
+        raise ValueError(
+            f"longest_period ({longest:g}) must exceed shortest_period ({shortest:g}), or be 0."
+        )
+    values = np.asarray(image, np.float32)
+    axes = _spatial_axes(values, slice_by_slice)
+    margins = [(0, 0)] * axes[0]
+    margins += [_margins(values.shape[axis], steepness * max(shortest, longest)) for axis in axes]
+    padded = np.pad(values, margins, "symmetric")
+    lengths = padded.shape[axes[0] :]
+    lines = [*map(np.fft.fftfreq, lengths[:-1]), np.fft.rfftfreq(lengths[-1])]
+    squares = sum(np.ix_(*(np.float32(line**2) for line in lines)))
+    with np.errstate(over="ignore"):
+        gain = 1 / (1 + (squares * shortest**2) ** steepness)
+        if longest:
+            gain *= 1 - 1 / (1 + (squares * longest**2) ** steepness)
+    filtered = fft.irfftn(fft.rfftn(padded, axes=axes) * gain, lengths, axes)
+    box = (slice(before, before + n) for (before, _), n in zip(margins, values.shape, strict=True))
+    return filtered[tuple(box)].astype(np.float32)
+
+
+def _margins(length: int, reach: float) -> tuple[int, int]:
+    """Pad to a fast length. Twice the image's own is periodic, so more is never needed."""
+    extra = min(
+        fft.next_fast_len(length + 2 * math.ceil(2 * reach + 8), real=True) - length, length
+    )
+    return extra // 2, extra - extra // 2
+
+
+def _spatial_axes(values: np.ndarray, slice_by_slice: bool) -> tuple[int, ...]:
+    return tuple(range(values.ndim))[-2 if slice_by_slice else -3 :]
+
+
+def _unchanged(image: Any, role: str) -> Any:
+    warn(f"The image is its own {role}, so it is left as it is. Choose the {role} as second image.")
+    return image.astype(np.float32) if isinstance(image, da.Array) else np.array(image, np.float32)
+
+
+def _as_lazy_as(image: Any, result: da.Array) -> Any:
+    return result if isinstance(image, da.Array) else result.compute()
