@@ -1,5 +1,6 @@
 """Timing, inputs and tables that the benchmarks share."""
 
+import functools
 import os
 import time
 
@@ -21,6 +22,13 @@ def fastest_seconds(calls, rounds):
             queue.finish()
             best[number] = min(best[number], time.perf_counter() - started)
     return best
+
+
+def seconds_per_iteration(runs, rounds):
+    """Take pairs of a function of the count, and a count. Nobody is charged for setting up."""
+    calls = [functools.partial(run, 1 + more) for run, count in runs for more in (0, count)]
+    seconds = iter(fastest_seconds(calls, rounds))
+    return [(-next(seconds) + next(seconds)) / count for _, count in runs]
 
 
 def noise(shape):

@@ -14,9 +14,14 @@ from cle_fft._device import views
 from cle_fft._device.complex_array import ComplexArray
 from cle_fft._device.context import current_device, require_current
 from cle_fft._device.convert import convert
-from cle_fft._device.inputs import AnyArray, as_array, packed, readable
+from cle_fft._device.inputs import AnyArray, as_array, is_lendable, packed, readable
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
-from cle_fft._device.outputs import check_destination, deliver, writable_in_place
+from cle_fft._device.outputs import (
+    check_destination,
+    deliver,
+    writable_in_place,
+    written_by_kernels,
+)
 from cle_fft._device.programs import load_program
 from cle_fft._engines import select_engine
 from cle_fft._engines.interface import Boundary, Convolver, Job, Step, as_triple
@@ -118,6 +123,11 @@ class Convolution:
             if is_complex:
                 conjugate = self._job.steps[adjoint].correlate
                 return deliver(device, self._complex(real_map, image, conjugate), destination)
+            if is_lendable(device, destination) and not _may_overlap(image, destination):
+                source = readable(device, image)
+                with written_by_kernels(device, destination) as lent:
+                    real_map(self._parts[0], source, lent)
+                return destination
             result = writable_in_place(destination, image)
             if result is None:
                 result = empty(device, self._shape)
@@ -162,6 +172,10 @@ class Convolution:
     def _real_and_imaginary(self, array: AnyArray) -> list[cl_array.Array]:
         values = packed(self._device, array, np.complex64)
         return [views.real_part(values), views.imaginary_part(values)]
+
+
+def _may_overlap(image: AnyArray, destination: np.ndarray) -> bool:
+    return isinstance(image, np.ndarray) and np.may_share_memory(image, destination)
 
 
 def _describe_job(

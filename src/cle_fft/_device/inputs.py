@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 import pyopencl as cl
@@ -13,8 +13,11 @@ from pyclesperanto_prototype._tier0._pycl import OCLArray
 from cle_fft._device import views
 from cle_fft._device.context import Device
 from cle_fft._device.convert import convert
-from cle_fft._device.memory import empty, lend, zeroed
+from cle_fft._device.memory import empty, lend, uploaded, zeroed
 from cle_fft._device.views import AnyArray
+
+# Up to here, a turn of the queue takes longer than an extra copy.
+_SMALL_SIZE = 1 << 16
 
 
 def as_array(device: Device, value: Any, name: str, *, may_be_empty: bool = False) -> AnyArray:
@@ -76,15 +79,22 @@ def packed(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> cl
 
 def readable(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> cl_array.Array:
     """As `packed`, but it may be the user's own memory: never write to it, and never keep it."""
-    if isinstance(array, np.ndarray) and device.is_cpu:
-        flags = array.flags
-        if array.dtype == dtype and flags.c_contiguous and flags.aligned:
-            return lend(device, array)
+    if is_lendable(device, array, dtype):
+        return lend(device, array)
     return packed(device, array, dtype)
+
+
+def is_lendable(device: Device, array: Any, dtype: DTypeLike = np.float32) -> TypeGuard[np.ndarray]:
+    """Tell whether our kernels can work in the memory of a NumPy array."""
+    if not (isinstance(array, np.ndarray) and device.is_cpu):
+        return False
+    return array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
 
 
 def packed_copy(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> OCLArray:
     """Return a new C-ordered device array with the values of `array`."""
+    if isinstance(array, np.ndarray) and 0 < array.size <= _SMALL_SIZE:
+        return uploaded(device, np.asarray(array, dtype, order="C"))
     copy = empty(device, array.shape, dtype)
     if copy.size == 0:
         return copy

@@ -40,6 +40,13 @@ def empty(device: Device, shape: Sequence[int], dtype: DTypeLike = np.float32) -
     return OCLArray(device.queue, tuple(shape), dtype, data=buffer)
 
 
+def uploaded(device: Device, values: np.ndarray) -> OCLArray:
+    """Copy a C-ordered NumPy array without waiting for the queue."""
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    buffer = cl.Buffer(device.context, flags, hostbuf=values)
+    return OCLArray(device.queue, values.shape, values.dtype, data=buffer)
+
+
 def lend(device: Device, values: np.ndarray) -> OCLArray:
     """Lend a C-ordered NumPy array to a CPU device, without a copy."""
     access = cl.mem_flags.READ_WRITE if values.flags.writeable else cl.mem_flags.READ_ONLY

@@ -1,5 +1,7 @@
 """Checking a destination and putting a result into it."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,8 @@ from pyclesperanto_prototype._tier0._pycl import OCLArray
 from cle_fft._device.complex_array import ComplexArray
 from cle_fft._device.context import Device
 from cle_fft._device.convert import convert
-from cle_fft._device.inputs import AnyArray, adopt, is_packed, packed
+from cle_fft._device.inputs import AnyArray, adopt, is_packed, mapped, packed
+from cle_fft._device.memory import lend
 from cle_fft._device.warn import warn
 
 
@@ -48,6 +51,15 @@ def writable_in_place(destination: AnyArray | None, source: AnyArray) -> cl_arra
     if isinstance(source, cl_array.Array) and _root_buffer(source) == _root_buffer(destination):
         return None
     return destination
+
+
+@contextlib.contextmanager
+def written_by_kernels(device: Device, destination: np.ndarray) -> Iterator[cl_array.Array]:
+    """Lend an array for which `is_lendable` holds, and wait until the host can read it."""
+    lent = lend(device, destination)
+    yield lent
+    with mapped(device, lent, cl.map_flags.READ):
+        pass
 
 
 def deliver(device: Device, result: cl_array.Array, destination: AnyArray | None) -> Any:

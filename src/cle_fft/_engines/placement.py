@@ -4,6 +4,7 @@ The kernel starts at grid position 0. A grid too short for the whole step is use
 of several overlapping tiles (overlap-save).
 """
 
+import functools
 import math
 from typing import NamedTuple, get_args
 
@@ -42,8 +43,13 @@ class Placement(NamedTuple):
         return math.prod(axis.tiles for axis in self.axes)
 
     def packed(self) -> np.void:
-        fields = [field for axis in self.axes for field in axis]
-        return longs(*fields, get_args(Boundary).index(self.boundary), self.correlate)
+        return _packed(self)
+
+
+@functools.lru_cache(maxsize=256)
+def _packed(placement: Placement) -> np.void:
+    fields = [field for axis in placement.axes for field in axis]
+    return longs(*fields, get_args(Boundary).index(placement.boundary), placement.correlate)
 
 
 def untiled_length(job: Job, axis: int) -> int:
@@ -56,6 +62,7 @@ def place(step: Step, kernel_shape: Triple, grid_shape: Triple) -> Placement:
     return Placement(axes, step.boundary, step.correlate)
 
 
+@functools.lru_cache(maxsize=256)
 def place_kernel(kernel_shape: Triple, grid_shape: Triple) -> Placement:
     axes = tuple(
         AxisPlacement(taps, taps, grid, 1, taps, 0, 0)

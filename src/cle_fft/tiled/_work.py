@@ -23,7 +23,7 @@ from cle_fft.tiled._layout import Layout, layout_with_core, layout_within
 
 # The input as read and as floats, and the result on the device and on the host.
 _WINDOW_COPIES = 4
-_ENGINE_GRIDS = 2.2
+_ENGINE_GRIDS = 2.4
 _device_turn = threading.Lock()
 
 

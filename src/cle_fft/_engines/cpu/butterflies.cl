@@ -1,27 +1,11 @@
-// In-place FFTs of eight lines at once, one line in each lane.
-//
-// A pass splits a polynomial modulo x^(r*m) - c into its r residues modulo x^m - t*w^q, where
-// t^r = c and w is the r-th root of unity. So a block needs only the powers of its own t, and any
-// c costs the same. The spectrum comes out in scrambled order, which a convolution never notices.
+// Complex arithmetic and small DFTs, on eight lanes at once.
 
 #define OUT_OF_LINE static __attribute__((noinline))
 #define LARGEST_RADIX 8
 
-// Repeats a statement for j from 0 to count - 1. PoCL does not unroll loops reliably.
-#define ONCE(number, count, statement) if (number < count) { const int j = number; statement; }
-#define UNROLLED(count, statement) \
-    ONCE(0, count, statement) ONCE(1, count, statement) ONCE(2, count, statement) \
-    ONCE(3, count, statement) ONCE(4, count, statement) ONCE(5, count, statement) \
-    ONCE(6, count, statement) ONCE(7, count, statement)
-
 typedef struct {
     float8 re, im;
 } cell;
-
-// `radices` holds four bits for each pass, first pass lowest. See lines.py.
-typedef struct {
-    long length, radices, first_twiddle;
-} line;
 
 INLINE cell plus(cell a, cell b) { return (cell){a.re + b.re, a.im + b.im}; }
 INLINE cell minus(cell a, cell b) { return (cell){a.re - b.re, a.im - b.im}; }
@@ -108,75 +92,4 @@ INLINE void dft(cell *v, const int radix) {
     if (radix == 5) dft5(v);
     if (radix == 6) dft6(v);
     if (radix == 8) dft8(v);
-}
-
-INLINE cell twiddled(cell value, global const float *powers, const int j) {
-    if (j == 0) return value;
-    return times(value, (cell){(float8)(powers[2 * j - 2]), (float8)(powers[2 * j - 1])});
-}
-
-// Swapping real and imaginary parts before and after turns a forward DFT into an inverse one.
-INLINE void pass_of_radix(global cell *cells, long blocks, long span, global const float *powers,
-                          const int radix, const bool inverse) {
-    global cell *block_end = cells + span, *end = cells + blocks * radix * span;
-    while (cells < end) {
-        cell v[LARGEST_RADIX];
-        UNROLLED(radix, v[j] = inverse ? swapped(cells[j * span]) : twiddled(cells[j * span], powers, j))
-        dft(v, radix);
-        UNROLLED(radix, cells[j * span] = inverse ? swapped(twiddled(v[j], powers, j)) : v[j])
-        if (++cells == block_end) {
-            cells += (radix - 1) * span;
-            block_end = cells + span;
-            powers += 2 * (radix - 1);
-        }
-    }
-}
-
-#define PASS_CASE(r) \
-    case r: \
-        if (inverse) pass_of_radix(cells, blocks, span, powers, r, true); \
-        else pass_of_radix(cells, blocks, span, powers, r, false); \
-        break;
-
-OUT_OF_LINE void pass(global cell *cells, long blocks, long span, global const float *powers,
-                      int radix, bool inverse) {
-    switch (radix) { PASS_CASE(2) PASS_CASE(3) PASS_CASE(4) PASS_CASE(5) PASS_CASE(6) PASS_CASE(8) }
-}
-
-// A piece of a transform that is at most this many cells long stays in the first-level cache.
-#define CACHED_CELLS 448
-#define MOST_PASSES 15
-
-// Transforms `width` interleaved lines, unnormalised: element i of line j is cells[i * width + j].
-OUT_OF_LINE void transform(global cell *cells, line plan, long width, global const float *twiddles,
-                           bool inverse) {
-    int radix[MOST_PASSES], passes = 0;
-    long blocks[MOST_PASSES + 1] = {1}, size[MOST_PASSES + 1];
-    for (long rest = plan.radices; rest; rest >>= 4, passes++) {
-        radix[passes] = rest & 15;
-        blocks[passes + 1] = blocks[passes] * radix[passes];
-    }
-    size[passes] = width;
-    for (int p = passes - 1; p >= 0; p--) size[p] = size[p + 1] * radix[p];
-
-    // The `outer` passes sweep everything; the others finish one cached piece after another.
-    int outer = 0;
-    while (outer < passes - 1 && size[outer] > CACHED_CELLS) outer++;
-    twiddles += 2 * plan.first_twiddle;
-
-    for (int p = 0; p < outer && !inverse; p++)
-        pass(cells, blocks[p], size[p + 1], twiddles + 2 * (blocks[p] - 1), radix[p], false);
-    long within[MOST_PASSES + 1];
-    within[outer] = 1;
-    for (int p = outer; p < passes; p++) within[p + 1] = within[p] * radix[p];
-    for (long piece = 0; piece < blocks[outer]; piece++) {
-        for (int turn = outer; turn < passes; turn++) {
-            int p = inverse ? passes - 1 - (turn - outer) : turn;
-            long first_power = blocks[p] - 1 + piece * within[p] * (radix[p] - 1);
-            pass(cells + piece * size[outer], within[p], size[p + 1], twiddles + 2 * first_power,
-                 radix[p], inverse);
-        }
-    }
-    for (int p = outer - 1; p >= 0 && inverse; p--)
-        pass(cells, blocks[p], size[p + 1], twiddles + 2 * (blocks[p] - 1), radix[p], true);
 }

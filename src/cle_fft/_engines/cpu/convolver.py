@@ -14,7 +14,10 @@ from cle_fft._engines.cpu.tiling import Tiling
 from cle_fft._engines.interface import Job, Step, Triple
 from cle_fft._engines.placement import Placement, place_kernel
 
-_SOURCES = tuple(f"_engines/cpu/{name}.cl" for name in ("butterflies", "grid", "tiles", "stages"))
+_SOURCES = tuple(
+    f"_engines/cpu/{name}.cl"
+    for name in ("lookahead", "butterflies", "passes", "grid", "tiles", "depth", "stages")
+)
 _GROUPS_PER_WORKER = 4
 
 

@@ -57,49 +57,59 @@ INLINE void multiply(global cell *cells, global const cell *factors, long count,
         for (long i = 0; i < count; i++) cells[i] = times(cells[i], factors[i]);
 }
 
-OUT_OF_LINE void forward_band(const grid *g, tables t, global const cell *plane, long band,
-                              global cell *spectrum) {
+OUT_OF_LINE void turn_band(const grid *g, tables t, global const cell *plane, long band,
+                           global cell *spectrum) {
     global const cell *rows = plane + band * LANES * g->pitch;
     for (long block = 0; block < g->band_cells / LANES; block++)
         transpose_cells(rows + block, g->pitch, spectrum + block * LANES, 1);
     if (g->is_folded) multiply(spectrum, t.fold + band * g->band_cells, g->band_cells, false);
-    transform(spectrum, g->row, 1, t.twiddles, false);
 }
 
-OUT_OF_LINE void inverse_band(const grid *g, tables t, global cell *plane, long band,
-                              global cell *spectrum) {
+OUT_OF_LINE void turn_band_back(const grid *g, tables t, global cell *plane, long band,
+                                global cell *spectrum) {
     global cell *rows = plane + band * LANES * g->pitch;
-    transform(spectrum, g->row, 1, t.twiddles, true);
     if (g->is_folded) multiply(spectrum, t.fold + band * g->band_cells, g->band_cells, true);
     for (long block = 0; block < g->band_cells / LANES; block++)
         transpose_cells(spectrum + block * LANES, 1, rows + block, g->pitch);
 }
 
+INLINE void transform_columns(const grid *g, tables t, global cell *plane, direction way) {
+    transform(plane, g->column, g->pitch, t.twiddles, way, towards(plane, 0));
+}
+
+INLINE lookahead next_band(const grid *g, global const cell *band) {
+    return towards(band + g->band_cells, g->band_cells * sizeof(cell));
+}
+
 // Destroys `plane`.
 INLINE void forward_plane(const grid *g, tables t, global cell *plane, global cell *spectrum) {
-    transform(plane, g->column, g->pitch, t.twiddles, false);
-    for (long band = 0; band < g->bands; band++)
-        forward_band(g, t, plane, band, spectrum + band * g->band_cells);
+    transform_columns(g, t, plane, FORWARD);
+    for (long band = 0; band < g->bands; band++, spectrum += g->band_cells) {
+        turn_band(g, t, plane, band, spectrum);
+        transform(spectrum, g->row, 1, t.twiddles, FORWARD, next_band(g, spectrum));
+    }
 }
 
 // Destroys `spectrum`.
 INLINE void inverse_plane(const grid *g, tables t, global cell *plane, global cell *spectrum) {
-    for (long band = 0; band < g->bands; band++)
-        inverse_band(g, t, plane, band, spectrum + band * g->band_cells);
-    transform(plane, g->column, g->pitch, t.twiddles, true);
+    for (long band = 0; band < g->bands; band++, spectrum += g->band_cells) {
+        transform(spectrum, g->row, 1, t.twiddles, INVERSE, next_band(g, spectrum));
+        turn_band_back(g, t, plane, band, spectrum);
+    }
+    transform_columns(g, t, plane, INVERSE);
 }
 
 // The whole convolution of a grid that is one plane deep. One band follows the plane in scratch.
-INLINE void convolve_plane(const grid *g, tables t, global cell *plane,
-                           global const cell *response, bool correlate) {
+INLINE void convolve_plane(const grid *g, tables t, global cell *plane, filter by) {
     global cell *spectrum = plane + g->bands * LANES * g->pitch;
-    transform(plane, g->column, g->pitch, t.twiddles, false);
-    for (long band = 0; band < g->bands; band++) {
-        forward_band(g, t, plane, band, spectrum);
-        multiply(spectrum, response + band * g->band_cells, g->row.length, correlate);
-        inverse_band(g, t, plane, band, spectrum);
+    transform_columns(g, t, plane, FORWARD);
+    for (long band = 0; band < g->bands; band++, by.factors += g->band_cells) {
+        lookahead next = next_band(g, by.factors);
+        turn_band(g, t, plane, band, spectrum);
+        run_passes(spectrum, g->row, 1, 0, t.twiddles, THERE_AND_BACK, by, &next);
+        turn_band_back(g, t, plane, band, spectrum);
     }
-    transform(plane, g->column, g->pitch, t.twiddles, true);
+    transform_columns(g, t, plane, INVERSE);
 }
 
 // `turns` holds the root that each row of the column transform stands for.

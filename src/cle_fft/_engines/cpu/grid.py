@@ -11,7 +11,7 @@ from cle_fft._engines.interface import Triple
 LANES = VECTOR_SWEEP.lanes
 # A cell is one complex number in each lane.
 CELL_BYTES = 8 * LANES
-# As in stages.cl.
+# As in depth.cl.
 CHUNK_CELLS = 8
 
 
@@ -68,7 +68,9 @@ class Grid(NamedTuple):
     @property
     def scratch_cells(self) -> int:
         plane = self.plane
-        return max(plane.bands * LANES * plane.pitch + plane.band_cells, self.depth * CHUNK_CELLS)
+        return max(
+            plane.bands * LANES * plane.pitch + plane.band_cells, (self.depth + 2) * CHUNK_CELLS
+        )
 
     @property
     def line_lengths(self) -> Triple:

@@ -1,4 +1,4 @@
-"""The passes and twiddles of a one-dimensional transform; see butterflies.cl."""
+"""The passes and twiddles of a one-dimensional transform; see passes.cl."""
 
 import functools
 from typing import NamedTuple

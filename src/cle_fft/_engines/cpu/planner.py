@@ -16,8 +16,8 @@ from cle_fft._engines.sizes import smooth_lengths
 _LONGEST_TILE_SIDE = 1024
 _LONGEST_FOLDED_TILE = 1 << 17
 _WORK_BESIDE_PASSES = 25.0
-# A deconvolution promises its memory in padded grids, of which the engine may take two.
-_GRIDS_FOR_CYCLES = 2.05
+# A deconvolution promises its memory in padded grids, of which the engine has this many.
+_GRIDS_FOR_CYCLES = 2.4
 _NEGLIGIBLE_BYTES = 256 << 10
 
 

@@ -12,43 +12,6 @@ enum {
     DEPTH_RESPONSE,  // work -> along z -> response
 };
 
-// The depth stage takes this many neighbouring cells from every plane at a time.
-#define CHUNK 8
-
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
-#else
-#define PREFETCH(address)
-#endif
-
-INLINE void gather_chunk(const grid *g, window z, global const cell *work, global cell *chunk) {
-    for (long i = 0; i < z.begin * CHUNK; i++) chunk[i] = (cell){0, 0};
-    for (long plane = z.begin; plane < z.end; plane++, work += g->plane_cells) {
-        UNROLLED(CHUNK, PREFETCH(work + CHUNK + j); chunk[plane * CHUNK + j] = work[j])
-    }
-    for (long i = z.end * CHUNK; i < g->depth.length * CHUNK; i++) chunk[i] = (cell){0, 0};
-}
-
-INLINE void scatter_chunk(const grid *g, window z, global cell *work, global const cell *chunk) {
-    for (long plane = z.begin; plane < z.end; plane++, work += g->plane_cells)
-        { UNROLLED(CHUNK, work[j] = chunk[plane * CHUNK + j]) }
-}
-
-OUT_OF_LINE void convolve_depth(const grid *g, tables t, window source, window result, long band,
-                                global cell *work, global cell *response, global cell *scratch,
-                                int stage, bool correlate) {
-    for (long at = band * g->band_cells; at < (band + 1) * g->band_cells; at += CHUNK) {
-        global cell *factors = response + at * g->depth.length;
-        global cell *chunk = stage == DEPTH_RESPONSE ? factors : scratch;
-        gather_chunk(g, source, work + at, chunk);
-        transform(chunk, g->depth, CHUNK, t.twiddles, false);
-        if (stage == DEPTH_RESPONSE) continue;
-        multiply(chunk, factors, g->depth.length * CHUNK, correlate);
-        transform(chunk, g->depth, CHUNK, t.twiddles, true);
-        scatter_chunk(g, result, work + at, chunk);
-    }
-}
-
 // Runs one stage on `tiles` tiles, each split into `parts` planes or bands.
 //
 // Drivers hand out work-groups in batches, which leaves cores idle. So there are more groups than
@@ -61,6 +24,7 @@ kernel void run_stage(int stage, grid g, placement p, long first_tile, int tiles
                       global float *tallies FORMULA_PARAMETERS) {
     volatile global int *arrived = counters, *drawn = counters + 1, *left = counters + 2;
     tables t = {twiddles, fold};
+    filter by = {response, p.correlate ? -1 : 1};
     int worker = atomic_inc(arrived);
     global cell *plane = scratch + lesser(worker, g.workers) * g.scratch_cells;
 
@@ -71,7 +35,8 @@ kernel void run_stage(int stage, grid g, placement p, long first_tile, int tiles
         global cell *spectra = work + slot * g.work_planes * g.plane_cells;
         global cell *spectrum = spectra + part * g.plane_cells;
         if (stage == DEPTH || stage == DEPTH_RESPONSE) {
-            convolve_depth(&g, t, from.z, to.z, part, spectra, response, plane, stage, p.correlate);
+            direction way = stage == DEPTH ? THERE_AND_BACK : FORWARD;
+            run_depth(&g, t, from.z, to.z, part, spectra, response, plane, way, by.imaginary_sign);
             continue;
         }
         bool loads = stage == LOAD || stage == WHOLE;
@@ -80,7 +45,7 @@ kernel void run_stage(int stage, grid g, placement p, long first_tile, int tiles
 
         if (loads) load_plane(&g, &p, &from, z.begin + part, source, gain, plane);
         else inverse_plane(&g, t, plane, spectrum);
-        if (stage == WHOLE) convolve_plane(&g, t, plane, response, p.correlate);
+        if (stage == WHOLE) convolve_plane(&g, t, plane, by);
         if (stage != LOAD) {
             float tally = finish_plane(&g, &p, &to, z.begin + part, plane, result, stage == TURN
                                        FORMULA_ARGUMENTS);

@@ -67,7 +67,7 @@ class Tiling:
         tile_bytes = self.work_planes * self.grid.plane.spaced_cells * CELL_BYTES
         return min(max(_BYTES_IN_FLIGHT // tile_bytes, 1), self.tiles)
 
-    @property
+    @cached_property
     def workers(self) -> int:
         parts = 1 if self.is_flat else max(self.work_planes, self.grid.plane.bands)
         return min(self.cores, self.tiles_in_flight * parts)

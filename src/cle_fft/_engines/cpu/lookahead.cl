@@ -1,0 +1,34 @@
+// Fetching memory into the cache while a transform computes, so that neither waits for the other.
+
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
+#else
+#define PREFETCH(address)
+#endif
+
+// Repeats a statement for j from 0 to count - 1. PoCL does not unroll loops reliably.
+#define ONCE(number, count, statement) if (number < count) { const int j = number; statement; }
+#define UNROLLED(count, statement) \
+    ONCE(0, count, statement) ONCE(1, count, statement) ONCE(2, count, statement) \
+    ONCE(3, count, statement) ONCE(4, count, statement) ONCE(5, count, statement) \
+    ONCE(6, count, statement) ONCE(7, count, statement)
+
+// Main memory delivers a burst in about the time of this many butterflies.
+#define BURST_BYTES 512
+#define BUTTERFLIES_PER_BURST 4
+
+// What will be needed next: bursts from `at` up to `end`, which start `stride` bytes apart.
+typedef struct {
+    global const char *at, *end;
+    long stride;
+} lookahead;
+
+INLINE lookahead towards(global const void *start, long bytes) {
+    return (lookahead){start, (global const char *)start + bytes, BURST_BYTES};
+}
+
+INLINE void fetch_burst(lookahead *ahead) {
+    if (ahead->at >= ahead->end) return;
+    UNROLLED(BURST_BYTES / 64, PREFETCH(ahead->at + 64 * j))
+    ahead->at += ahead->stride;
+}

@@ -1,0 +1,136 @@
+// In-place FFTs of eight lines at once, one line in each lane.
+//
+// A pass splits a polynomial modulo x^(r*m) - c into its r residues modulo x^m - t*w^q, where
+// t^r = c and w is the r-th root of unity. So a block needs only the powers of its own t, and any
+// c costs the same. The spectrum comes out in scrambled order, which a convolution never notices.
+
+// `radices` holds four bits for each pass, first pass lowest. See lines.py.
+typedef struct {
+    long length, radices, first_twiddle;
+} line;
+
+typedef enum { FORWARD, INVERSE, THERE_AND_BACK } direction;
+
+// What a transform there and back multiplies by in between, in the order of the spectrum.
+typedef struct {
+    global const cell *factors;
+    float imaginary_sign;
+} filter;
+
+INLINE cell twiddled(cell value, global const float *powers, const int j) {
+    if (j == 0) return value;
+    return times(value, (cell){(float8)(powers[2 * j - 2]), (float8)(powers[2 * j - 1])});
+}
+
+INLINE cell filtered(cell value, filter by, long index) {
+    return times(value, (cell){by.factors[index].re, by.imaginary_sign * by.factors[index].im});
+}
+
+// Swapping real and imaginary parts before and after turns a forward DFT into an inverse one.
+INLINE void butterfly(global cell *cells, long span, global const float *powers, filter by,
+                      const int radix, const direction way) {
+    cell v[LARGEST_RADIX];
+    if (way == INVERSE) {
+        UNROLLED(radix, v[j] = swapped(cells[j * span]))
+    } else {
+        UNROLLED(radix, v[j] = twiddled(cells[j * span], powers, j))
+        dft(v, radix);
+    }
+    if (way == THERE_AND_BACK) { UNROLLED(radix, v[j] = swapped(filtered(v[j], by, j * span))) }
+    if (way == FORWARD) {
+        UNROLLED(radix, cells[j * span] = v[j])
+    } else {
+        dft(v, radix);
+        UNROLLED(radix, cells[j * span] = swapped(twiddled(v[j], powers, j)))
+    }
+}
+
+INLINE void pass_of_radix(global cell *cells, long blocks, long span, global const float *powers,
+                          filter by, lookahead *shared, const int radix, const direction way) {
+    lookahead ahead = *shared;
+    uint turn = 0;
+    global cell *block_end = cells + span, *end = cells + blocks * radix * span;
+    while (cells < end) {
+        if (turn++ % (way == THERE_AND_BACK ? BUTTERFLIES_PER_BURST / 2 : BUTTERFLIES_PER_BURST) == 0)
+            fetch_burst(&ahead);
+        butterfly(cells, span, powers, by, radix, way);
+        by.factors++;
+        if (++cells == block_end) {
+            cells += (radix - 1) * span;
+            by.factors += (radix - 1) * span;
+            block_end = cells + span;
+            powers += 2 * (radix - 1);
+        }
+    }
+    shared->at = ahead.at;
+}
+
+// Repeats a statement with the constant `r` for whichever radix applies.
+#define RADIX_CASE(number, statement) case number: { const int r = number; statement; break; }
+#define WITH_RADIX(radix, statement) \
+    switch (radix) { \
+        RADIX_CASE(2, statement) RADIX_CASE(3, statement) RADIX_CASE(4, statement) \
+        RADIX_CASE(5, statement) RADIX_CASE(6, statement) RADIX_CASE(8, statement) \
+    }
+
+OUT_OF_LINE void pass(global cell *cells, long blocks, long span, global const float *powers,
+                      filter by, lookahead *ahead, int radix, direction way) {
+    if (way == FORWARD)
+        WITH_RADIX(radix, pass_of_radix(cells, blocks, span, powers, by, ahead, r, FORWARD))
+    else if (way == INVERSE)
+        WITH_RADIX(radix, pass_of_radix(cells, blocks, span, powers, by, ahead, r, INVERSE))
+    else
+        WITH_RADIX(radix, pass_of_radix(cells, blocks, span, powers, by, ahead, r, THERE_AND_BACK))
+}
+
+// A piece of a transform that is at most this many cells long stays in the first-level cache.
+#define CACHED_CELLS 448
+#define MOST_PASSES 15
+
+// Transforms `width` interleaved lines, unnormalised: element i of line j is cells[i * width + j].
+// The caller does the first `skipped` passes itself.
+OUT_OF_LINE void run_passes(global cell *cells, line plan, long width, int skipped,
+                            global const float *twiddles, direction way, filter by,
+                            lookahead *ahead) {
+    int radix[MOST_PASSES], passes = 0;
+    long blocks[MOST_PASSES + 1] = {1}, size[MOST_PASSES + 1];
+    for (long rest = plan.radices; rest; rest >>= 4, passes++) {
+        radix[passes] = rest & 15;
+        blocks[passes + 1] = blocks[passes] * radix[passes];
+    }
+    if (passes == skipped) {
+        for (long i = 0; i < plan.length * width && way == THERE_AND_BACK; i++)
+            cells[i] = filtered(cells[i], by, i);
+        return;
+    }
+    size[passes] = width;
+    for (int p = passes - 1; p >= 0; p--) size[p] = size[p + 1] * radix[p];
+
+    // The passes before `inner` sweep everything; the others finish one cached piece after another.
+    int inner = 0, last = passes - 1;
+    while (inner < last && size[inner] > CACHED_CELLS) inner++;
+    long within[MOST_PASSES + 1];
+    within[inner] = 1;
+    for (int p = inner; p < passes; p++) within[p + 1] = within[p] * radix[p];
+    twiddles += 2 * (plan.first_twiddle - 1);
+
+#define SWEEP(p, way) \
+    pass(cells, blocks[p], size[p + 1], twiddles + 2 * blocks[p], by, ahead, radix[p], way)
+#define ON_PIECE(p, way) \
+    pass(cells + piece * size[inner], within[p], size[p + 1], \
+         twiddles + 2 * (blocks[p] + piece * within[p] * (radix[p] - 1)), by, ahead, radix[p], way)
+
+    for (int p = skipped; p < inner && way != INVERSE; p++) SWEEP(p, FORWARD);
+    for (long piece = 0; piece < blocks[inner]; piece++, by.factors += size[inner]) {
+        int first = inner > skipped ? inner : skipped;
+        for (int p = first; p < last && way != INVERSE; p++) ON_PIECE(p, FORWARD);
+        ON_PIECE(last, way);
+        for (int p = last - 1; p >= first && way != FORWARD; p--) ON_PIECE(p, INVERSE);
+    }
+    for (int p = inner - 1; p >= skipped && way != FORWARD; p--) SWEEP(p, INVERSE);
+}
+
+INLINE void transform(global cell *cells, line plan, long width, global const float *twiddles,
+                      direction way, lookahead ahead) {
+    run_passes(cells, plan, width, 0, twiddles, way, (filter){cells, 1}, &ahead);
+}
