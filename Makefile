@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # For the gradient tests. Install its CPU build into the environment first to save gigabytes.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test bench clean
+.PHONY: demo test bench gpu clean
 
 # make demo IMAGE=stack.tif PSF=psf.tif deconvolves your own files.
 demo: $(VENV)/installed
@@ -24,14 +24,22 @@ test: $(VENV)/installed-test
 	ulimit -s 65536 || true; $(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
 
 bench: $(VENV)/installed-test
-	$(PIP) --editable . RedLionfish gpytorch
+	$(PIP) --editable . RedLionfish clij2-fft "opencv-python-headless<4.12" gpytorch
 	-$(BIN)/python scripts/install_pyvkfft.py --if-gpu
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed --chart docs/speed.png
+	$(BIN)/python -m benchmarks.limits
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.quality
 	$(BIN)/python -m benchmarks.stopping
 	$(BIN)/python -m benchmarks.signals
 	$(BIN)/python -m benchmarks.grids
+	$(BIN)/python -m benchmarks.large
+	$(BIN)/python -m benchmarks.soak
+
+# Install the CuPy for your CUDA into the environment first, to have it as a peer.
+gpu: test
+	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/python -m benchmarks.limits
 
 clean:
 	rm -rf $(VENV) build demo/output src/*.egg-info

@@ -4,10 +4,17 @@ from pathlib import Path
 import numpy as np
 import pyclesperanto_prototype as cle
 import pytest
+from hypothesis import HealthCheck, settings
 from pyclesperanto_prototype._tier0 import _device as cle_device
 
 import cle_fft
 from cle_fft._engines.vkfft.library import import_problem
+
+# The same examples every time, unless HYPOTHESIS_PROFILE is hunt.
+_QUICK = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("seeded", derandomize=True, max_examples=60, **_QUICK)
+settings.register_profile("hunt", max_examples=600, **_QUICK)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 

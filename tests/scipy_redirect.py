@@ -17,7 +17,7 @@ import scipy.fft
 import scipy.signal
 
 import cle_fft
-from cle_fft._engines.vkfft import fourier
+from stand_in import stand_in_for_vkfft
 
 REDIRECTED = []
 
@@ -41,29 +41,8 @@ def through_the_device(ours, array_count):
     return function
 
 
-class NumpyTransform:
-    def __init__(self, device, layout):
-        self.layout = layout
-
-    def apply(self, values, *, inverse):
-        shape, axes = self.layout.grid_shape, (1, 2, 3)
-        host = values.get().reshape(self.layout.frames, *shape[:2], -1)
-        if not self.layout.is_real:
-            host[...] = (
-                np.fft.ifftn(host, axes=axes, norm="forward")
-                if inverse
-                else np.fft.fftn(host, axes=axes)
-            )
-        elif inverse:
-            assert not host.imag[..., [0, -1]].any()
-            host.view(host.real.dtype)[..., :-2] = np.fft.irfftn(host, shape, axes, "forward")
-        else:
-            host[...] = np.fft.rfftn(host.view(host.real.dtype)[..., :-2], axes=axes)
-        values.set(host.reshape(values.shape))
-
-
 if os.environ["CLE_FFT_ENGINE"] == "vkfft":
-    fourier.checked_transform = NumpyTransform
+    stand_in_for_vkfft(setattr)
 
 OURS = {
     name: through_the_device(getattr(cle_fft.signal, name), 2) for name in cle_fft.signal.__all__

@@ -12,8 +12,8 @@ from scipy import signal
 import cle_fft
 import reference
 from cle_fft import Convolution, RichardsonLucy
-from cle_fft._device import context
-from cle_fft._engines import cpu
+from cle_fft._device import context, programs
+from cle_fft._engines import cpu, select_engine
 from cle_fft._engines.cpu.grid import Grid, Plane
 from cle_fft._engines.cpu.tiling import Tiling
 from reference import assert_close
@@ -23,13 +23,13 @@ random = np.random.default_rng(0)
 
 def convolve_and_deconvolve(shape, kernel_shape):
     image, kernel = random.random(shape), random.random(kernel_shape)
-    assert_close(cle.convolve_fft(image, kernel), reference.convolve(image, kernel))
+    assert_close(Convolution(kernel, shape)(image), reference.convolve(image, kernel))
     plan = Convolution(kernel, shape, boundary="reflect")
     expected = reference.convolve(image, kernel, "reflect")
     assert_close(plan(image), expected)
     assert np.isclose(np.vdot(plan.adjoint(image).get(), image), np.vdot(image, expected))
     assert_close(
-        cle.deconvolve_richardson_lucy(image, kernel, None, 2, 0.002, True),
+        RichardsonLucy(kernel, shape, accelerate=True, regularization=0.002)(image, 2),
         reference.richardson_lucy(image, kernel, 2, True, 0.002),
     )
 
@@ -79,12 +79,19 @@ def main(mode):
         return race_on_purpose(device.queue)
     device = dataclasses.replace(device, is_cpu=mode == "as-cpu", compute_units=2)
     context._describe = lambda queue: device
-    for case in [((2, 70), (6,)), ((9, 11), (4, 3)), ((3, 6, 13), (2, 3, 4))]:
+    launch = programs.Program.launch
+    programs.Program.launch = lambda self, name, *rest: (print(name), launch(self, name, *rest))
+    for case in [
+        ((2, 70), (6,)),
+        ((9, 11), (4, 3)),
+        ((3, 6, 13), (2, 3, 4)),
+        ((2, 70, 2, 2), (3, 1, 2)),
+    ]:
         convolve_and_deconvolve(*case)
     hold_out_and_mask()
     sums_of_products()
     transform_and_convert(device.queue)
-    if mode == "as-cpu":
+    if select_engine(device).name == "cpu":
         for depth, case in [(1, ((19, 21), (3, 4))), (4, ((5, 17, 12), (2, 3, 4)))]:
             grid = Grid(depth, Plane(6, 12, is_folded=False))
             cpu.choose_tiling = lambda job, cores, grid=grid: Tiling(job, grid, cores)

@@ -160,9 +160,10 @@ def test_a_small_memory_budget(call, monkeypatch, empty_cache):
 def failing_allocations(monkeypatch, fails):
     allocate = cl.Buffer
 
-    def maybe_failing(context, flags, size):
-        # The driver's own refusal of an absurd size.
-        return allocate(context, flags, 1 << 62 if fails() else size)
+    def maybe_failing(context, flags, size=0, hostbuf=None):
+        if fails():  # The driver's own refusal of an absurd size.
+            return allocate(context, cl.mem_flags.READ_WRITE, 1 << 62)
+        return allocate(context, flags, size, hostbuf)
 
     monkeypatch.setattr("cle_fft._device.memory.cl.Buffer", maybe_failing)
 

@@ -8,14 +8,25 @@ from pathlib import Path
 
 import pytest
 
+import cle_fft
 
-def reports_of(mode, tmp_path):
+
+def kernels(but_for):
+    """Name all our kernels, except those of one engine."""
+    files = [
+        one for one in Path(cle_fft.__file__).parent.rglob("*.cl") if one.parent.name != but_for
+    ]
+    return [name for one in files for name in re.findall(r"kernel void (\w+)", one.read_text())]
+
+
+def reports_of(mode, tmp_path, expected=()):
     if not shutil.which("oclgrind"):
         pytest.skip("oclgrind is not installed; on Debian: apt install oclgrind")
     # oclgrind exits with 0 whatever it finds, so its log is the verdict.
     log, job = tmp_path / "oclgrind.log", Path(__file__).with_name("simulated_gpu_job.py")
     options = ["--data-races", "--max-errors", "1000000", "--log", log]
-    subprocess.run(["oclgrind", *options, sys.executable, job, mode], check=True)
+    launched = subprocess.check_output(["oclgrind", *options, sys.executable, job, mode], text=True)
+    assert set(expected) <= set(launched.split())
     return [report for report in re.split(r"\n(?=\S)", log.read_text()) if report.strip()]
 
 
@@ -31,9 +42,10 @@ def test_a_race_is_detected(tmp_path):
 
 
 def test_the_gpu_engine(vkfft_engine, tmp_path):
-    assert [one for one in reports_of("as-gpu", tmp_path) if not is_vkfft_in_place(one)][:3] == []
+    reports = reports_of("as-gpu", tmp_path, kernels(but_for="cpu"))
+    assert [one for one in reports if not is_vkfft_in_place(one)][:3] == []
 
 
 @pytest.mark.parametrize("mode", ["as-cpu", "as-gpu"])
 def test_the_cpu_engine(cpu_engine, tmp_path, mode):
-    assert reports_of(mode, tmp_path)[:3] == []
+    assert reports_of(mode, tmp_path, kernels(but_for="vkfft"))[:3] == []

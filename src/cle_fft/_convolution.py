@@ -123,7 +123,7 @@ class Convolution:
             if is_complex:
                 conjugate = self._job.steps[adjoint].correlate
                 return deliver(device, self._complex(real_map, image, conjugate), destination)
-            if is_lendable(device, destination) and not _may_overlap(image, destination):
+            if is_lendable(destination, device) and not _may_overlap(image, destination):
                 source = readable(device, image)
                 with written_by_kernels(device, destination) as lent:
                     real_map(self._parts[0], source, lent)

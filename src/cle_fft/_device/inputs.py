@@ -79,12 +79,12 @@ def packed(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> cl
 
 def readable(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> cl_array.Array:
     """As `packed`, but it may be the user's own memory: never write to it, and never keep it."""
-    if is_lendable(device, array, dtype):
+    if is_lendable(array, device, dtype):
         return lend(device, array)
     return packed(device, array, dtype)
 
 
-def is_lendable(device: Device, array: Any, dtype: DTypeLike = np.float32) -> TypeGuard[np.ndarray]:
+def is_lendable(array: Any, device: Device, dtype: DTypeLike = np.float32) -> TypeGuard[np.ndarray]:
     """Tell whether our kernels can work in the memory of a NumPy array."""
     if not (isinstance(array, np.ndarray) and device.is_cpu):
         return False

@@ -12,7 +12,7 @@ import pyopencl.array as cl_array
 
 from cle_fft._device.context import Device
 
-Argument = cl_array.Array | np.generic | None
+Argument = cl_array.Array | np.generic | cl.LocalMemory | None
 
 
 @dataclass(frozen=True)

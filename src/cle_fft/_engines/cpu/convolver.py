@@ -14,9 +14,12 @@ from cle_fft._engines.cpu.tiling import Tiling
 from cle_fft._engines.interface import Job, Step, Triple
 from cle_fft._engines.placement import Placement, place_kernel
 
-_SOURCES = tuple(
-    f"_engines/cpu/{name}.cl"
-    for name in ("lookahead", "butterflies", "passes", "grid", "tiles", "depth", "stages")
+_SOURCES = (
+    "_engines/butterflies.cl",
+    *(
+        f"_engines/cpu/{name}.cl"
+        for name in ("lookahead", "passes", "grid", "tiles", "depth", "stages")
+    ),
 )
 _GROUPS_PER_WORKER = 4
 

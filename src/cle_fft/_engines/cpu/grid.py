@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cle_fft._device.programs import VECTOR_SWEEP, longs
-from cle_fft._engines.cpu.lines import packed_radices, twiddles_and_roots
 from cle_fft._engines.interface import Triple
+from cle_fft._engines.lines import packed_radices, twiddles_and_roots
 
 LANES = VECTOR_SWEEP.lanes
 # A cell is one complex number in each lane.

@@ -6,13 +6,6 @@
 #define PREFETCH(address)
 #endif
 
-// Repeats a statement for j from 0 to count - 1. PoCL does not unroll loops reliably.
-#define ONCE(number, count, statement) if (number < count) { const int j = number; statement; }
-#define UNROLLED(count, statement) \
-    ONCE(0, count, statement) ONCE(1, count, statement) ONCE(2, count, statement) \
-    ONCE(3, count, statement) ONCE(4, count, statement) ONCE(5, count, statement) \
-    ONCE(6, count, statement) ONCE(7, count, statement)
-
 // Main memory delivers a burst in about the time of this many butterflies.
 #define BURST_BYTES 512
 #define BUTTERFLIES_PER_BURST 4

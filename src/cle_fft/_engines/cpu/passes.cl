@@ -1,26 +1,12 @@
 // In-place FFTs of eight lines at once, one line in each lane.
-//
-// A pass splits a polynomial modulo x^(r*m) - c into its r residues modulo x^m - t*w^q, where
-// t^r = c and w is the r-th root of unity. So a block needs only the powers of its own t, and any
-// c costs the same. The spectrum comes out in scrambled order, which a convolution never notices.
 
-// `radices` holds four bits for each pass, first pass lowest. See lines.py.
-typedef struct {
-    long length, radices, first_twiddle;
-} line;
-
-typedef enum { FORWARD, INVERSE, THERE_AND_BACK } direction;
+#define OUT_OF_LINE static __attribute__((noinline))
 
 // What a transform there and back multiplies by in between, in the order of the spectrum.
 typedef struct {
     global const cell *factors;
     float imaginary_sign;
 } filter;
-
-INLINE cell twiddled(cell value, global const float *powers, const int j) {
-    if (j == 0) return value;
-    return times(value, (cell){(float8)(powers[2 * j - 2]), (float8)(powers[2 * j - 1])});
-}
 
 INLINE cell filtered(cell value, filter by, long index) {
     return times(value, (cell){by.factors[index].re, by.imaginary_sign * by.factors[index].im});
@@ -64,14 +50,6 @@ INLINE void pass_of_radix(global cell *cells, long blocks, long span, global con
     }
     shared->at = ahead.at;
 }
-
-// Repeats a statement with the constant `r` for whichever radix applies.
-#define RADIX_CASE(number, statement) case number: { const int r = number; statement; break; }
-#define WITH_RADIX(radix, statement) \
-    switch (radix) { \
-        RADIX_CASE(2, statement) RADIX_CASE(3, statement) RADIX_CASE(4, statement) \
-        RADIX_CASE(5, statement) RADIX_CASE(6, statement) RADIX_CASE(8, statement) \
-    }
 
 OUT_OF_LINE void pass(global cell *cells, long blocks, long span, global const float *powers,
                       filter by, lookahead *ahead, int radix, direction way) {

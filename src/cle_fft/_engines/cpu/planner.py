@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator
 
 from cle_fft._engines.cpu.grid import LANES, Grid, Plane
-from cle_fft._engines.cpu.lines import PRIMES, cheapest_passes
 from cle_fft._engines.cpu.tiling import Tiling
 from cle_fft._engines.interface import Job, Step, Triple
+from cle_fft._engines.lines import PRIMES, cheapest_passes
 from cle_fft._engines.placement import place_axis, untiled_length
 from cle_fft._engines.sizes import smooth_lengths
 

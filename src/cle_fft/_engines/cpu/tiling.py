@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cle_fft._engines.cpu.grid import CELL_BYTES, Grid
-from cle_fft._engines.cpu.lines import cheapest_passes
 from cle_fft._engines.interface import Job
+from cle_fft._engines.lines import cheapest_passes
 from cle_fft._engines.placement import Placement, place
 
 # Small tiles share a launch until their spectra fill this much, which stays in cache.

@@ -1,15 +1,22 @@
 // The element-wise kernels around VkFFT's in-place real transforms.
 //
-// `work` holds one grid for each frame. Its rows are two floats longer than the grid's.
+// `work` holds some planes of each frame's grid. Its rows are two floats longer than the grid's.
+
+// The fields are explained in spectral.py.
+typedef struct {
+    long first, depth, frames, is_plane_major;
+} planes;
 
 typedef struct {
     long frame, z, y;
     global float *values;
 } grid_row;
 
-INLINE grid_row locate_row(const placement *p, long row, global float *work) {
-    long plane = row / p->y.grid_length, frame = plane / p->z.grid_length;
-    return (grid_row){frame, plane - frame * p->z.grid_length, row - plane * p->y.grid_length,
+INLINE grid_row locate_row(const placement *p, planes held, long row, global float *work) {
+    long plane = row / p->y.grid_length;
+    long frame = held.is_plane_major ? plane % held.frames : plane / held.depth;
+    long z = held.is_plane_major ? plane / held.frames : plane % held.depth;
+    return (grid_row){frame, held.first + z, row - plane * p->y.grid_length,
                       work + row * (p->x.grid_length + 2)};
 }
 
@@ -17,9 +24,10 @@ INLINE long source_index(axis_placement a, long position, long boundary) {
     return extended_index(a.source_at_origin + position, a.source_length, boundary);
 }
 
-kernel void pad(placement p, float gain, global const float *source, global float *work) {
+kernel void pad(placement p, planes held, float gain, global const float *source,
+                global float *work) {
     segment part = own_segment(p.x.grid_length);
-    grid_row row = locate_row(&p, part.row, work);
+    grid_row row = locate_row(&p, held, part.row, work);
     long z = source_index(p.z, row.z, p.boundary), y = source_index(p.y, row.y, p.boundary);
     long start = ((row.frame * p.z.source_length + z) * p.y.source_length + y) * p.x.source_length;
     FOR_EACH_COLUMN(column, part) {
@@ -28,25 +36,14 @@ kernel void pad(placement p, float gain, global const float *source, global floa
     }
 }
 
-kernel void multiply(long frame_size, int conjugate, global const float2 *response,
-                     global float2 *work) {
-    segment part = own_segment(frame_size);
-    work += part.row * frame_size;
-    FOR_EACH_COLUMN(i, part) {
-        float2 a = work[i], b = response[i];
-        if (conjugate) b.y = -b.y;
-        work[i] = (float2)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
-    }
-}
-
 // Crops and applies the formula. Its values go to `result`, if there is one, and with `keep` they
 // also stay in `work`, padded with zeros for the next forward transform.
-kernel void finish(placement p, int keep, global float *work, global float *result,
+kernel void finish(placement p, planes held, int keep, global float *work, global float *result,
                    global float *tallies FORMULA_PARAMETERS) {
     local float shared[GROUP];
     float tally = 0;
     segment part = own_segment(p.x.grid_length);
-    grid_row row = locate_row(&p, part.row, work);
+    grid_row row = locate_row(&p, held, part.row, work);
     long z = row.z - p.z.first_result, y = row.y - p.y.first_result;
     bool is_inside = z >= 0 && z < p.z.result_length && y >= 0 && y < p.y.result_length;
     long start = ((row.frame * p.z.result_length + z) * p.y.result_length + y) * p.x.result_length;

@@ -1,4 +1,4 @@
-"""The passes and twiddles of a one-dimensional transform; see passes.cl."""
+"""The passes and twiddles of a one-dimensional transform; see butterflies.cl."""
 
 import functools
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 PRIMES = (2, 3, 5)
-# The time that one pass takes for a cell, in the unit of tiling.py.
+# The time that one pass takes for a cell, in the unit of cpu/tiling.py.
 _PASS_COST = {8: 3.6, 6: 3.0, 5: 3.0, 4: 2.4, 3: 2.3, 2: 2.2}
 
 

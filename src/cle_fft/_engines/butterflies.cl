@@ -1,10 +1,35 @@
-// Complex arithmetic and small DFTs, on eight lanes at once.
+// The parts of an in-place FFT, on `voxels`: eight lines at once on a CPU, one on a GPU.
+//
+// A pass splits a polynomial modulo x^(r*m) - c into its r residues modulo x^m - t*w^q, where
+// t^r = c and w is the r-th root of unity. So a block needs only the powers of its own t, and any
+// c costs the same. The spectrum comes out in scrambled order, which a convolution never notices.
 
-#define OUT_OF_LINE static __attribute__((noinline))
 #define LARGEST_RADIX 8
 
+// Repeats a statement for j from 0 to count - 1. PoCL does not unroll loops reliably.
+#define ONCE(number, count, statement) if (number < count) { const int j = number; statement; }
+#define UNROLLED(count, statement) \
+    ONCE(0, count, statement) ONCE(1, count, statement) ONCE(2, count, statement) \
+    ONCE(3, count, statement) ONCE(4, count, statement) ONCE(5, count, statement) \
+    ONCE(6, count, statement) ONCE(7, count, statement)
+
+// Repeats a statement with the constant `r` for whichever radix applies.
+#define RADIX_CASE(number, statement) case number: { const int r = number; statement; break; }
+#define WITH_RADIX(radix, statement) \
+    switch (radix) { \
+        RADIX_CASE(2, statement) RADIX_CASE(3, statement) RADIX_CASE(4, statement) \
+        RADIX_CASE(5, statement) RADIX_CASE(6, statement) RADIX_CASE(8, statement) \
+    }
+
+// `radices` holds four bits for each pass, first pass lowest. See lines.py.
 typedef struct {
-    float8 re, im;
+    long length, radices, first_twiddle;
+} line;
+
+typedef enum { FORWARD, INVERSE, THERE_AND_BACK } direction;
+
+typedef struct {
+    voxels re, im;
 } cell;
 
 INLINE cell plus(cell a, cell b) { return (cell){a.re + b.re, a.im + b.im}; }
@@ -92,4 +117,9 @@ INLINE void dft(cell *v, const int radix) {
     if (radix == 5) dft5(v);
     if (radix == 6) dft6(v);
     if (radix == 8) dft8(v);
+}
+
+INLINE cell twiddled(cell value, global const float *powers, const int j) {
+    if (j == 0) return value;
+    return times(value, (cell){(voxels)(powers[2 * j - 2]), (voxels)(powers[2 * j - 1])});
 }
