@@ -1,5 +1,7 @@
 """Simulated specimens that continue past the field of view, and microscopes to see them with."""
 
+import functools
+
 import numpy as np
 from scipy import ndimage
 
@@ -27,17 +29,19 @@ def texture(shape, random):
     return np.exp(1.2 * field / field.std())
 
 
-def beads(shape, random):
+def beads(shape, random, sigma=1):
     scene = np.zeros(shape)
     count = scene.size // 3000
     scene.flat[random.integers(0, scene.size, count)] = random.uniform(0.3, 1, count)
-    return ndimage.gaussian_filter(scene, 1) + 2e-5
+    return ndimage.gaussian_filter(scene, sigma) + 2e-5
 
 
 SPECIMENS = {"cells": cells, "plateaus": plateaus, "texture": texture, "beads": beads}
+# The stopping rule was not fitted to these, nor to single planes.
+FURTHER_SPECIMENS = {"points": functools.partial(beads, sigma=0.5)}
 
 
 def simulation(specimen, point, photons, shape=(32, 96, 96), seed=0):
     random = np.random.default_rng(seed)
-    scene = SPECIMENS[specimen](tuple(np.add(shape, point.shape) - 1), random)
+    scene = (SPECIMENS | FURTHER_SPECIMENS)[specimen](tuple(np.add(shape, point.shape) - 1), random)
     return observe(scene, point, photons, random)

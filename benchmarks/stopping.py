@@ -1,6 +1,7 @@
 """How close the automatic count comes to the best fixed one, and what it costs."""
 
 import itertools
+import warnings
 
 import numpy as np
 import pyclesperanto_prototype as cle
@@ -13,31 +14,51 @@ from cle_fft._simulation import relative_error
 PHOTONS = (10, 100, 1000)
 # The rule was fitted with seeds 0, 1, 3 and 4.
 SEED = 2
+STACK = (32, 96, 96)
 
 
-def best_fixed_count(image, truth, psf):
+def best_count(image, truth, psf, *, hold_out=False):
     """Return the count with the least error, and that error."""
     errors = []
-    steps = cle_fft.RichardsonLucy(psf, image.shape, accelerate=True).steps(image)
-    for step in itertools.islice(steps, 400):
+    plan = cle_fft.RichardsonLucy(psf, image.shape, accelerate=True)
+    for step in itertools.islice(plan.steps(image, hold_out=hold_out), 400):
         errors.append(relative_error(step.estimate().get(), truth))
         if errors[-1] > 1.25 * min(errors):
             break
     return int(np.argmin(errors)) + 1, min(errors)
 
 
-def compare_errors():
+def compare_errors(title, cases, *, with_floor=False):
+    """The floor is the least error of any iteration with voxels held out."""
     headings = (f"{photons} photons" for photons in PHOTONS)
-    start_table("Excess error (automatic count / best count)", "PSF", "Specimen", *headings)
-    for (microscope, make_psf), specimen in itertools.product(MICROSCOPES.items(), SPECIMENS):
-        psf, cells = make_psf(), []
+    start_table(title, "PSF", "Specimen", *headings)
+    for name, psf, specimen, shape in cases:
+        cells = []
         for photons in PHOTONS:
-            image, truth = simulation(specimen, psf, photons, seed=SEED)
-            count, least = best_fixed_count(image, truth, psf)
-            result = cle_fft.deconvolve(image, psf)
+            image, truth = simulation(specimen, psf, photons, shape, seed=SEED)
+            count, least = best_count(image, truth, psf)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The fit was still improving")
+                result = cle_fft.deconvolve(image, psf)
             excess = relative_error(result.image, truth) / least - 1
             cells.append(f"{excess:+.1%} ({result.num_iterations}/{count})")
-        print_row(microscope, specimen, *cells)
+            if with_floor:
+                cells[-1] += f", {best_count(image, truth, psf, hold_out=True)[1] / least - 1:+.0%}"
+        print_row(name, specimen, *cells)
+
+
+def fitted_cases():
+    for (name, make_psf), specimen in itertools.product(MICROSCOPES.items(), SPECIMENS):
+        yield name, make_psf(), specimen, STACK
+
+
+def further_cases():
+    for name in ("widefield", "confocal"):
+        psf = MICROSCOPES[name]()
+        plane = psf[len(psf) // 2] / psf[len(psf) // 2].sum()
+        yield name, psf, "points", STACK
+        for specimen in ("plateaus", "texture", "points"):
+            yield f"{name}, 2-D", plane, specimen, (512, 512)
 
 
 def compare_cost(shape):
@@ -53,7 +74,8 @@ def compare_cost(shape):
 
 
 def main():
-    compare_errors()
+    compare_errors("Excess error (automatic count / best count)", fitted_cases())
+    compare_errors("Beyond the fitted range, and the floor", further_cases(), with_floor=True)
     start_table("Cost of stopping", "Image", "Iterations", "Automatic", "Fixed", "Excess")
     for shape in ((32, 96, 96), (64, 256, 256)):
         compare_cost(shape)

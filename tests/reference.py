@@ -61,7 +61,7 @@ def richardson_lucy(
         factor = np.divide(spread, weights, out=damped, where=seen)
         previous, x = x, np.maximum(ahead * factor, 0)
         if regularization:
-            softness = 4 * image.ndim * regularization
+            softness = 4 * np.squeeze(x).ndim * regularization
             x = x / np.maximum(1 - regularization * curvature(ahead / peak, softness), 0.1)
         ahead = x
         if accelerate:
@@ -78,6 +78,7 @@ def gaussian(sigma, shape):
 
 def assert_close(actual, expected, tolerance=1e-5):
     """Assert agreement within `tolerance` of the reference's peak."""
+    actual = actual.get() if hasattr(actual, "get") else actual
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape
     error, peak = np.abs(actual - expected).max(), np.abs(expected).max()

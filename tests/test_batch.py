@@ -194,3 +194,9 @@ def test_help_has_examples(command, capsys):
     with pytest.raises(SystemExit):
         run(f"{command} --help")
     assert f"examples:\n  cle-fft {command}" in capsys.readouterr().out
+
+
+def test_many_negative_voxels_are_pointed_out(random, capsys):
+    np.save("image.npy", plane(random, 32) - 450.0)
+    assert run("deconvolve image.npy --psf psf.npy --iterations 1 -o out.tif") == 0
+    assert f"{np.mean(np.load('image.npy') < 0):.0%} of the voxels" in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import re
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ import scipy.signal
 from pyclesperanto_prototype._tier0 import Image
 
 import cle_fft
+from cle_fft._cli import main
 from cle_fft._richardson_lucy import Iterate
 
 OPERATIONS = {
@@ -184,3 +186,26 @@ cle_fft.fft, cle_fft.grid, cle_fft.psf, cle_fft.signal
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+BATCH = (
+    "--output --format --dtype --axes --overwrite --resume --dry-run --device --memory "
+    "--tile-shape --workers --scheduler --psf --voxel-size"
+)
+MICROSCOPE = "--na --wavelength --immersion --sample-index --depth --pinhole --excitation"
+FLAGS = {
+    "deconvolve": f"{BATCH} {MICROSCOPE} --iterations --background --regularization --report",
+    "convolve": f"{BATCH} --kernel --correlate --extend-edges",
+    "psf": f"{MICROSCOPE} --voxel-size --output --beads --shape --overwrite",
+    "demo": "--image --psf --output --overwrite",
+    "doctor": "--device",
+}
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_flags(command, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    found = set(re.findall(r"--[a-z][a-z-]+", capsys.readouterr().out))
+    assert found == {"--help", *FLAGS[command].split()}

@@ -35,6 +35,7 @@ class Done(NamedTuple):
 
     part: int
     tile: list[int]
+    negative: int
     saturated: int
     low: float
     high: float

@@ -1,6 +1,7 @@
 """What the finished tiles of a job add up to."""
 
 import dataclasses
+import math
 
 from cle_fft._batch.job import Job
 from cle_fft._batch.journal import Count, Done
@@ -9,6 +10,8 @@ from cle_fft._device.warn import warn
 from cle_fft._version import __version__
 from cle_fft.io._saving import widest
 from cle_fft.io._stack import Stack
+
+_MANY_NEGATIVE = 0.01
 
 
 def all_counts(job: Job, counts: dict[str, Count], tiles: list[Done]) -> dict[str, Count]:
@@ -48,6 +51,12 @@ def warn_of_losses(job: Job, tiles: list[Done]) -> None:
     for one in tiles:
         if one.chosen and one.chosen.stop_reason == "cap":
             warn_of_cap(one.chosen.iterations)
+    voxels = sum(math.prod(stack.data.shape) for stack in job.stacks)
+    if (share := sum(one.negative for one in tiles) / voxels) > _MANY_NEGATIVE:
+        warn(
+            f"{share:.0%} of the voxels behind {job.output} are negative, and counted as zero. "
+            "If a background was subtracted, use the raw image and give its level instead."
+        )
     if saturated := sum(one.saturated for one in tiles):
         warn(
             f"{saturated} voxels of {job.output} lie outside the range of {job.dtype} and were "

@@ -129,4 +129,6 @@ def _process_tile(
         saturated = fill_on_host(floats, core)
     placed = place_in_stack(where.axes, where.channel, layout.core_at(index), core)
     where.sink.write(where.position, *placed)
-    return Done(where.part, list(index), saturated, *value_range(core), chosen)
+    is_clipped = isinstance(work, Deconvolve) and window.dtype.kind in "if"
+    negative = np.count_nonzero(window[layout.core_in_window(index)] < 0) if is_clipped else 0
+    return Done(where.part, list(index), int(negative), saturated, *value_range(core), chosen)

@@ -7,10 +7,10 @@ from magicgui.widgets import CheckBox
 
 from cle_fft._checks import normalised_kernel
 from cle_fft._napari.forms import rows
-from cle_fft._napari.layers import Snapshot
 from cle_fft._napari.panel import Panel, Task, axes_box, is_psf
 from cle_fft._napari.processing import Processed, kernels_from, process
 from cle_fft._napari.progress import Progress
+from cle_fft._napari.snapshot import Snapshot
 from cle_fft.tiled import _work
 
 

@@ -12,11 +12,11 @@ from superqt import QCollapsible
 from cle_fft._deconvolve.loop import Settings
 from cle_fft._napari.files import save
 from cle_fft._napari.forms import Optics, VoxelSize, model_psf, rows
-from cle_fft._napari.layers import Snapshot
 from cle_fft._napari.panel import Panel, Task, axes_box, is_psf
 from cle_fft._napari.plots import Curve, Preview
 from cle_fft._napari.processing import Processed, kernels_from, process
 from cle_fft._napari.progress import Progress
+from cle_fft._napari.snapshot import Snapshot
 from cle_fft.io._formats import format_of
 from cle_fft.io._stack import Stack, spatial_axes
 from cle_fft.tiled import _work

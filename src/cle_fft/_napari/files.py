@@ -10,8 +10,9 @@ import dask.array as da
 import numpy as np
 from napari.utils.notifications import show_info
 
-from cle_fft._napari.layers import LayerData, Snapshot, layer_of
+from cle_fft._napari.layers import LayerData, layer_of
 from cle_fft._napari.progress import Progress
+from cle_fft._napari.snapshot import Snapshot
 from cle_fft.io import write
 from cle_fft.io._formats import bare_name, open_file
 from cle_fft.io._sources import View, as_dask

@@ -13,9 +13,10 @@ from qtpy.QtWidgets import QPushButton
 
 from cle_fft import fft
 from cle_fft._napari.forms import rows
-from cle_fft._napari.layers import LayerData, Snapshot, contrast_limits
+from cle_fft._napari.layers import LayerData, contrast_limits
 from cle_fft._napari.panel import Panel, Task, axes_box
 from cle_fft._napari.progress import Progress
+from cle_fft._napari.snapshot import Snapshot
 
 # In a layer's metadata.
 _SPECTRUM_KEY = "cle_fft_spectrum"

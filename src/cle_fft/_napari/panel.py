@@ -20,8 +20,9 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from cle_fft._napari.layers import LayerData, Snapshot
+from cle_fft._napari.layers import LayerData
 from cle_fft._napari.progress import CancelledError, Progress
+from cle_fft._napari.snapshot import Snapshot
 from cle_fft._words import explained
 
 _POLL_MS = 50

@@ -17,8 +17,9 @@ from cle_fft._batch.journal import Count, Done
 from cle_fft._batch.results import all_counts, recorded, value_ranges, warn_of_losses
 from cle_fft._batch.runners import LocalRunner
 from cle_fft._batch.tiles import choose_counts, run_tiles
-from cle_fft._napari.layers import LayerData, Snapshot, result_layers
+from cle_fft._napari.layers import LayerData, result_layers
 from cle_fft._napari.progress import Progress
+from cle_fft._napari.snapshot import Snapshot
 from cle_fft.io._outputs import writing
 from cle_fft.io._sources import Box, View
 from cle_fft.io._stack import Stack, lengths_of

@@ -1,10 +1,8 @@
-"""Opening TIFF files lazily, and noticing damage before any work is done."""
+"""Opening TIFF files lazily, with what they say about axes and sizes."""
 
 import contextlib
 import functools
-import logging
 import math
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,17 +15,16 @@ from cle_fft.io import _imagej, _limits, _ome_xml, _values
 from cle_fft.io._axes import POSITION, UNLABELLED, UNRELIABLE
 from cle_fft.io._sources import Decoded, Raw
 from cle_fft.io._stack import Channel, Stack
+from cle_fft.io._tiff_damage import checked_members, damage_as_errors
 
 # tifffile's codes; I is a run of pages.
 _AXIS_CODES = str.maketrans({"I": UNLABELLED, "R": POSITION, "P": UNRELIABLE})
 _TAG_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
-# Messages with which tifffile makes do with less than the header promises.
-_SIGNS_OF_LOSS = ("missing", "failed to read", "corrupted", "invalid page", "invalid offset")
 
 
 def open_tiff(path: Path, files: set[Path]) -> list[Stack]:
     """Return the images with the file's own axes, and add the other files of a set to `files`."""
-    with _damage_as_errors(), _opened(path, files) as (file, ome):
+    with damage_as_errors(), _opened(path, files) as (file, ome):
         every_series = _series(file)
         images = [] if ome is None else _ome_xml.described(ome)
         is_ome = every_series[0].kind == "ome"
@@ -35,7 +32,7 @@ def open_tiff(path: Path, files: set[Path]) -> list[Stack]:
             raise ValueError(f"it describes {len(images)} images and holds {len(every_series)}")
         stacks = []
         for number, series in enumerate(every_series):
-            members = _checked_members(series)
+            members = checked_members(series)
             files.update(members)
             known = [images[number]] if is_ome else [_from_micro_manager(file), *images[:1]]
             axes = _axes(file, series, trust_pages=ome is None and not file.is_ome)
@@ -92,28 +89,6 @@ def _is_appended_plane_by_plane(file: tifffile.TiffFile) -> bool:
 def _series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
     """Leave out thumbnails."""
     return [one for one in file.series if not one.keyframe.is_reduced] or file.series
-
-
-def _checked_members(series: tifffile.TiffPageSeries) -> set[Path]:
-    """Make sure that all of the image is there, and return the files that hold it."""
-    keyframe = series.keyframe
-    is_compressed = keyframe.compression != tifffile.COMPRESSION.NONE
-    is_whole = series.dataoffset is not None
-    _limits.check_image(series.shape, series.dtype.itemsize, () if is_whole else keyframe.chunks)
-    claimed = math.prod(series.shape) * keyframe.bitspersample // 8
-    handles, stored = set(), 0
-    for page in [series[0]] if series.is_truncated else series:
-        if page is None or not all(page.databytecounts):
-            raise ValueError("some of its planes are missing")
-        handle = page.parent.filehandle
-        handles.add(handle)
-        stored += (
-            handle.size - page.dataoffsets[0] if series.is_truncated else sum(page.databytecounts)
-        )
-        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > handle.size:
-            raise ValueError("it breaks off in the middle of a plane")
-    _limits.check_stored(claimed, stored, is_compressed=is_compressed)
-    return {Path(handle.path).resolve() for handle in handles}
 
 
 def _axes(file: tifffile.TiffFile, series: tifffile.TiffPageSeries, *, trust_pages: bool) -> str:
@@ -176,33 +151,3 @@ def _as_zarr(number: int, path: Path) -> Any:
 
     with _opened(path, set()) as (file, _):
         return zarr.open_array(_series(file)[number].aszarr(level=0), mode="r")
-
-
-class _Recorder(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self._thread = threading.get_ident()
-        self.damage: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        # Messages start with the representation of a file or a page.
-        message = record.getMessage().split("> ", 1)[-1]
-        is_about_image = message.startswith(
-            ("OME series", "MMStack", "ImageJ series", "shaped series")
-        )
-        is_loss = is_about_image and any(sign in message for sign in _SIGNS_OF_LOSS)
-        if record.thread == self._thread and (is_loss or record.levelno >= logging.ERROR):
-            self.damage.append(message.removesuffix(". Missing data are zeroed"))
-
-
-@contextlib.contextmanager
-def _damage_as_errors() -> Iterator[None]:
-    """tifffile only logs that a file breaks off, and goes on with the planes before that."""
-    recorder = _Recorder()
-    tifffile.logger().addHandler(recorder)
-    try:
-        yield
-    finally:
-        tifffile.logger().removeHandler(recorder)
-    if recorder.damage:
-        raise ValueError(recorder.damage[0])

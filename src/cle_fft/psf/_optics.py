@@ -11,6 +11,7 @@ from scipy import optimize, special
 from cle_fft._checks import non_negative
 
 _WAVELENGTHS_NM = (100, 20_000)
+_LOWEST_NA = 0.001
 _INDICES = (1.0, 2.5)
 
 
@@ -88,10 +89,10 @@ def checked_optics(
                 f"{name} is {index!r}, which is no refractive index. "
                 "Air has 1.0, water 1.33 and oil about 1.515."
             )
-    if not 0 < non_negative(na, "na") <= immersion_index:
+    if not _LOWEST_NA <= non_negative(na, "na") <= immersion_index:
         raise ValueError(
-            f"na is {na}, but a numerical aperture lies above 0 and cannot exceed the "
-            f"immersion_index, {immersion_index}. Check both on the objective's barrel."
+            f"na is {na}, but a numerical aperture is at least {_LOWEST_NA} and cannot exceed "
+            f"the immersion_index, {immersion_index}. Check both on the objective's barrel."
         )
     if not _WAVELENGTHS_NM[0] <= non_negative(wavelength_nm, wavelength_name) <= _WAVELENGTHS_NM[1]:
         raise ValueError(

@@ -1,0 +1,68 @@
+"""What users keep on their disks. Later versions must go on reading exactly this."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+
+from cle_fft import io
+from command_line import run
+
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+RECORD = {"version": "0.1.0", "iterations": [7]}
+VALUES = np.arange(12, dtype=np.float32).reshape(3, 4)
+
+
+def test_the_record_in_each_format():
+    tifffile.imwrite(
+        "a.tif", VALUES, imagej=True, metadata={"Info": f"cle_fft = {json.dumps(RECORD)}"}
+    )
+    xml = f"""<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06"><Image ID="Image:0">
+    <Pixels DimensionOrder="XYZCT" Type="float" SizeX="4" SizeY="3" SizeZ="1" SizeC="1" SizeT="1">
+    <TiffData/></Pixels><AnnotationRef ID="Annotation:0"/></Image><StructuredAnnotations>
+    <CommentAnnotation ID="Annotation:0" Namespace="cle-fft/record"><Value>{json.dumps(RECORD)}
+    </Value></CommentAnnotation></StructuredAnnotations></OME>"""
+    tifffile.imwrite("a.ome.tif", VALUES, description=xml, metadata=None)
+    channel = {"name": "GFP", "wavelength_nm": 520, "excitation_nm": None, "mode": None}
+    scales = {"axes": [{"name": "y"}, {"name": "x"}], "datasets": [{"path": "0"}]}
+    own = {"channels": [channel], "na": 1.4, "immersion_index": None, "record": RECORD}
+    attributes = {"ome": {"version": "0.5", "multiscales": [scales]}, "cle_fft": own}
+    zarr.create_group("a.zarr", attributes=attributes).create_array("0", data=VALUES)
+    assert [io.read(name).record for name in ("a.tif", "a.ome.tif", "a.zarr")] == [RECORD] * 3
+    assert (io.read("a.zarr").na, io.read("a.zarr").channels[0].wavelength_nm) == (1.4, 520)
+
+
+def test_an_unfinished_run_of_format_1():
+    psf = np.ones((1, 1), np.float32)
+    np.save("image.npy", VALUES)
+    np.save("psf.npy", psf)
+    os.utime("image.npy", ns=(10**18, 10**18))
+    parameters = {
+        "command": "deconvolve",
+        "iterations": None,
+        "regularization": 0.0,
+        "background": 0.0,
+        "input": {"name": "image.npy", "bytes": 176, "modified_ns": 10**18},
+        "axes": None,
+        "voxel_size_um": None,
+        "dtype": "float32",
+        "psf": [[{"file": "psf.npy", "sha256": hashlib.sha256(b"(1, 1)" + psf.data).hexdigest()}]],
+    }
+    count = {"iterations": 7, "stop_reason": "plateau", "history": [0.5, 0.25]}
+    start = {"format": 1, "parameters": parameters, "cores": [[3, 2]], "counts": {"0": count}}
+    tile = {"part": 0, "tile": [0, 0], "negative": 0, "saturated": 0, "low": 99, "high": 99}
+    folder = Path("out.tif.partial")
+    folder.mkdir()
+    (folder / "run.json").write_text(json.dumps(start))
+    (folder / "tiles.jsonl").write_text("\n" + json.dumps(tile | {"chosen": None}))
+    io.write(folder / "out.tif", io.Stack(np.full_like(VALUES, 99), "YX"))
+
+    assert run("deconvolve image.npy --psf psf.npy -o out.tif --resume") == 0
+    result = io.read("out.tif")
+    np.testing.assert_allclose(result.data, np.where([1, 1, 0, 0], 99, VALUES), rtol=1e-5)
+    assert (result.record["iterations"], result.record["parameters"]) == ([7], parameters)
