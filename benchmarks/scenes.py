@@ -37,7 +37,6 @@ def beads(shape, random, sigma=1):
 
 
 SPECIMENS = {"cells": cells, "plateaus": plateaus, "texture": texture, "beads": beads}
-# The stopping rule was not fitted to these, nor to single planes.
 FURTHER_SPECIMENS = {"points": functools.partial(beads, sigma=0.5)}
 
 

@@ -11,7 +11,7 @@ from scipy import ndimage, signal
 import cle_fft
 import reference
 from cle_fft import RichardsonLucy, deconvolve
-from cle_fft._simulation import relative_error, simulate
+from cle_fft._simulation import observe, relative_error, simulate
 from reference import assert_close
 
 SHAPE = (40, 46)
@@ -182,3 +182,14 @@ def test_real_stacks_stop_before_they_turn_grainy(cpu_engine, data, name, psf_na
     assert result.num_iterations in counts
     overdone = deconvolve(image, psf, background=offset, num_iterations=150)
     assert graininess(result.image) < 0.6 * graininess(overdone.image)
+
+
+def test_a_narrow_psf_stops_before_the_held_out_error_bottoms_out(random):
+    optics = {"na": 1.4, "wavelength_nm": 520, "immersion_index": 1.515}
+    psf = cle_fft.psf.widefield(**optics, voxel_size_um=(0.1, 0.1), shape=(31, 31))
+    field = ndimage.gaussian_filter(random.normal(size=(400, 400)), 1.5)
+    image, truth = observe(np.exp(1.2 * field / field.std()), psf, 100, random)
+    result = cle_fft.deconvolve(image, psf)
+    later = cle_fft.deconvolve(image, psf, num_iterations=result.num_iterations + 3)
+    assert result.stop_reason == "plateau"
+    assert relative_error(result.image, truth) < 0.9 * relative_error(later.image, truth)

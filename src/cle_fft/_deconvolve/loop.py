@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from cle_fft import _checks
-from cle_fft._deconvolve.stopping import StopReason, haze_of, reason_to_stop
+from cle_fft._deconvolve.stopping import Spread, StopReason, reason_to_stop, spread_of
 from cle_fft._device.context import current_device
 from cle_fft._device.inputs import packed
 from cle_fft._device.outputs import placed_like
@@ -48,8 +48,8 @@ def restore(image: Any, psf: Any, settings: Settings, mask: Any, watch: Watcher)
         reason: StopReason = "fixed"
         steps = plan.steps(image, mask=mask, hold_out=count is None)
         if count is None:
-            haze = haze_of(summarise(device, packed(device, psf)).totals())
-            reason = _iterate_until_flat(steps, haze, settings.max_iterations, history, watch)
+            spread = spread_of(summarise(device, packed(device, psf)).totals(), psf.size)
+            reason = _iterate_until_flat(steps, spread, settings.max_iterations, history, watch)
         # After an automatic count comes one last iteration, on all voxels.
         for _ in range(count or 1):
             last = next(steps)
@@ -76,14 +76,14 @@ def warn_of_cap(cap: int) -> None:
 
 
 def _iterate_until_flat(
-    steps: Iterator[Iterate], haze: float, cap: int, history: list[float], watch: Watcher
+    steps: Iterator[Iterate], spread: Spread, cap: int, history: list[float], watch: Watcher
 ) -> StopReason:
     reason = None
     while reason is None:
         step = next(steps)
         history.append(step.held_out_error())
         watch(step, history)
-        reason = reason_to_stop(history, haze)
+        reason = reason_to_stop(history, spread)
         if reason is None and step.iteration + 1 >= cap:
             reason = "cap"
     step.end_hold_out()
