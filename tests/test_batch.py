@@ -200,3 +200,26 @@ def test_many_negative_voxels_are_pointed_out(random, capsys):
     np.save("image.npy", plane(random, 32) - 450.0)
     assert run("deconvolve image.npy --psf psf.npy --iterations 1 -o out.tif") == 0
     assert f"{np.mean(np.load('image.npy') < 0):.0%} of the voxels" in capsys.readouterr().err
+
+
+def test_psfs_in_the_wrong_order_are_pointed_out(random, capsys):
+    acquisition("in.ome.tif", random, times=1)
+    optics = "--na 1.2 --immersion water --voxel-size 0.4 0.15 0.15 --shape 3 9 9"
+    assert run(f"psf {optics} --wavelength 670 460 -o psf.ome.tif") == 0
+    assert run("deconvolve in.ome.tif --psf psf.ome.tif --iterations 1 -o v1.2") == 0
+    assert "emits at 460 nm, and its PSF from psf.ome.tif is for 670" in capsys.readouterr().err
+
+
+def test_a_series_that_does_not_suit_the_psf_is_named_and_can_be_left_out(random, capsys):
+    stack = random.poisson(50, (5, 20, 24)).astype(np.uint16)
+    with tifffile.TiffWriter("in.ome.tif") as file:
+        file.write(stack[0, :9], metadata={"axes": "YX"})
+        file.write(stack, metadata={"axes": "ZYX"})
+    np.save("psf.npy", np.ones((3, 3, 3)))
+    line = "convolve in.ome.tif --psf psf.npy -o out.tif"
+    assert run(line) == run(f"{line} --position 2") == 1
+    first, second = errors(capsys.readouterr().err)
+    assert "Position 0: psf.npy is a z stack" in first
+    assert "from 0 to 1" in second
+    assert run(f"{line} --position 1") == 0
+    reference.assert_close(io.read("out.tif").data, reference.convolve(stack, np.ones((3, 3, 3))))

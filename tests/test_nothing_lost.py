@@ -193,3 +193,16 @@ def test_a_real_interruption_and_its_resumption(random, stop):
     assert not os.path.exists("out.zarr")
     assert run(f"{line} out.zarr --resume") == run(f"{line} whole.zarr") == 0
     assert np.array_equal(io.read("out.zarr").data, io.read("whole.zarr").data)
+
+
+def test_resume_replaces_no_picture(random):
+    plane(random, 32)
+    Path("mine.png").write_text("mine")
+    assert run(f"{TILED} -o out.tif --resume --report mine.png") == 1
+    assert Path("mine.png").read_text() == "mine"
+
+
+def test_a_name_too_long_for_its_output_stops_no_other(random, capsys):
+    np.save("a" * 240, plane(random, 32))
+    assert run("convolve . --psf psf.npy -o results") == 1
+    assert os.listdir("results") == ["image_convolved.ome.tif"]

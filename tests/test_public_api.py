@@ -189,7 +189,7 @@ assert "torch" not in sys.modules
 
 
 BATCH = (
-    "--output --format --dtype --axes --overwrite --resume --dry-run --device --memory "
+    "--output --format --dtype --axes --position --overwrite --resume --dry-run --device --memory "
     "--tile-shape --workers --scheduler --psf --voxel-size"
 )
 MICROSCOPE = "--na --wavelength --immersion --sample-index --depth --pinhole --excitation"

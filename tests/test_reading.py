@@ -261,3 +261,60 @@ def test_absurd_sizes_are_refused_with_the_limit(path, tmp_path, values):
     header.write_text(json.dumps(json.loads(header.read_text()) | {"shape": [10**6] * 3}))
     with pytest.raises(ValueError, match="limit is 16 TiB"):
         io.read(tmp_path / "a.zarr")
+
+
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_a_lazy_stack_notices_that_its_file_was_replaced(path, values, compression):
+    tifffile.imwrite(path, values[0, 0], **GREY, compression=compression)
+    stack = io.read(path, axes="ZYX", lazy=True)
+    io.write(path, stack, overwrite=True)
+    with pytest.raises(ValueError, match="changed since it was opened"):
+        io.write(path, stack, overwrite=True)
+    assert np.array_equal(io.read(path).data, values[0, 0])
+
+
+def test_a_set_of_files_and_a_stranger_among_them(tmp_path, values):
+    blocks = "".join(
+        f'<TiffData FirstC="{n}" PlaneCount="1">'
+        f'<UUID FileName="{n}.ome.tif">id{n}</UUID></TiffData>'
+        for n in range(2)
+    )
+
+    def write(number, identity):
+        xml = f"""<OME UUID="{identity}"><Image><Pixels DimensionOrder="XYZCT" SizeX="24"
+        SizeY="20" SizeZ="1" SizeC="2" SizeT="1">{blocks}</Pixels></Image></OME>"""
+        plane = values[0, number, 0]
+        tifffile.imwrite(tmp_path / f"{number}.ome.tif", plane, description=xml, metadata=None)
+
+    write(0, "id0")
+    write(1, "id1")
+    assert np.array_equal(io.read(tmp_path / "1.ome.tif").data, values[0, :2, 0])
+    write(1, "another")
+    with pytest.raises(ValueError, match=r"1\.ome\.tif belongs to another data set"):
+        io.read(tmp_path / "0.ome.tif")
+
+
+def test_appended_images_are_slices_only_if_they_are_alike(path, values):
+    with tifffile.TiffWriter(path) as file:
+        for plane in values[0, 0]:
+            file.write(plane[None])
+    assert np.array_equal(read_as_z(path).data, values[0, 0])
+    with tifffile.TiffWriter(path) as file:
+        file.write(values[0, 0, 0])
+        file.write(values[0, 0, 0, ::2, ::2])
+    assert io.read(path, position=1).data.shape == (10, 12)
+
+
+def test_sizes_follow_the_tags_unit_and_renamed_axes(path, values):
+    metadata = {"axes": "ZYX", "spacing": 0.3, "unit": "um"}
+    tags = {"resolution": (1e5, 5e4), "resolutionunit": "centimeter"}
+    tifffile.imwrite(path, values[0, 0], **GREY, metadata=metadata, **tags)
+    assert io.read(path).voxel_size_um == (0.3, 0.2, 0.1)
+    assert io.read(path, axes="ZXY").voxel_size_um == (0.3, 0.1, 0.2)
+
+
+@pytest.mark.parametrize(("times", "step"), [([1, 3, 5, 7], 2), ([0, 1, 2, 9], None)])
+def test_evenly_timed_planes_give_the_time_step(path, values, times, step):
+    metadata = {"axes": "TYX", "Plane": {"DeltaT": times}}
+    tifffile.imwrite(path, values[0, 0], **GREY, ome=True, metadata=metadata)
+    assert io.read(path).time_step_s == step

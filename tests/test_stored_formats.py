@@ -49,6 +49,7 @@ def test_an_unfinished_run_of_format_1():
         "background": 0.0,
         "input": {"name": "image.npy", "bytes": 176, "modified_ns": 10**18},
         "axes": None,
+        "positions": None,
         "voxel_size_um": None,
         "dtype": "float32",
         "psf": [[{"file": "psf.npy", "sha256": hashlib.sha256(b"(1, 1)" + psf.data).hexdigest()}]],

@@ -211,3 +211,13 @@ def test_the_devices_memory_is_the_default(random, monkeypatch):
 def test_bad_arguments_are_refused_before_anything_runs(beads, change, error, message):
     with pytest.raises(error, match=message):
         tiled.deconvolve(**{"image": beads, "psf": PSF, "num_iterations": 3} | change)
+
+
+def test_the_halo_grows_with_a_large_count(random):
+    optics = {"na": 1.4, "wavelength_nm": 520, "immersion_index": 1.515}
+    psf = cle_fft.psf.widefield(**optics, voxel_size_um=(0.065, 0.065), shape=(15, 15))
+    scene = np.full((256, 256), 100.0)
+    scene.flat[random.integers(0, scene.size, 120)] = 2e4
+    image = random.poisson(reference.convolve(scene, psf, "nearest"))
+    result = tiled.deconvolve(image, psf, num_iterations=300, tile_shape=(64, 64))
+    assert relative_error(result.compute(), whole(image, psf, 300)) < 0.01

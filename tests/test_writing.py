@@ -28,8 +28,11 @@ def stack(random):
         voxel_size_um=(0.3, 0.125, 0.1),
         origin_um=(-2.0, 10.0, 20.5),
         time_step_s=1.5,
-        channels=(io.Channel(name=HOSTILE, wavelength_nm=520, mode="WideField"), io.Channel()),
-        na=1.4,
+        channels=(
+            io.Channel(name=HOSTILE, wavelength_nm=np.int64(520), mode="WideField"),
+            io.Channel(),
+        ),
+        na=np.float64(1.4),
         immersion_index=1.515,
         name="</Image> & co",
         record={"iterations": [12, 30], "psf": "<µ>.tif"},
@@ -115,6 +118,7 @@ def test_dask_and_device_arrays(tmp_path, stack, name):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
+        ("a.tif", {"channels": ("a", "b")}, "io.Channel"),
         ("a.png", {}, r"\.ome\.tif"),
         ("a.tif", {"axes": "TZCYX"}, "in the order of TCZYX"),
         ("a.tif", {"voxel_size_um": (1, 1)}, "needs 3 entries"),

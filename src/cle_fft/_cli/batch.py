@@ -1,9 +1,10 @@
 """What `deconvolve` and `convolve` share: going through the files, whatever some of them hold."""
 
 import argparse
+import contextlib
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -111,6 +112,8 @@ class _Batch:
         )
         if not is_new_folder and is_finished(job, [*self._protected, *opened.files], self._policy):
             say(f"Skipped {source}: {output} is finished.")
+            if vars(self._options).get("report"):
+                tell("note", "--report draws only a run that does some work.")
         elif self._options.dry_run:
             sink_for(output, job.blank_outputs())
             start = earlier_start(job, self._policy)
@@ -125,24 +128,44 @@ class _Batch:
 
     def _job(self, source: Path, opened: Opened, output: Path) -> Job:
         options = self._options
-        stacks = [optics.with_flags(stack, options) for stack in opened.stacks]
+        stacks: list[Stack] = []
         parts, described = [], []
-        for position, stack in enumerate(stacks):
-            kernels = self._operation.kernels_for(stack)
+        for number in _chosen_positions(len(opened.stacks), options.position):
+            with _naming_position(number, len(opened.stacks)):
+                stack = optics.with_flags(opened.stacks[number], options)
+                kernels = self._operation.kernels_for(stack)
             works = [self._operation.work_with(kernel.values) for kernel in kernels]
             budget = self._memory or self._runner.budget
-            parts += parts_of(position, stack, works, options.tile_shape, budget)
+            parts += parts_of(len(stacks), stack, works, options.tile_shape, budget)
+            stacks.append(stack)
             if (descriptions := [kernel.description for kernel in kernels]) not in described:
                 described.append(descriptions)
         parameters = {
             **self._operation.settings,
             "input": {"name": source.resolve().name, **fingerprint(opened.files)},
             "axes": options.axes and options.axes.upper(),
+            "positions": options.position,
             "voxel_size_um": options.voxel_size,
             "dtype": options.dtype,
             "psf": described,
         }
         return Job(output, stacks, parts, np.dtype(options.dtype), parameters)
+
+
+def _chosen_positions(count: int, wanted: Sequence[int] | None) -> Sequence[int]:
+    if not all(0 <= number < count for number in wanted or ()):
+        raise ValueError(f"It has {count} position(s), so --position goes from 0 to {count - 1}.")
+    return wanted or range(count)
+
+
+@contextlib.contextmanager
+def _naming_position(number: int, count: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if count == 1:
+            raise
+        raise ValueError(f"Position {number}: {error} --position chooses others.") from error
 
 
 def _tile_bar(description: str, total: int | None, initial: int) -> Any:
@@ -151,9 +174,10 @@ def _tile_bar(description: str, total: int | None, initial: int) -> Any:
 
 def _kept(output: Path) -> str:
     journal = Journal(output)
-    return (
-        f" Finished tiles are kept in {journal.folder} for --resume." if journal.has_work() else ""
-    )
+    with contextlib.suppress(OSError):  # The name itself may be what failed.
+        if journal.has_work():
+            return f" Finished tiles are kept in {journal.folder} for --resume."
+    return ""
 
 
 def _describe(source: Path, operation: Operation, job: Job) -> None:

@@ -25,6 +25,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="of the output; integers round and saturate; default float32",
     )
     add("--axes", help="the input's axes in order, such as ZCYX; T is time and P positions")
+    add("--position", **numbers_option(int, "N"), help="only these positions or series, from 0")
     add("--overwrite", action="store_true", help="replace existing outputs")
     add("--resume", action="store_true", help="skip the files and tiles that are finished")
     add("--dry-run", action="store_true", help="only print axes, optics, tiles and memory")

@@ -119,7 +119,7 @@ def _check_report(options: argparse.Namespace) -> None:
     if others or (first.is_dir() and not is_zarr(first)):
         raise ValueError("--report draws one input. Try the settings on a single file.")
     inputs = [first, *(options.kernels or [])]
-    check_output(options.report, inputs, overwrite=options.overwrite or options.resume)
+    check_output(options.report, inputs, overwrite=options.overwrite)
 
 
 def _report(path: Path, job: Job, counts: dict[str, Count]) -> None:

@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cle_fft._cli.messages import tell
+from cle_fft._device.warn import warn
 from cle_fft.io._formats import open_file
 from cle_fft.io._stack import Stack, lengths_of, spatial_axes
+
+_SAME_WAVELENGTH = 0.05
 
 
 class Kernel(NamedTuple):
@@ -23,6 +26,7 @@ class Stored(NamedTuple):
     path: Path
     values: np.ndarray
     voxel_size_um: tuple[float | None, ...]
+    wavelength_nm: float | None
 
 
 def single_stack(path: Path, what: str) -> tuple[Stack, list[np.ndarray]]:
@@ -47,9 +51,10 @@ class KernelFiles:
         for path in paths:
             stack, channels = single_stack(path, "a kernel")
             self.stored += [
-                Stored(path, one.astype(np.float32), stack.voxel_size_um) for one in channels
+                Stored(path, values.astype(np.float32), stack.voxel_size_um, channel.wavelength_nm)
+                for values, channel in zip(channels, stack.channels, strict=True)
             ]
-        for path, values, _ in self.stored:
+        for path, values, *_ in self.stored:
             if non_finite := np.count_nonzero(~np.isfinite(values)):
                 raise ValueError(
                     f"{path} has {non_finite} values that are NaN or infinite. Set them to zero."
@@ -68,14 +73,24 @@ class KernelFiles:
         kernels = []
         for number in range(channels):
             key = (number % len(self.stored), stack.voxel_size_um)
+            _check_wavelength(self.stored[key[0]], number, stack.channels[number].wavelength_nm)
             if key not in self._fitted:
                 self._fitted[key] = _fitted(self.stored[key[0]], stack)
             kernels.append(self._fitted[key])
         return kernels
 
 
+def _check_wavelength(stored: Stored, channel: int, wavelength_nm: float | None) -> None:
+    own = stored.wavelength_nm
+    if own and wavelength_nm and abs(own / wavelength_nm - 1) > _SAME_WAVELENGTH:
+        warn(
+            f"Channel {channel} emits at {wavelength_nm:g} nm, and its PSF from {stored.path} is "
+            f"for {own:g} nm. PSFs are paired with channels in order."
+        )
+
+
 def _fitted(stored: Stored, stack: Stack) -> Kernel:
-    path, values, own_sizes = stored
+    path, values, own_sizes, _ = stored
     from cle_fft.psf._matching import matched  # SciPy is slow to import.
 
     if values.ndim > len(spatial_axes(stack)):

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from cle_fft.io._sources import View
-from cle_fft.io._stack import AXES, Channel, Stack
+from cle_fft.io._stack import AXES, Channel, Stack, by_axis
 
 # Beyond those of AXES, readers use the codes below. S is for colour samples.
 UNLABELLED = "Q"
@@ -40,7 +40,12 @@ def arranged(path: Path, raw: Stack, override: str | None, notes: list[str]) -> 
     channels = raw.channels if len(raw.channels) == count else (Channel(),) * count
     if "C" in place and raw.axes[place["C"]] == "S" and count in (3, 4):
         channels = tuple(Channel(name=name) for name in _COLOURS[:count])
-    spatial = 2 + ("Z" in axes)
+    # A size belongs to the axis as it is stored, whatever that is called now.
+    stored = [
+        raw.axes[place[code]] if raw.axes[place[code]] in "ZYX" else code
+        for code in axes
+        if code in "ZYX"
+    ]
     positions = (
         [{place[POSITION]: n} for n in range(shape[place[POSITION]])] if "P" in place else []
     )
@@ -49,8 +54,8 @@ def arranged(path: Path, raw: Stack, override: str | None, notes: list[str]) -> 
             raw,
             data=View(raw.data, [place[code] for code in axes], fixed),
             axes=axes,
-            voxel_size_um=(raw.voxel_size_um or (None,) * 3)[-spatial:],
-            origin_um=(raw.origin_um or (None,) * 3)[-spatial:],
+            voxel_size_um=_along(stored, raw.voxel_size_um),
+            origin_um=_along(stored, raw.origin_um),
             channels=channels,
         )
         for fixed in positions or [{}]
@@ -65,6 +70,10 @@ def checked_override(text: str) -> str:
             "each once and in the file's order, such as ZCYX."
         )
     return axes
+
+
+def _along(axes: list[str], values: tuple[float | None, ...]) -> tuple[float | None, ...]:
+    return tuple(map(by_axis(values).get, axes))
 
 
 def _guessed(path: Path, found: str, lengths: tuple[int, ...], notes: list[str]) -> str:

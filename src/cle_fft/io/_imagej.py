@@ -17,7 +17,8 @@ def described(
     metadata: Mapping[str, Any], pixel: tuple[float | None, float | None], tag_unit: str | None
 ) -> dict[str, Any]:
     """Return the fields of `Stack`. `pixel` is its height and width by the resolution tags."""
-    unit = metadata.get("unit", tag_unit)
+    # Inches are only the tag's default, whereas a metric unit is meant.
+    unit = metadata.get("unit", tag_unit) if tag_unit in (None, "inch") else tag_unit
     height, width = pixel
     sizes = [_values.size_um(height, metadata.get("yunit", unit)), _values.size_um(width, unit)]
     if unit == tag_unit or "inch" in str(unit):

@@ -8,6 +8,8 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+import numpy as np
+
 from cle_fft.io import _limits, _values
 from cle_fft.io._stack import REFRACTIVE_INDICES, Channel, Stack, by_axis, channels_of, lengths_of
 
@@ -16,6 +18,7 @@ _RECORD_NAMESPACE = "cle-fft/record"
 _MICROMETRE = "\N{MICRO SIGN}m"
 _PIXEL_TYPES = {"float32": "float", "float64": "double"}
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_EVEN_STEPS = 0.1
 _NOTHING = Element("nothing")
 
 
@@ -36,6 +39,12 @@ def parsed(text: str | bytes) -> Element:
 def companion_name(root: Element) -> str | None:
     """Return the name of the file that holds the metadata, if this one does not."""
     return _child(root, "BinaryOnly").get("MetadataFile")
+
+
+def file_uuids(root: Element) -> dict[str, str]:
+    """Return the identity of each file of the set, by name."""
+    entries = root.iterfind("{*}Image/{*}Pixels/{*}TiffData/{*}UUID")
+    return {one.get("FileName", ""): one.text.strip() for one in entries if one.text}
 
 
 def described(root: Element) -> list[dict[str, Any]]:
@@ -77,12 +86,24 @@ def _described(root: Element, image: Element) -> dict[str, Any]:
         "origin_um": tuple(
             _values.coordinate_um(*_quantity(plane, f"Position{axis}", None)) for axis in "ZYX"
         ),
-        "time_step_s": _values.duration_s(*_quantity(pixels, "TimeIncrement", "s")),
+        "time_step_s": _values.duration_s(*_quantity(pixels, "TimeIncrement", "s"))
+        or _even_step_s(pixels),
         "channels": tuple(map(_channel, pixels.iterfind("{*}Channel"))),
         "na": _values.positive(objective.get("LensNA")),
         "immersion_index": _values.positive(settings.get("RefractiveIndex")) or medium,
         "record": _record(root, image),
     }
+
+
+def _even_step_s(pixels: Element) -> float | None:
+    """Return the time between frames, if the planes' own times are evenly spaced."""
+    firsts = pixels.findall("{*}Plane[@TheZ='0'][@TheC='0']")
+    times = [_values.number(plane.get("DeltaT")) for plane in firsts]
+    if len(times) < 2 or None in times or str(len(times)) != pixels.get("SizeT"):
+        return None
+    steps = np.diff(np.sort(np.array(times)))
+    is_even = np.ptp(steps) <= _EVEN_STEPS * steps.mean()
+    return _values.duration_s(steps.mean(), firsts[0].get("DeltaTUnit", "s")) if is_even else None
 
 
 def _channel(channel: Element) -> Channel:

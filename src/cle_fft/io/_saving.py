@@ -13,7 +13,7 @@ from cle_fft._device.inputs import on_host
 from cle_fft.io._formats import Sink, sink_for
 from cle_fft.io._outputs import appearing_when_complete
 from cle_fft.io._sources import Box
-from cle_fft.io._stack import AXES, Stack, lengths_of, spatial_axes
+from cle_fft.io._stack import AXES, Channel, Stack, lengths_of, spatial_axes
 
 _DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
 
@@ -42,8 +42,19 @@ def checked(stack: Stack) -> Stack:
             raise ValueError(f"{name} needs {count} entries for axes {stack.axes}, or none.")
     if not all(size is None or 0 < size < math.inf for size in stack.voxel_size_um):
         raise ValueError(f"voxel_size_um is {stack.voxel_size_um}. Use None for an unknown size.")
+    if not all(isinstance(channel, Channel) for channel in stack.channels):
+        raise TypeError('channels must be io.Channel objects, such as io.Channel(name="GFP").')
     json.dumps(dict(stack.record))
-    return stack
+    plain = [_with_floats(one, "wavelength_nm", "excitation_nm") for one in stack.channels]
+    stack = dataclasses.replace(stack, channels=tuple(plain))
+    return _with_floats(stack, "na", "immersion_index", "time_step_s")
+
+
+def _with_floats(holder: Any, *names: str) -> Any:
+    """JSON takes no NumPy numbers."""
+    values = {name: getattr(holder, name) for name in names}
+    floats = {name: float(str(value)) for name, value in values.items() if value is not None}
+    return dataclasses.replace(holder, **floats)
 
 
 def save(path: Path, stack: Stack) -> None:

@@ -23,6 +23,22 @@ def reading(path: Path) -> Iterator[None]:
         raise ValueError(f"{path} cannot be read: {cause}. Check that it is complete.") from error
 
 
+class _Unchanged:
+    """Offsets into a file that has been replaced would give plausible rubbish."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._stamp = path, self._stamp_of(path)
+
+    def check(self) -> None:
+        if self._stamp_of(self._path) != self._stamp:
+            raise ValueError("it has changed since it was opened")
+
+    @staticmethod
+    def _stamp_of(path: Path) -> tuple[int, int] | None:
+        details = path.stat()
+        return None if path.is_dir() else (details.st_size, details.st_mtime_ns)
+
+
 class Source:
     """Takes slices and integers as an index."""
 
@@ -47,6 +63,7 @@ class Raw(Source):
     def __init__(self, path: Path, offset: int, shape: Sequence[int], dtype: np.dtype) -> None:
         super().__init__(shape, dtype)
         self._path, self._offset, self._stored_dtype = path.absolute(), offset, dtype
+        self._unchanged = _Unchanged(self._path)
 
     def _read(self, box: Box) -> np.ndarray:
         ranges = [range(*part.indices(n)) for part, n in zip(box, self.shape, strict=True)]
@@ -55,6 +72,7 @@ class Raw(Source):
         outer = max(self.ndim - 2 - (self.shape[-1] <= 4), 0)
         plane_bytes = math.prod(self.shape[outer:]) * self.dtype.itemsize
         with reading(self._path), self._path.open("rb") as file:
+            self._unchanged.check()
             for place in np.ndindex(values.shape[:outer]):
                 number = 0
                 for axis, step in enumerate(place):
@@ -73,6 +91,7 @@ class Decoded(Source):
     ) -> None:
         super().__init__(shape, dtype)
         self._path, self._opener = path.absolute(), opener
+        self._unchanged = _Unchanged(self._path)
         self._array: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -80,6 +99,7 @@ class Decoded(Source):
 
     def _read(self, box: Box) -> np.ndarray:
         with reading(self._path):
+            self._unchanged.check()
             if self._array is None:
                 self._array = self._opener(self._path)
             return np.asarray(self._array[box], self.dtype)

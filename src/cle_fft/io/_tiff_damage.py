@@ -3,8 +3,9 @@
 import contextlib
 import logging
 import math
+import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import tifffile
@@ -15,7 +16,7 @@ from cle_fft.io import _limits
 _SIGNS_OF_LOSS = ("missing", "failed to read", "corrupted", "invalid page", "invalid offset")
 
 
-def checked_members(series: tifffile.TiffPageSeries) -> set[Path]:
+def checked_members(series: tifffile.TiffPageSeries, uuids: Mapping[str, str]) -> set[Path]:
     """Make sure that all of the image is there, and return the files that hold it."""
     keyframe = series.keyframe
     is_compressed = keyframe.compression != tifffile.COMPRESSION.NONE
@@ -27,6 +28,8 @@ def checked_members(series: tifffile.TiffPageSeries) -> set[Path]:
         if page is None or not all(page.databytecounts):
             raise ValueError("some of its planes are missing")
         handle = page.parent.filehandle
+        if handle not in handles:
+            _check_membership(page.parent, uuids)
         handles.add(handle)
         stored += (
             handle.size - page.dataoffsets[0] if series.is_truncated else sum(page.databytecounts)
@@ -35,6 +38,13 @@ def checked_members(series: tifffile.TiffPageSeries) -> set[Path]:
             raise ValueError("it breaks off in the middle of a plane")
     _limits.check_stored(claimed, stored, is_compressed=is_compressed)
     return {Path(handle.path).resolve() for handle in handles}
+
+
+def _check_membership(file: tifffile.TiffFile, uuids: Mapping[str, str]) -> None:
+    """Files of different sets often have the same names."""
+    own = re.search(r'<(?:\w+:)?OME\s[^>]*\bUUID="([^"]+)"', file.pages.first.description)
+    if own and len(uuids) > 1 and uuids.get(file.filename, own[1]) != own[1]:
+        raise ValueError(f"{file.filename} belongs to another data set")
 
 
 class _Recorder(logging.Handler):

@@ -32,7 +32,7 @@ def open_tiff(path: Path, files: set[Path]) -> list[Stack]:
             raise ValueError(f"it describes {len(images)} images and holds {len(every_series)}")
         stacks = []
         for number, series in enumerate(every_series):
-            members = checked_members(series)
+            members = checked_members(series, {} if ome is None else _ome_xml.file_uuids(ome))
             files.update(members)
             known = [images[number]] if is_ome else [_from_micro_manager(file), *images[:1]]
             axes = _axes(file, series, trust_pages=ome is None and not file.is_ome)
@@ -83,7 +83,10 @@ def _companion_text(path: Path) -> str | None:
 
 
 def _is_appended_plane_by_plane(file: tifffile.TiffFile) -> bool:
-    return file.is_shaped and len(file.series) > 1 and all(one.ndim == 2 for one in file.series)
+    if not file.is_shaped or len(file.series) < 2:
+        return False
+    is_one_plane = math.prod(file.series[0].shape[:-2]) == 1
+    return is_one_plane and len({one.shape for one in file.series}) == 1
 
 
 def _series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:

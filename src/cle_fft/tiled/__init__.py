@@ -99,9 +99,10 @@ def deconvolve(
     [0, 0, 0, 100, 0, 0, 0, 0, 0, 0, 40, 0, 0, 0]
     """
     settings = Settings(num_iterations, regularization, background)
-    work, layout, arrays = problem = _problem(image, psf, settings, mask, tile_shape, memory)
     if num_iterations is None:
-        work = work.counting(choose_count([problem]).num_iterations)
+        run = choose_count([_problem(image, psf, settings, mask, tile_shape, memory)])
+        settings = settings._replace(num_iterations=run.num_iterations)
+    work, layout, arrays = _problem(image, psf, settings, mask, tile_shape, memory)
     return over_tiles(functools.partial(_core, work, layout), layout, *arrays)
 
 

@@ -12,6 +12,7 @@ FAINT_SHARE = 1e-5
 _BRIGHT_REACH_SHARE = 0.02
 _HALO_PER_REACH = 2.25
 _HALO_PER_WIDTH = 10
+_ITERATIONS_PER_HALO = 100
 
 
 def reaches(weights: np.ndarray, share: float) -> list[int]:
@@ -31,7 +32,7 @@ def cropped(kernel: np.ndarray, radii: list[int]) -> np.ndarray:
     return kernel[tuple(box)].copy()
 
 
-def deconvolution_halo(psf: np.ndarray) -> tuple[int, ...]:
+def deconvolution_halo(psf: np.ndarray, num_iterations: int) -> tuple[int, ...]:
     """Return how far the edge of a tile disturbs its deconvolution.
 
     A hazy PSF disturbs about as far as it shines. A compact one passes the disturbance on from
@@ -42,8 +43,9 @@ def deconvolution_halo(psf: np.ndarray) -> tuple[int, ...]:
         math.sqrt(np.average(np.arange(len(profile)) ** 2, weights=profile))
         for profile in _radial_profiles(bright.astype(float) ** 2)
     ]
+    growth = max(num_iterations / _ITERATIONS_PER_HALO, 1)
     return tuple(
-        math.ceil(max(_HALO_PER_REACH * (taps // 2), _HALO_PER_WIDTH * width))
+        math.ceil(growth * max(_HALO_PER_REACH * (taps // 2), _HALO_PER_WIDTH * width))
         for taps, width in zip(bright.shape, widths, strict=True)
     )
 

@@ -66,12 +66,17 @@ class Deconvolve:
         checked_regularization(settings.regularization)
         _checks.non_negative(settings.background, "background")
         psf = _reach.cropped(psf, _reach.reaches(psf, _reach.FAINT_SHARE))
-        work = cls(psf, _reach.deconvolution_halo(psf), settings)
-        return work if settings.num_iterations is None else work.counting(settings.num_iterations)
+        if settings.num_iterations is not None:
+            settings = settings._replace(
+                num_iterations=_checks.iteration_count(settings.num_iterations)
+            )
+        return cls(psf, _reach.deconvolution_halo(psf, settings.num_iterations or 0), settings)
 
     def counting(self, num_iterations: int) -> "Deconvolve":
-        count = _checks.iteration_count(num_iterations)
-        return dataclasses.replace(self, settings=self.settings._replace(num_iterations=count))
+        """Keep the halo, since the tiles are laid out by now."""
+        return dataclasses.replace(
+            self, settings=self.settings._replace(num_iterations=num_iterations)
+        )
 
     def nbytes(self, window_voxels: Any, grid_voxels: Any) -> Any:
         grids = _ENGINE_GRIDS + 3 + 0.5 * (self.settings.regularization > 0)
