@@ -23,7 +23,7 @@ def workers_of(process):
 
 def test_killing_a_worker_changes_nothing(random):
     plane(random, 600)
-    process = start(f"{TILED} --workers 2 -o out.zarr")
+    process = start(f"{TILED} --iterations 100 --workers 2 -o out.zarr")
     wait_for(lambda: finished_tiles("out.zarr") >= 5, process)
     everyone = [psutil.Process(process.pid), *workers_of(process)]
     listening = [one for p in everyone for one in p.net_connections() if one.status == "LISTEN"]
@@ -32,7 +32,7 @@ def test_killing_a_worker_changes_nothing(random):
     first.kill()
     assert finished_tiles("out.zarr") < 100
     assert not errors(process.communicate()[1])
-    assert process.returncode == run(f"{TILED} -o alone.zarr") == 0
+    assert process.returncode == run(f"{TILED} --iterations 100 -o alone.zarr") == 0
     assert np.array_equal(io.read("out.zarr").data, io.read("alone.zarr").data)
 
 
