@@ -5,6 +5,7 @@ import pyclesperanto_prototype as cle
 import pyopencl.array as cl_array
 import pytest
 import scipy.fft
+import scipy.signal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -141,6 +142,15 @@ def test_tiles_of_any_shape_agree_with_float64(any_shape, problem, correlate, ex
         image, kernel, "nearest" if extend_edges else "constant", correlate
     )
     reference.assert_close(result.compute(), expected)
+
+
+@given(st.lists(st.tuples(LENGTHS, st.integers(1, 12)), min_size=1, max_size=3), st.data())
+def test_scipys_modes(any_shape, sizes, data):
+    mode = data.draw(st.sampled_from(["full", "same", "valid"]))
+    shapes = zip(*(map(sorted, sizes) if mode == "valid" else sizes), strict=True)
+    (first, _), (second, _) = (data.draw(arrays(shape, ["f4"])) for shape in shapes)
+    expected = scipy.signal.fftconvolve(reference.wide(first), reference.wide(second), mode)
+    reference.assert_close(cle_fft.signal.fftconvolve(first, second, mode), expected)
 
 
 @pytest.mark.parametrize("depth", [250, 500, 600])
