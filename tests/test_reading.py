@@ -318,3 +318,16 @@ def test_evenly_timed_planes_give_the_time_step(path, values, times, step):
     metadata = {"axes": "TYX", "Plane": {"DeltaT": times}}
     tifffile.imwrite(path, values[0, 0], **GREY, ome=True, metadata=metadata)
     assert io.read(path).time_step_s == step
+
+
+def test_bioformats2raws_layout_brings_its_ome_metadata(path, tmp_path, values):
+    root = zarr.create_group(tmp_path / "a.zarr", zarr_format=2)
+    root.attrs["bioformats2raw.layout"] = 3
+    write_image(values, root.create_group("0"), fmt=FormatV04(), axes="tczyx", scale_factors=[2])
+    files.ome_tiff(path, values, ['Name="a" EmissionWavelength="500"'] * 3)
+    (tmp_path / "a.zarr/OME").mkdir()
+    (tmp_path / "a.zarr/OME/METADATA.ome.xml").write_text(tifffile.tiffcomment(path))
+    stack = io.read(tmp_path / "a.zarr")
+    assert (stack.na, stack.channels[2].wavelength_nm) == (1.2, 500)
+    assert stack.voxel_size_um == (0.4, 0.15, 0.15)
+    assert np.array_equal(stack.data, values)
