@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from cle_fft._deconvolve.loop import Settings
 from cle_fft.io._sources import Box, View
-from cle_fft.io._stack import Stack
+from cle_fft.io._stack import Stack, channel_view
 from cle_fft.tiled._layout import Layout, layout_with_core, layout_within
 from cle_fft.tiled._work import Work
 
@@ -27,9 +28,7 @@ class Part:
 
     @property
     def image(self) -> View:
-        axes = self.stack.axes
-        others = [axis for axis, code in enumerate(axes) if code != "C"]
-        return View(self.stack.data, others, {axes.find("C"): self.channel})
+        return channel_view(self.stack, self.channel)
 
     @property
     def group(self) -> str:
@@ -97,6 +96,16 @@ def with_channel(axes: str, values: Sequence[Any], channel_value: Any) -> tuple[
 def place_in_stack(axes: str, channel: int, box: Box, core: np.ndarray) -> tuple[Box, np.ndarray]:
     block = core.reshape(with_channel(axes, core.shape, 1))
     return with_channel(axes, box, slice(channel, channel + 1)), block
+
+
+def deconvolution_parameters(settings: Settings) -> dict[str, Any]:
+    """Return the settings as an output records them."""
+    return {
+        "command": "deconvolve",
+        "iterations": settings.num_iterations,
+        "regularization": settings.regularization,
+        "background": settings.background,
+    }
 
 
 def fingerprint(paths: Iterable[Path]) -> dict[str, int]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from cle_fft._cli import batch_options, optics
 from cle_fft._cli.batch import Operation, process_all
+from cle_fft._cli.command import add_command
 from cle_fft._cli.kernels import KernelFiles
 from cle_fft.tiled._work import Convolve
 
@@ -17,13 +18,14 @@ examples:
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser(
+    parser = add_command(
+        commands,
         "convolve",
+        run,
+        _EXAMPLES,
         help="convolve images with a kernel",
         description="Convolve each channel, time point and position with a kernel of any size.",
         usage="%(prog)s INPUT [INPUT ...] --kernel FILE -o OUTPUT [options]",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     batch_options.add_options(parser)
     add = parser.add_argument_group("convolution").add_argument
@@ -40,7 +42,6 @@ def register(commands: Any) -> None:
     add("--correlate", action="store_true", help="do not mirror the kernel")
     add("--extend-edges", action="store_true", help="repeat the edge pixels, instead of zeros")
     optics.add_voxel_size(add)
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> int:

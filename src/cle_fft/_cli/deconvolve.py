@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from cle_fft import _checks
-from cle_fft._batch.job import Job
+from cle_fft._batch.job import Job, deconvolution_parameters
 from cle_fft._batch.journal import Count
 from cle_fft._cli import batch_options, optics
 from cle_fft._cli.batch import Operation, process_all
+from cle_fft._cli.command import add_command
 from cle_fft._cli.kernels import KernelFiles, Stored
 from cle_fft._cli.messages import say, tell
 from cle_fft._cli.picture import check_picture_name, write_report
@@ -35,14 +36,15 @@ _OFF_CENTRE = 0.8
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser(
+    parser = add_command(
+        commands,
         "deconvolve",
+        run,
+        _EXAMPLES,
         help="restore blurred images",
         description="Restore blurred images by accelerated Richardson-Lucy. Channels, time points\n"
         "and positions are processed apart, with one iteration count for each channel.",
         usage="%(prog)s INPUT [INPUT ...] -o OUTPUT [options]",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     batch_options.add_options(parser)
     add = parser.add_argument_group("deconvolution").add_argument
@@ -65,7 +67,6 @@ def register(commands: Any) -> None:
     )
     add("--report", type=Path, metavar="PICTURE", help="draw before, after and the stopping curve")
     optics.add_options(parser)
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -79,12 +80,7 @@ def run(options: argparse.Namespace) -> int:
     )
     operation = Operation(
         "deconvolved",
-        {
-            "command": "deconvolve",
-            "iterations": options.iterations,
-            "regularization": settings.regularization,
-            "background": settings.background,
-        },
+        deconvolution_parameters(settings),
         functools.partial(optics.models, options=options, rival="--psf"),
         lambda psf: Deconvolve.of(psf, settings),
     )

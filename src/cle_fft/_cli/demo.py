@@ -8,6 +8,7 @@ from typing import Any
 
 import cle_fft
 from cle_fft._batch.journal import Count
+from cle_fft._cli.command import add_command
 from cle_fft._cli.kernels import KernelFiles, single_stack
 from cle_fft._cli.picture import write_report
 from cle_fft._device.context import current_device
@@ -23,12 +24,13 @@ _SHAPE = (40, 192, 192)
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser(
+    parser = add_command(
+        commands,
         "demo",
+        run,
+        _EXAMPLES,
         help="deconvolve a simulated stack and draw the result",
         description="Deconvolve a simulated stack, or your own, and draw it before and after.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--image", type=Path, help="your own TIFF, instead of the simulation")
     parser.add_argument("--psf", type=Path, help="its PSF")
@@ -36,7 +38,6 @@ def register(commands: Any) -> None:
         "-o", "--output", type=Path, default=Path("cle-fft-demo"), help="a folder for the results"
     )
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from cle_fft import __version__
 from cle_fft._cli import remedies
+from cle_fft._cli.command import add_command
 from cle_fft._device.context import Device, current_device, is_cpu
 from cle_fft._device.selection import all_devices, select_device
 from cle_fft._engines import select_engine
@@ -23,15 +24,15 @@ examples:
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser(
+    parser = add_command(
+        commands,
         "doctor",
+        run,
+        _EXAMPLES,
         help="check the installation and say how to fix it",
         description="List the devices, run a self-test, and say how to fix what is missing.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--device", help="test this one: a number, or part of a name")
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 
 import cle_fft
 from cle_fft._cli import optics
+from cle_fft._cli.command import add_command
 from cle_fft._cli.kernels import single_stack
 from cle_fft._words import crossed
 from cle_fft.io._outputs import check_output
@@ -21,12 +22,13 @@ examples:
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser(
+    parser = add_command(
+        commands,
         "psf",
+        run,
+        _EXAMPLES,
         help="compute a PSF from the optics, or average one from beads",
         description="Compute a PSF from the optics, or average one from an image of beads.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
         "-o", "--output", type=Path, required=True, help="a .tif, .ome.tif or .ome.zarr"
@@ -35,7 +37,6 @@ def register(commands: Any) -> None:
     parser.add_argument("--shape", **optics.numbers_option(int, "N"), help="z y x, or y x")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
     optics.add_options(parser)
-    parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:

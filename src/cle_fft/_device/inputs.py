@@ -138,6 +138,8 @@ def mapped(device: Device, array: cl_array.Array, flags: Any) -> Iterator[np.nda
 
 
 def on_host(value: Any, name: str) -> np.ndarray:
+    if isinstance(value, cl_array.Array):
+        return value.get()
     if np.ma.is_masked(value):
         raise TypeError(
             f"{name} is a masked array, and its mask would be ignored. "

@@ -9,6 +9,7 @@ from magicgui.widgets import FloatSpinBox
 from qtpy.QtWidgets import QFileDialog, QPushButton
 from superqt import QCollapsible
 
+from cle_fft._batch.job import deconvolution_parameters
 from cle_fft._deconvolve.loop import Settings
 from cle_fft._napari.files import save
 from cle_fft._napari.forms import Optics, VoxelSize, model_psf, rows
@@ -18,7 +19,7 @@ from cle_fft._napari.processing import Processed, kernels_from, process
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft.io._formats import format_of
-from cle_fft.io._stack import Stack, spatial_axes
+from cle_fft.io._stack import Stack
 from cle_fft.tiled import _work
 
 _FILE_KINDS = {
@@ -91,10 +92,7 @@ class Deconvolve(Panel):
             int(self.iterations.value) or None, self.regularization.value, self.background.value
         )
         parameters = {
-            "command": "deconvolve",
-            "iterations": settings.num_iterations,
-            "regularization": settings.regularization,
-            "background": settings.background,
+            **deconvolution_parameters(settings),
             "psf": [[{"layer": psf_layer.name}] if psf_layer else models],
         }
 
@@ -144,7 +142,7 @@ class Deconvolve(Panel):
             self.save_result(path)
 
     def _models(self, stack: Stack) -> list[dict[str, Any]]:
-        models = self.optics.descriptions(stack.voxel_size_um[-len(spatial_axes(stack)) :])
+        models = self.optics.descriptions(stack.voxel_size_um)
         if len(models) not in (1, len(stack.channels)):
             raise ValueError(
                 f"With axes {stack.axes} there are {len(stack.channels)} channel(s). Enter as many "

@@ -15,8 +15,8 @@ from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft.io import write
 from cle_fft.io._formats import bare_name, open_file
-from cle_fft.io._sources import View, as_dask
-from cle_fft.io._stack import Stack
+from cle_fft.io._sources import as_dask
+from cle_fft.io._stack import Stack, channel_view
 
 _LARGEST_IN_MEMORY = 1 << 30
 _COLORMAPS = ("green", "magenta", "cyan", "yellow", "red", "blue")
@@ -40,7 +40,7 @@ def save(path: Path, layer: Snapshot, progress: Progress) -> None:
         progress.update(0)
         return block
 
-    data = as_dask(stack.data, stack.axes)
+    data = as_dask(stack.data)
     write(
         path,
         dataclasses.replace(stack, data=data.map_blocks(checked, meta=data._meta)),
@@ -64,10 +64,8 @@ def _read(path: str) -> list[LayerData]:
 
 def _channel_layer(stack: Stack, number: int, name: str, *, is_lazy: bool) -> LayerData:
     axes, channel = stack.axes.replace("C", ""), stack.channels[number]
-    view = View(
-        stack.data, [stack.axes.index(code) for code in axes], {stack.axes.find("C"): number}
-    )
-    data: da.Array | np.ndarray = as_dask(view, axes) if is_lazy else view[()]
+    view = channel_view(stack, number)
+    data: da.Array | np.ndarray = as_dask(view) if is_lazy else view[()]
     single = dataclasses.replace(stack, data=data, axes=axes, channels=(channel,), name=name)
     if "C" not in stack.axes:
         return layer_of(single)

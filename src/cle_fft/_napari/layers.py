@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cle_fft._napari.snapshot import ORIGIN_KEY, Snapshot
-from cle_fft.io._stack import Stack, by_axis
+from cle_fft.io._stack import Stack, by_axis, steps_of
 
 _COLOURS = ("red", "green", "blue")
 
@@ -52,7 +52,7 @@ def result_layers(
 
 def layer_of(stack: Stack, **more: Any) -> LayerData:
     """Return a calibrated layer."""
-    steps = by_axis(stack.voxel_size_um) | ({"T": stack.time_step_s} if stack.time_step_s else {})
+    steps = steps_of(stack)
     corner = by_axis(stack.origin_um)
     attributes = {
         "name": stack.name,

@@ -21,7 +21,7 @@ from cle_fft._napari.layers import LayerData, result_layers
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft.io._outputs import writing
-from cle_fft.io._sources import Box, View
+from cle_fft.io._sources import Box, View, as_dask
 from cle_fft.io._stack import Stack, lengths_of
 from cle_fft.io._zarr_writer import ZarrSink
 from cle_fft.psf._matching import matched
@@ -143,5 +143,4 @@ class _Folder:
     def holding(self, array: Any) -> da.Array:
         view = View(array, range(array.ndim))
         view.folder = self  # type: ignore[attr-defined]
-        meta = np.empty((0,) * array.ndim, array.dtype)
-        return da.from_array(view, array.chunks, name=False, fancy=False, meta=meta)
+        return as_dask(view, array.chunks)

@@ -32,9 +32,9 @@ class Snapshot:
     state: dict[str, Any]
 
     @classmethod
-    def of(cls, layer: Any, role: str = "an image") -> "Snapshot":
+    def of(cls, layer: Any) -> "Snapshot":
         if layer is None:
-            raise ValueError(f"Open {role} first, or try File > Open Sample > cle-fft.")
+            raise ValueError("Open an image first, or try File > Open Sample > cle-fft.")
         data, state, _ = layer.as_layer_data_tuple()
         return cls(data, state)
 

@@ -45,9 +45,7 @@ def read(
     for note in notes:
         warn(note.replace("--axes", "the argument axes"))
     stack = stacks[position]
-    return dataclasses.replace(
-        stack, data=as_dask(stack.data, stack.axes) if lazy else stack.data[()]
-    )
+    return dataclasses.replace(stack, data=as_dask(stack.data) if lazy else stack.data[()])
 
 
 def write(path: str | os.PathLike[str], stack: Stack, *, overwrite: bool = False) -> None:

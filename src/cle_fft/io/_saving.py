@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyopencl.array as cl_array
 
 from cle_fft._device.inputs import on_host
 from cle_fft.io._formats import Sink, sink_for
@@ -22,8 +21,7 @@ def checked(stack: Stack) -> Stack:
     """Return a user's stack with data that can be written."""
     if not isinstance(stack, Stack):
         raise TypeError('Pass an io.Stack, such as io.Stack(array, "ZYX").')
-    data = stack.data.get() if isinstance(stack.data, cl_array.Array) else stack.data
-    data = data if _is_dask(data) else on_host(data, "data")
+    data = stack.data if _is_dask(stack.data) else on_host(stack.data, "data")
     in_order = "".join(axis for axis in AXES if axis in stack.axes)
     if stack.axes != in_order or not in_order.endswith("YX") or len(in_order) != data.ndim:
         raise ValueError(

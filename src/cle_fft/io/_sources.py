@@ -119,9 +119,10 @@ class View(Source):
         return np.asarray(self._base[tuple(index)]).transpose([kept.index(n) for n in self._order])
 
 
-def as_dask(source: Source, axes: str) -> Any:
+def as_dask(source: Source, chunks: tuple[int, ...] | None = None) -> Any:
+    """By default a chunk is a plane, or part of a large one."""
     import dask.array as da  # Slow to import.
 
-    chunks = tuple(4096 if axis in "YX" else 1 for axis in axes)
+    chunks = chunks or (1,) * (source.ndim - 2) + (4096, 4096)
     meta = np.empty((0,) * source.ndim, source.dtype)
     return da.from_array(source, chunks, name=False, fancy=False, meta=meta)

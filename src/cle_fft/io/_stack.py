@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from cle_fft.io._sources import View
+
 AXES = "TCZYX"
 REFRACTIVE_INDICES = {"air": 1.0, "water": 1.333, "silicone": 1.406, "glycerol": 1.47, "oil": 1.515}
 
@@ -64,3 +66,14 @@ def by_axis(values: tuple[float | None, ...]) -> dict[str, float]:
 
 def channels_of(stack: Stack) -> tuple[Channel, ...]:
     return tuple(stack.channels) or (Channel(),) * lengths_of(stack)["C"]
+
+
+def steps_of(stack: Stack) -> dict[str, float]:
+    """Return the known steps by axis, in micrometres or seconds."""
+    return by_axis(stack.voxel_size_um) | ({"T": stack.time_step_s} if stack.time_step_s else {})
+
+
+def channel_view(stack: Stack, number: int) -> View:
+    """Return one channel, without the channel axis."""
+    others = [axis for axis, code in enumerate(stack.axes) if code != "C"]
+    return View(stack.data, others, {stack.axes.find("C"): number})

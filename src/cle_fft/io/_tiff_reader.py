@@ -27,12 +27,13 @@ def open_tiff(path: Path, files: set[Path]) -> list[Stack]:
     with damage_as_errors(), _opened(path, files) as (file, ome):
         every_series = _series(file)
         images = [] if ome is None else _ome_xml.described(ome)
+        uuids = {} if ome is None else _ome_xml.file_uuids(ome)
         is_ome = every_series[0].kind == "ome"
         if is_ome and len(images) != len(every_series):
             raise ValueError(f"it describes {len(images)} images and holds {len(every_series)}")
         stacks = []
         for number, series in enumerate(every_series):
-            members = checked_members(series, {} if ome is None else _ome_xml.file_uuids(ome))
+            members = checked_members(series, uuids)
             files.update(members)
             known = [images[number]] if is_ome else [_from_micro_manager(file), *images[:1]]
             axes = _axes(file, series, trust_pages=ome is None and not file.is_ome)

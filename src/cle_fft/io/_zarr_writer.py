@@ -14,7 +14,7 @@ from zarr.codecs import BloscCodec
 
 from cle_fft.io._outputs import require_space
 from cle_fft.io._sources import Box
-from cle_fft.io._stack import Stack, by_axis, channels_of
+from cle_fft.io._stack import Stack, by_axis, channels_of, steps_of
 from cle_fft.io._zarr_reader import OWN_KEY
 
 _CHUNK_SIDE = 1024
@@ -127,17 +127,13 @@ def _add_pyramid(group: Any, stack: Stack) -> int:
     return level
 
 
-def _steps(stack: Stack) -> dict[str, float]:
-    return by_axis(stack.voxel_size_um) | ({"T": stack.time_step_s} if stack.time_step_s else {})
-
-
 def _axis(stack: Stack, axis: str) -> dict[str, str]:
-    unit = {"unit": "second" if axis == "T" else "micrometer"} if axis in _steps(stack) else {}
+    unit = {"unit": "second" if axis == "T" else "micrometer"} if axis in steps_of(stack) else {}
     return {"name": axis.lower(), "type": _KINDS.get(axis, "space"), **unit}
 
 
 def _dataset(stack: Stack, level: int) -> dict[str, Any]:
-    steps, origin = _steps(stack), by_axis(stack.origin_um)
+    steps, origin = steps_of(stack), by_axis(stack.origin_um)
     scale, translation = [], []
     for axis in stack.axes:
         step, factor = float(steps.get(axis, 1)), 2**level if axis in "YX" else 1

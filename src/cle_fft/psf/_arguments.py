@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyopencl.array as cl_array
 
 from cle_fft._device.inputs import on_host
 
@@ -32,7 +31,7 @@ def psf_shape(value: Sequence[int], ndim: int) -> tuple[int, ...]:
 
 def host_image(value: Any, name: str) -> np.ndarray:
     """Return a finite real image of 2 or 3 dimensions, in its own dtype."""
-    image = value.get() if isinstance(value, cl_array.Array) else on_host(value, name)
+    image = on_host(value, name)
     if image.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be an array of real numbers, got dtype {image.dtype}.")
     if image.ndim not in (2, 3) or image.size == 0:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyopencl.array as cl_array
 
 from cle_fft import _checks
 from cle_fft._deconvolve.loop import Deconvolved, Settings, Watcher, restore, unwatched
@@ -117,7 +116,7 @@ def _own_device() -> Iterator[None]:
 
 
 def _host_kernel(value: Any, name: str) -> np.ndarray:
-    kernel = value.get() if isinstance(value, cl_array.Array) else on_host(value, name)
+    kernel = on_host(value, name)
     require_numbers(kernel, name)
     _checks.require_image_dimensions(kernel, name)
     kernel = kernel.astype(np.complex64 if kernel.dtype.kind == "c" else np.float32)
