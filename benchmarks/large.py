@@ -16,7 +16,7 @@ from benchmarks.common import in_words, print_row, start_table
 from benchmarks.scenes import MICROSCOPES
 from cle_fft._deconvolve.loop import Settings
 from cle_fft._simulation import simulate
-from cle_fft.tiled._work import Deconvolve, layout_with_core
+from cle_fft._tiled.work import Deconvolve, layout_with_core
 
 SMALL, LARGE = (64, 1296, 1296), (64, 4096, 4096)
 ITERATIONS = 10

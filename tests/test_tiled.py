@@ -11,8 +11,8 @@ import reference
 from cle_fft import tiled
 from cle_fft._deconvolve.loop import Settings
 from cle_fft._simulation import relative_error, simulate
-from cle_fft.tiled._layout import tile_bytes
-from cle_fft.tiled._work import Convolve, Deconvolve, layout_for
+from cle_fft._tiled.layout import tile_bytes
+from cle_fft._tiled.work import Convolve, Deconvolve, layout_for
 
 PSF = reference.gaussian(1.5, (13, 13))
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from cle_fft._deconvolve.loop import Settings
-from cle_fft.io._sources import Box, View
-from cle_fft.io._stack import Stack, channel_view
-from cle_fft.tiled._layout import Layout, layout_with_core, layout_within
-from cle_fft.tiled._work import Work
+from cle_fft._io.sources import Box, View
+from cle_fft._io.stack import Stack, channel_view
+from cle_fft._tiled.layout import Layout, layout_with_core, layout_within
+from cle_fft._tiled.work import Work
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import filelock
 
 from cle_fft._deconvolve.loop import Deconvolved
-from cle_fft.io._outputs import appearing_when_complete
+from cle_fft._io.outputs import appearing_when_complete
 
 _FORMAT = 1
 _LOCK = "cle-fft.lock"

@@ -7,9 +7,9 @@ from cle_fft._batch.job import Job
 from cle_fft._batch.journal import Count, Done
 from cle_fft._deconvolve.loop import warn_of_cap
 from cle_fft._device.warn import warn
+from cle_fft._io.saving import widest
+from cle_fft._io.stack import Stack
 from cle_fft._version import __version__
-from cle_fft.io._saving import widest
-from cle_fft.io._stack import Stack
 
 _MANY_NEGATIVE = 0.01
 

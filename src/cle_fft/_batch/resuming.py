@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from cle_fft._batch.job import Job, differences
 from cle_fft._batch.journal import Journal, Start
-from cle_fft.io._formats import open_file
-from cle_fft.io._outputs import check_output, protect
+from cle_fft._io.formats import open_file
+from cle_fft._io.outputs import check_output, protect
 
 
 class Policy(NamedTuple):

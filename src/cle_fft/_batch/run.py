@@ -6,8 +6,8 @@ from cle_fft._batch.results import all_counts, recorded, value_ranges, warn_of_l
 from cle_fft._batch.resuming import Policy, earlier_start, with_earlier_tiles
 from cle_fft._batch.runners import Runner
 from cle_fft._batch.tiles import BarMaker, choose_counts, run_tiles
-from cle_fft.io._formats import sink_for
-from cle_fft.io._outputs import check_output, publish, writing
+from cle_fft._io.formats import sink_for
+from cle_fft._io.outputs import check_output, publish, writing
 
 
 def run_job(job: Job, policy: Policy, runner: Runner, make_bar: BarMaker) -> dict[str, Count]:

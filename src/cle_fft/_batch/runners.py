@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import dask
 
 from cle_fft._device.selection import select_device, working_devices
-from cle_fft.tiled._work import default_budget
+from cle_fft._tiled.work import default_budget
 
 # dask pauses a worker at 80% of its limit, and Python itself takes some.
 _SHARE_OF_WORKER_LIMIT = 0.6

@@ -12,13 +12,13 @@ from cle_fft._batch.job import Job, Part, place_in_stack
 from cle_fft._batch.journal import Count, Done
 from cle_fft._batch.runners import Runner
 from cle_fft._device.outputs import fill_on_host
+from cle_fft._io.saving import value_range
+from cle_fft._io.sources import Box
 from cle_fft._richardson_lucy import Iterate
-from cle_fft.io._saving import value_range
-from cle_fft.io._sources import Box
-from cle_fft.tiled._count import Problem, choose_count
-from cle_fft.tiled._graph import tile_tasks
-from cle_fft.tiled._layout import Index, Layout
-from cle_fft.tiled._work import Deconvolve, Work
+from cle_fft._tiled.count import Problem, choose_count
+from cle_fft._tiled.graph import tile_tasks
+from cle_fft._tiled.layout import Index, Layout
+from cle_fft._tiled.work import Deconvolve, Work
 
 
 class Bar(Protocol):

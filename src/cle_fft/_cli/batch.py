@@ -20,11 +20,11 @@ from cle_fft._cli import messages, optics
 from cle_fft._cli.kernels import Kernel
 from cle_fft._cli.messages import say, tell
 from cle_fft._cli.paths import inputs_and_outputs
-from cle_fft._words import crossed, explained
-from cle_fft.io._formats import Opened, open_file, sink_for
-from cle_fft.io._stack import Stack
-from cle_fft.tiled._layout import tile_bytes
-from cle_fft.tiled._work import Work
+from cle_fft._io.formats import Opened, open_file, sink_for
+from cle_fft._io.stack import Stack
+from cle_fft._tiled.layout import tile_bytes
+from cle_fft._tiled.work import Work
+from cle_fft._words import explained, format_shape
 
 
 class Operation(NamedTuple):
@@ -185,15 +185,16 @@ def _describe(source: Path, operation: Operation, job: Job) -> None:
     for position, stack in enumerate(job.stacks):
         label = f"Position {position}: axes" if len(job.stacks) > 1 else "Axes"
         say(
-            f"  {label} {stack.axes} {crossed(stack.data.shape)}, {stack.data.dtype}, "
-            f"voxel size {crossed(stack.voxel_size_um)} um"
+            f"  {label} {stack.axes} {format_shape(stack.data.shape)}, {stack.data.dtype}, "
+            f"voxel size {format_shape(stack.voxel_size_um)} um"
         )
         parts = (part for part in job.parts if part.position == position)
         for part, kernel in zip(parts, operation.kernels_for(stack), strict=True):
             layout, axes = part.layout, part.work.kernel.ndim
-            say(f"  Channel {part.group}: PSF {crossed(part.work.kernel.shape)}, {kernel.origin}")
+            shape = format_shape(part.work.kernel.shape)
+            say(f"  Channel {part.group}: PSF {shape}, {kernel.origin}")
             say(
-                f"    {layout.tiles} tile(s) of {crossed(layout.core[-axes:])}; the halo of "
-                f"{crossed(part.work.halo)} adds {layout.overhead:.0%}; memory "
+                f"    {layout.tiles} tile(s) of {format_shape(layout.core[-axes:])}; the halo of "
+                f"{format_shape(part.work.halo)} adds {layout.overhead:.0%}; memory "
                 f"{tile_bytes(layout, part.work) / 2**20:,.0f} MiB"
             )

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from cle_fft._cli.optics import numbers_option
-from cle_fft.io._formats import SUFFIXES
+from cle_fft._io.formats import SUFFIXES
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

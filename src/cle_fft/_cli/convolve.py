@@ -9,7 +9,7 @@ from cle_fft._cli import batch_options, optics
 from cle_fft._cli.batch import Operation, process_all
 from cle_fft._cli.command import add_command
 from cle_fft._cli.kernels import KernelFiles
-from cle_fft.tiled._work import Convolve
+from cle_fft._tiled.work import Convolve
 
 _EXAMPLES = """\
 examples:

@@ -17,12 +17,12 @@ from cle_fft._cli.kernels import KernelFiles, Stored
 from cle_fft._cli.messages import say, tell
 from cle_fft._cli.picture import check_picture_name, write_report
 from cle_fft._deconvolve.loop import Settings
+from cle_fft._io.formats import open_file
+from cle_fft._io.outputs import check_output, is_zarr
+from cle_fft._io.sources import View
+from cle_fft._io.stack import Stack, spatial_axes
 from cle_fft._richardson_lucy.plan import checked_regularization
-from cle_fft.io._formats import open_file
-from cle_fft.io._outputs import check_output, is_zarr
-from cle_fft.io._sources import View
-from cle_fft.io._stack import Stack, spatial_axes
-from cle_fft.tiled._work import Deconvolve
+from cle_fft._tiled.work import Deconvolve
 
 _EXAMPLES = """\
 examples:

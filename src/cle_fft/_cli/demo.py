@@ -13,8 +13,8 @@ from cle_fft._cli.kernels import KernelFiles, single_stack
 from cle_fft._cli.picture import write_report
 from cle_fft._device.context import current_device
 from cle_fft._engines import select_engine
-from cle_fft._words import crossed
-from cle_fft.io._outputs import check_output
+from cle_fft._io.outputs import check_output
+from cle_fft._words import format_shape
 
 _EXAMPLES = """\
 examples:
@@ -72,7 +72,7 @@ def run(options: argparse.Namespace) -> None:
         )
         image, truth = simulate(_SHAPE, psf)
         raw = cle_fft.io.Stack(image, "ZYX", voxel_size_um=voxel_size)
-    print(f"Image: {crossed(image.shape)}, PSF: {crossed(psf.shape)}")
+    print(f"Image: {format_shape(image.shape)}, PSF: {format_shape(psf.shape)}")
 
     print("Preparing the kernels; the first time takes a few seconds.", flush=True)
     cle_fft.deconvolve(image, psf, num_iterations=1)

@@ -9,8 +9,8 @@ import numpy as np
 
 from cle_fft._cli.messages import tell
 from cle_fft._device.warn import warn
-from cle_fft.io._formats import open_file
-from cle_fft.io._stack import Stack, lengths_of, spatial_axes
+from cle_fft._io.formats import open_file
+from cle_fft._io.stack import Stack, lengths_of, spatial_axes
 
 _SAME_WAVELENGTH = 0.05
 
@@ -91,7 +91,7 @@ def _check_wavelength(stored: Stored, channel: int, wavelength_nm: float | None)
 
 def _fitted(stored: Stored, stack: Stack) -> Kernel:
     path, values, own_sizes, _ = stored
-    from cle_fft.psf._matching import matched  # SciPy is slow to import.
+    from cle_fft._psf.matching import matched  # SciPy is slow to import.
 
     if values.ndim > len(spatial_axes(stack)):
         raise ValueError(

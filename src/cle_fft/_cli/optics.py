@@ -10,7 +10,7 @@ import numpy as np
 
 import cle_fft
 from cle_fft._cli.kernels import Kernel
-from cle_fft.io._stack import REFRACTIVE_INDICES, Stack, channels_of, spatial_axes
+from cle_fft._io.stack import REFRACTIVE_INDICES, Stack, channels_of, spatial_axes
 
 _MODEL_OPTIONS = ("na", "wavelength", "immersion", "sample_index", "depth", "pinhole", "excitation")
 # Parts of OME's names for acquisition modes whose PSF is not the widefield one.

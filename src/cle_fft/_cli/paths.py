@@ -4,8 +4,8 @@ import argparse
 import os
 from pathlib import Path
 
-from cle_fft.io._formats import SUFFIXES, bare_name, format_of, is_image_name
-from cle_fft.io._outputs import is_zarr, protect
+from cle_fft._io.formats import SUFFIXES, bare_name, format_of, is_image_name
+from cle_fft._io.outputs import is_zarr, protect
 
 _RESULT_ENDINGS = ("_deconvolved", "_convolved")
 

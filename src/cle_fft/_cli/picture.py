@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cle_fft._batch.journal import Count
-from cle_fft.io._outputs import appearing_when_complete
+from cle_fft._io.outputs import appearing_when_complete
 
 _PANEL_INCHES = 4.0
 _CURVE_INCHES = 2.2

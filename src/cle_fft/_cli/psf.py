@@ -11,9 +11,9 @@ import cle_fft
 from cle_fft._cli import optics
 from cle_fft._cli.command import add_command
 from cle_fft._cli.kernels import single_stack
-from cle_fft._words import crossed
-from cle_fft.io._outputs import check_output
-from cle_fft.io._stack import Channel, Stack, spatial_axes
+from cle_fft._io.outputs import check_output
+from cle_fft._io.stack import Channel, Stack, spatial_axes
+from cle_fft._words import format_shape
 
 _EXAMPLES = """\
 examples:
@@ -40,7 +40,7 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from cle_fft.psf._widths import widths_in_words  # SciPy is slow to import.
+    from cle_fft._psf.widths import widths_in_words  # SciPy is slow to import.
 
     check_output(options.output, filter(None, [options.beads]), overwrite=options.overwrite)
     optics.check_options(options, "--beads" if options.beads else None)
@@ -58,7 +58,7 @@ def run(options: argparse.Namespace) -> None:
     )
     cle_fft.io.write(options.output, written, overwrite=options.overwrite)
     widths = "; ".join(widths_in_words(psf, stack.voxel_size_um) for psf in psfs)
-    print(f"Wrote {options.output}: {crossed(shape)}, {widths}.")
+    print(f"Wrote {options.output}: {format_shape(shape)}, {widths}.")
 
 
 def _averaged(options: argparse.Namespace) -> tuple[Stack, list[Any], list[dict[str, Any]]]:

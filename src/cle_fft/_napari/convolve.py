@@ -11,7 +11,7 @@ from cle_fft._napari.panel import Panel, Task, axes_box, is_psf
 from cle_fft._napari.processing import Processed, kernels_from, process
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
-from cle_fft.tiled import _work
+from cle_fft._tiled import work as tile_work
 
 
 class Convolve(Panel):
@@ -52,7 +52,7 @@ class Convolve(Panel):
         def work(progress: Progress) -> Processed:
             kernels = kernels_from(kernel_layer, stack, "kernel", progress)
             kernels = list(map(normalised_kernel, kernels)) if normalize else kernels
-            works: list[Any] = [_work.Convolve.of(kernel, **flags) for kernel in kernels]
+            works: list[Any] = [tile_work.Convolve.of(kernel, **flags) for kernel in kernels]
             return process(source, axes, stack, works, parameters, progress)
 
         return work

@@ -11,6 +11,8 @@ from superqt import QCollapsible
 
 from cle_fft._batch.job import deconvolution_parameters
 from cle_fft._deconvolve.loop import Settings
+from cle_fft._io.formats import format_of
+from cle_fft._io.stack import Stack
 from cle_fft._napari.files import save
 from cle_fft._napari.forms import Optics, VoxelSize, model_psf, rows
 from cle_fft._napari.panel import Panel, Task, axes_box, is_psf
@@ -18,9 +20,7 @@ from cle_fft._napari.plots import Curve, Preview
 from cle_fft._napari.processing import Processed, kernels_from, process
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
-from cle_fft.io._formats import format_of
-from cle_fft.io._stack import Stack
-from cle_fft.tiled import _work
+from cle_fft._tiled import work as tile_work
 
 _FILE_KINDS = {
     "OME-TIFF (*.ome.tif)": ".ome.tif",
@@ -101,7 +101,7 @@ class Deconvolve(Panel):
                 psfs = kernels_from(psf_layer, stack, "PSF", progress)
             else:
                 psfs = [model_psf(**model) for model in models]
-            works: list[Any] = [_work.Deconvolve.of(psf, settings) for psf in psfs]
+            works: list[Any] = [tile_work.Deconvolve.of(psf, settings) for psf in psfs]
             return process(source, axes, stack, works, parameters, progress)
 
         return work

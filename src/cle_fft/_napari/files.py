@@ -10,13 +10,13 @@ import dask.array as da
 import numpy as np
 from napari.utils.notifications import show_info
 
+from cle_fft._io.formats import bare_name, open_file
+from cle_fft._io.sources import as_dask
+from cle_fft._io.stack import Stack, channel_view
 from cle_fft._napari.layers import LayerData, layer_of
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft.io import write
-from cle_fft.io._formats import bare_name, open_file
-from cle_fft.io._sources import as_dask
-from cle_fft.io._stack import Stack, channel_view
 
 _LARGEST_IN_MEMORY = 1 << 30
 _COLORMAPS = ("green", "magenta", "cyan", "yellow", "red", "blue")

@@ -10,7 +10,7 @@ from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, LineEdit
 from qtpy.QtWidgets import QFormLayout, QWidget
 
 import cle_fft
-from cle_fft.io._stack import REFRACTIVE_INDICES, Stack
+from cle_fft._io.stack import REFRACTIVE_INDICES, Stack
 
 
 def rows(*fields: Any) -> QWidget:

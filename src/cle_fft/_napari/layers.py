@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from cle_fft._io.stack import Stack, by_axis, steps_of
 from cle_fft._napari.snapshot import ORIGIN_KEY, Snapshot
-from cle_fft.io._stack import Stack, by_axis, steps_of
 
 _COLOURS = ("red", "green", "blue")
 

@@ -8,13 +8,13 @@ import numpy as np
 from superqt import QCollapsible
 
 from cle_fft import psf
+from cle_fft._io.stack import Channel, Stack
 from cle_fft._napari.forms import Optics, VoxelSize, model_psf, rows
 from cle_fft._napari.layers import LayerData, psf_layer
 from cle_fft._napari.panel import Panel, Task, is_psf
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
-from cle_fft.io._stack import Channel, Stack
-from cle_fft.psf._widths import widths_in_words
+from cle_fft._psf.widths import widths_in_words
 
 
 class _Made(NamedTuple):

@@ -17,15 +17,15 @@ from cle_fft._batch.journal import Count, Done
 from cle_fft._batch.results import all_counts, recorded, value_ranges, warn_of_losses
 from cle_fft._batch.runners import LocalRunner
 from cle_fft._batch.tiles import choose_counts, run_tiles
+from cle_fft._io.outputs import writing
+from cle_fft._io.sources import Box, View, as_dask
+from cle_fft._io.stack import Stack, lengths_of
+from cle_fft._io.zarr_writer import ZarrSink
 from cle_fft._napari.layers import LayerData, result_layers
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
-from cle_fft.io._outputs import writing
-from cle_fft.io._sources import Box, View, as_dask
-from cle_fft.io._stack import Stack, lengths_of
-from cle_fft.io._zarr_writer import ZarrSink
-from cle_fft.psf._matching import matched
-from cle_fft.tiled._work import Work
+from cle_fft._psf.matching import matched
+from cle_fft._tiled.work import Work
 
 # A result larger than this share of the free memory goes to a temporary folder.
 _SHARE_IN_MEMORY = 0.2

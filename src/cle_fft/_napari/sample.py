@@ -3,9 +3,9 @@
 import dataclasses
 
 from cle_fft import psf
+from cle_fft._io.stack import Channel, Stack
 from cle_fft._napari.layers import LayerData, layer_of, psf_layer
 from cle_fft._simulation import DEMO_OPTICS, DEMO_PSF_SHAPE, simulate
-from cle_fft.io._stack import Channel, Stack
 
 
 def blurred_stack() -> list[LayerData]:

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyopencl.array as cl_array
 
-from cle_fft.io._sources import View
-from cle_fft.io._stack import AXES, Channel, Stack, by_axis, lengths_of, spatial_axes
+from cle_fft._io.sources import View
+from cle_fft._io.stack import AXES, Channel, Stack, by_axis, lengths_of, spatial_axes
 
 # In a layer's metadata: the stack, without data, that it was made from.
 ORIGIN_KEY = "cle_fft"

@@ -11,10 +11,10 @@ import pyopencl.array as cl_array
 from cle_fft import _checks
 from cle_fft._deconvolve.loop import Settings
 from cle_fft._device.inputs import on_host, require_numbers
-from cle_fft.tiled._count import Problem, choose_count
-from cle_fft.tiled._graph import over_tiles
-from cle_fft.tiled._layout import Index, Layout
-from cle_fft.tiled._work import Convolve, Deconvolve, Work, layout_for
+from cle_fft._tiled.count import Problem, choose_count
+from cle_fft._tiled.graph import over_tiles
+from cle_fft._tiled.layout import Index, Layout
+from cle_fft._tiled.work import Convolve, Deconvolve, Work, layout_for
 
 __all__ = ["choose_num_iterations", "convolve", "deconvolve"]
 

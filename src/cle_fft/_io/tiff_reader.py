@@ -11,11 +11,11 @@ from xml.etree.ElementTree import Element, ParseError
 import numpy as np
 import tifffile
 
-from cle_fft.io import _imagej, _limits, _ome_xml, _values
-from cle_fft.io._axes import POSITION, UNLABELLED, UNRELIABLE
-from cle_fft.io._sources import Decoded, Raw
-from cle_fft.io._stack import Channel, Stack
-from cle_fft.io._tiff_damage import checked_members, damage_as_errors
+from cle_fft._io import imagej, limits, ome_xml, values
+from cle_fft._io.axes import POSITION, UNLABELLED, UNRELIABLE
+from cle_fft._io.sources import Decoded, Raw
+from cle_fft._io.stack import Channel, Stack
+from cle_fft._io.tiff_damage import checked_members, damage_as_errors
 
 # tifffile's codes; I is a run of pages.
 _AXIS_CODES = str.maketrans({"I": UNLABELLED, "R": POSITION, "P": UNRELIABLE})
@@ -26,8 +26,8 @@ def open_tiff(path: Path, files: set[Path]) -> list[Stack]:
     """Return the images with the file's own axes, and add the other files of a set to `files`."""
     with damage_as_errors(), _opened(path, files) as (file, ome):
         every_series = _series(file)
-        images = [] if ome is None else _ome_xml.described(ome)
-        uuids = {} if ome is None else _ome_xml.file_uuids(ome)
+        images = [] if ome is None else ome_xml.described(ome)
+        uuids = {} if ome is None else ome_xml.file_uuids(ome)
         is_ome = every_series[0].kind == "ome"
         if is_ome and len(images) != len(every_series):
             raise ValueError(f"it describes {len(images)} images and holds {len(every_series)}")
@@ -49,11 +49,11 @@ def _opened(path: Path, files: set[Path]) -> Iterator[tuple[tifffile.TiffFile, E
             raise ValueError("it holds no image")
         summary = (file.micromanager_metadata or {}).get("Summary", {})
         counts = (summary.get(name) for name in ("Channels", "Slices", "Frames", "Positions"))
-        _limits.check_planes(math.prod(_values.positive(count) or 1 for count in counts))
-        _limits.check_planes(_values.number((file.imagej_metadata or {}).get("images")) or 1)
+        limits.check_planes(math.prod(values.positive(count) or 1 for count in counts))
+        limits.check_planes(values.number((file.imagej_metadata or {}).get("images")) or 1)
         ome = _parsed(file.ome_metadata)
         options: dict[str, Any] = {}
-        name = None if ome is None or file.is_mmstack else _ome_xml.companion_name(ome)
+        name = None if ome is None or file.is_mmstack else ome_xml.companion_name(ome)
         if name:
             files.add(companion := path.with_name(Path(name).name).resolve())
             text = _companion_text(companion)
@@ -69,7 +69,7 @@ def _opened(path: Path, files: set[Path]) -> Iterator[tuple[tifffile.TiffFile, E
 
 def _parsed(text: str | None) -> Element | None:
     try:
-        return _ome_xml.parsed(text) if text else None
+        return ome_xml.parsed(text) if text else None
     except ParseError:
         return None
 
@@ -115,7 +115,7 @@ def _from_tags(file: tifffile.TiffFile, page: tifffile.TiffPage) -> dict[str, An
 
     unit = _TAG_UNITS.get(page.tags.valueof("ResolutionUnit", 2))
     metadata = file.imagej_metadata or _shaped_metadata(file)
-    return _imagej.described(metadata, (pixel("YResolution"), pixel("XResolution")), unit)
+    return imagej.described(metadata, (pixel("YResolution"), pixel("XResolution")), unit)
 
 
 def _from_micro_manager(file: tifffile.TiffFile) -> dict[str, Any]:
@@ -123,11 +123,11 @@ def _from_micro_manager(file: tifffile.TiffFile) -> dict[str, Any]:
         return {}
     summary = (file.micromanager_metadata or {}).get("Summary", {})
     plane = file.pages.first.tags.valueof("MicroManagerMetadata") or {}
-    pixel = _values.positive(summary.get("PixelSize_um") or plane.get("PixelSizeUm"))
-    step = _values.positive(abs(_values.number(summary.get("z-step_um")) or 0))
+    pixel = values.positive(summary.get("PixelSize_um") or plane.get("PixelSizeUm"))
+    step = values.positive(abs(values.number(summary.get("z-step_um")) or 0))
     return {
         "voxel_size_um": (step, pixel, pixel),
-        "time_step_s": _values.duration_s(summary.get("Interval_ms"), "ms"),
+        "time_step_s": values.duration_s(summary.get("Interval_ms"), "ms"),
         "channels": tuple(Channel(name=str(name)) for name in summary.get("ChNames", [])),
     }
 

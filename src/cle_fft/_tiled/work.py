@@ -17,8 +17,8 @@ from cle_fft._device.memory import comfortable_bytes
 from cle_fft._engines.cache import dedicated
 from cle_fft._operations import convolve_fft
 from cle_fft._richardson_lucy.plan import checked_regularization
-from cle_fft.tiled import _reach
-from cle_fft.tiled._layout import Layout, layout_with_core, layout_within
+from cle_fft._tiled import reach
+from cle_fft._tiled.layout import Layout, layout_with_core, layout_within
 
 # The input as read and as floats, and the result on the device and on the host.
 _WINDOW_COPIES = 4
@@ -36,8 +36,8 @@ class Convolve:
     @classmethod
     def of(cls, kernel: Any, *, correlate: bool, extend_edges: bool) -> "Convolve":
         kernel = _host_kernel(kernel, "kernel")
-        radii = _reach.reaches(np.abs(kernel), _reach.NEGLIGIBLE_SHARE)
-        return cls(_reach.cropped(kernel, radii), tuple(radii), correlate, extend_edges)
+        radii = reach.reaches(np.abs(kernel), reach.NEGLIGIBLE_SHARE)
+        return cls(reach.cropped(kernel, radii), tuple(radii), correlate, extend_edges)
 
     def nbytes(self, window_voxels: Any, grid_voxels: Any) -> Any:
         return 4 * (_WINDOW_COPIES * window_voxels + _ENGINE_GRIDS * grid_voxels)
@@ -64,12 +64,12 @@ class Deconvolve:
             raise ValueError(_checks.EMPTY_PSF)
         checked_regularization(settings.regularization)
         _checks.non_negative(settings.background, "background")
-        psf = _reach.cropped(psf, _reach.reaches(psf, _reach.FAINT_SHARE))
+        psf = reach.cropped(psf, reach.reaches(psf, reach.FAINT_SHARE))
         if settings.num_iterations is not None:
             settings = settings._replace(
                 num_iterations=_checks.iteration_count(settings.num_iterations)
             )
-        return cls(psf, _reach.deconvolution_halo(psf, settings.num_iterations or 0), settings)
+        return cls(psf, reach.deconvolution_halo(psf, settings.num_iterations or 0), settings)
 
     def counting(self, num_iterations: int) -> "Deconvolve":
         """Keep the halo, since the tiles are laid out by now."""

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from cle_fft.psf import _arguments
-from cle_fft.psf._bead_finder import Spots, find_spots
-from cle_fft.psf._measured import resampled, trimmed, without_background
-from cle_fft.psf._widths import peak_position
+from cle_fft._psf import arguments
+from cle_fft._psf.bead_finder import Spots, find_spots
+from cle_fft._psf.measured import resampled, trimmed, without_background
+from cle_fft._psf.widths import peak_position
 
 # Windows reach this many bead widths from their centre: at least, and at most along (z, y, x).
 _SMALLEST_REACH = 1.5
@@ -69,8 +69,8 @@ def from_beads(
     >>> point.num_beads, point.dropped
     (3, {'saturated': 0, 'touching': 0, 'cut': 1})
     """
-    raw = _arguments.host_image(image, "image")
-    lengths = None if shape is None else _arguments.psf_shape(shape, raw.ndim)
+    raw = arguments.host_image(image, "image")
+    lengths = None if shape is None else arguments.psf_shape(shape, raw.ndim)
     if min(raw.shape) < 3:
         raise ValueError(f"image has shape {raw.shape}, too thin for beads. Pass one plane as 2-D.")
     signal = raw.astype(np.float32) - np.float32(np.median(raw))
@@ -92,7 +92,7 @@ def from_beads(
         )
 
     psf = without_background(_aligned_mean(signal, spots.peaks[usable], width, window))
-    result = _arguments.normalised(psf if lengths else trimmed(psf)).view(BeadAverage)
+    result = arguments.normalised(psf if lengths else trimmed(psf)).view(BeadAverage)
     result.num_beads, result.dropped = int(usable.sum()), dropped
     return result
 

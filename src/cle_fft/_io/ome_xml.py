@@ -10,8 +10,8 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
-from cle_fft.io import _limits, _values
-from cle_fft.io._stack import REFRACTIVE_INDICES, Channel, Stack, by_axis, channels_of, lengths_of
+from cle_fft._io import limits, values
+from cle_fft._io.stack import REFRACTIVE_INDICES, Channel, Stack, by_axis, channels_of, lengths_of
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 _RECORD_NAMESPACE = "cle-fft/record"
@@ -27,11 +27,11 @@ def parsed(text: str | bytes) -> Element:
     root = ElementTree.fromstring(text)
     planes = 0.0
     for pixels in root.iterfind("{*}Image/{*}Pixels"):
-        planes += math.prod(_values.positive(pixels.get(f"Size{axis}")) or 1 for axis in "ZCT")
-        _limits.check_planes(planes)
+        planes += math.prod(values.positive(pixels.get(f"Size{axis}")) or 1 for axis in "ZCT")
+        limits.check_planes(planes)
         for block in pixels.iterfind("{*}TiffData"):
-            _limits.check_planes(
-                max((_values.number(n) or 0 for n in block.attrib.values()), default=0)
+            limits.check_planes(
+                max((values.number(n) or 0 for n in block.attrib.values()), default=0)
             )
     return root
 
@@ -81,16 +81,16 @@ def _described(root: Element, image: Element) -> dict[str, Any]:
     return {
         "name": image.get("Name"),
         "voxel_size_um": tuple(
-            _values.size_um(*_quantity(pixels, f"PhysicalSize{axis}", "um")) for axis in "ZYX"
+            values.size_um(*_quantity(pixels, f"PhysicalSize{axis}", "um")) for axis in "ZYX"
         ),
         "origin_um": tuple(
-            _values.coordinate_um(*_quantity(plane, f"Position{axis}", None)) for axis in "ZYX"
+            values.coordinate_um(*_quantity(plane, f"Position{axis}", None)) for axis in "ZYX"
         ),
-        "time_step_s": _values.duration_s(*_quantity(pixels, "TimeIncrement", "s"))
+        "time_step_s": values.duration_s(*_quantity(pixels, "TimeIncrement", "s"))
         or _even_step_s(pixels),
         "channels": tuple(map(_channel, pixels.iterfind("{*}Channel"))),
-        "na": _values.positive(objective.get("LensNA")),
-        "immersion_index": _values.positive(settings.get("RefractiveIndex")) or medium,
+        "na": values.positive(objective.get("LensNA")),
+        "immersion_index": values.positive(settings.get("RefractiveIndex")) or medium,
         "record": _record(root, image),
     }
 
@@ -98,19 +98,19 @@ def _described(root: Element, image: Element) -> dict[str, Any]:
 def _even_step_s(pixels: Element) -> float | None:
     """Return the time between frames, if the planes' own times are evenly spaced."""
     firsts = pixels.findall("{*}Plane[@TheZ='0'][@TheC='0']")
-    times = [_values.number(plane.get("DeltaT")) for plane in firsts]
+    times = [values.number(plane.get("DeltaT")) for plane in firsts]
     if len(times) < 2 or None in times or str(len(times)) != pixels.get("SizeT"):
         return None
     steps = np.diff(np.sort(np.array(times)))
     is_even = np.ptp(steps) <= _EVEN_STEPS * steps.mean()
-    return _values.duration_s(steps.mean(), firsts[0].get("DeltaTUnit", "s")) if is_even else None
+    return values.duration_s(steps.mean(), firsts[0].get("DeltaTUnit", "s")) if is_even else None
 
 
 def _channel(channel: Element) -> Channel:
     return Channel(
         name=channel.get("Name") or channel.get("Fluor"),
-        wavelength_nm=_values.wavelength_nm(*_quantity(channel, "EmissionWavelength", "nm")),
-        excitation_nm=_values.wavelength_nm(*_quantity(channel, "ExcitationWavelength", "nm")),
+        wavelength_nm=values.wavelength_nm(*_quantity(channel, "EmissionWavelength", "nm")),
+        excitation_nm=values.wavelength_nm(*_quantity(channel, "ExcitationWavelength", "nm")),
         mode=channel.get("AcquisitionMode"),
     )
 
@@ -130,7 +130,7 @@ def _record(root: Element, image: Element) -> dict[str, Any]:
     linked = {link.get("ID") for link in image.iterfind("{*}AnnotationRef")}
     for note in root.iterfind("{*}StructuredAnnotations/{*}CommentAnnotation"):
         if note.get("Namespace") == _RECORD_NAMESPACE and note.get("ID") in linked:
-            return _values.record(note.findtext("{*}Value"))
+            return values.record(note.findtext("{*}Value"))
     return {}
 
 

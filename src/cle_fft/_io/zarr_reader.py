@@ -8,10 +8,10 @@ from typing import Any
 
 import zarr
 
-from cle_fft.io import _limits, _ome_xml, _values
-from cle_fft.io._axes import UNLABELLED, UNRELIABLE
-from cle_fft.io._sources import Decoded
-from cle_fft.io._stack import Channel, Stack
+from cle_fft._io import limits, ome_xml, values
+from cle_fft._io.axes import UNLABELLED, UNRELIABLE
+from cle_fft._io.sources import Decoded
+from cle_fft._io.stack import Channel, Stack
 
 # Our own attribute, for what OME-Zarr has no place for.
 OWN_KEY = "cle_fft"
@@ -36,7 +36,7 @@ def open_zarr(path: Path) -> list[Stack]:
     if not stacks:
         raise ValueError("it holds no image")
     xml = path / "OME" / "METADATA.ome.xml"
-    images = _ome_xml.described(_ome_xml.parsed(xml.read_bytes())) if xml.is_file() else []
+    images = ome_xml.described(ome_xml.parsed(xml.read_bytes())) if xml.is_file() else []
     if len(images) != len(stacks):
         return stacks
     # The XML also knows which sizes are real: the converter writes 1 for unknown ones.
@@ -70,12 +70,12 @@ def _image(path: Path, group: Any) -> Stack:
     return Stack(
         _source(path, array),
         codes,
-        voxel_size_um=tuple(_values.size_um(steps.get(c), units.get(c)) for c in "ZYX"),
-        origin_um=tuple(_values.coordinate_um(origins.get(c) or None, units.get(c)) for c in "ZYX"),
-        time_step_s=_values.duration_s(steps.get("T"), units.get("T")),
+        voxel_size_um=tuple(values.size_um(steps.get(c), units.get(c)) for c in "ZYX"),
+        origin_um=tuple(values.coordinate_um(origins.get(c) or None, units.get(c)) for c in "ZYX"),
+        time_step_s=values.duration_s(steps.get("T"), units.get("T")),
         channels=tuple(channels or (Channel(name=one.get("label")) for one in labels)),
-        na=_values.positive(own.get("na")),
-        immersion_index=_values.positive(own.get("immersion_index")),
+        na=values.positive(own.get("na")),
+        immersion_index=values.positive(own.get("immersion_index")),
         name=str(scales.get("name") or "").strip("/") or None,
         record=own.get("record", {}),
     )
@@ -92,6 +92,6 @@ def _code(name: str | None, kind: str | None = None) -> str:
 
 
 def _source(path: Path, array: Any) -> Decoded:
-    _limits.check_image(array.shape, array.dtype.itemsize, array.chunks)
+    limits.check_image(array.shape, array.dtype.itemsize, array.chunks)
     opener = functools.partial(zarr.open_array, path=array.path, mode="r")
     return Decoded(path, opener, array.shape, array.dtype)

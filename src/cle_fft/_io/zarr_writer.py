@@ -12,10 +12,10 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec
 
-from cle_fft.io._outputs import require_space
-from cle_fft.io._sources import Box
-from cle_fft.io._stack import Stack, by_axis, channels_of, steps_of
-from cle_fft.io._zarr_reader import OWN_KEY
+from cle_fft._io.outputs import require_space
+from cle_fft._io.sources import Box
+from cle_fft._io.stack import Stack, by_axis, channels_of, steps_of
+from cle_fft._io.zarr_reader import OWN_KEY
 
 _CHUNK_SIDE = 1024
 _CHUNK_VOXELS = 1 << 20

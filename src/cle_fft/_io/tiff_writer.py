@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from cle_fft._io import imagej, ome_xml
+from cle_fft._io.outputs import require_space
+from cle_fft._io.sources import Box
+from cle_fft._io.stack import Stack, by_axis, lengths_of
 from cle_fft._version import __version__
-from cle_fft.io import _imagej, _ome_xml
-from cle_fft.io._outputs import require_space
-from cle_fft.io._sources import Box
-from cle_fft.io._stack import Stack, by_axis, lengths_of
 
 _LARGEST_CLASSIC_BYTES = (4 << 30) - (32 << 20)
 _IFD_BYTES = 400
@@ -114,7 +114,7 @@ class ImagejSink(_TiffSink):
 
     def _lay_out(self, stacks: Sequence[Stack]) -> None:
         (stack,), (shape,) = stacks, self._shapes
-        extras = _imagej.extras(stack, _SPARE_PER_CHANNEL * lengths_of(stack)["C"])
+        extras = imagej.extras(stack, _SPARE_PER_CHANNEL * lengths_of(stack)["C"])
         with warnings.catch_warnings():
             # Beyond 4 GiB only the first plane is listed, which is how ImageJ does it.
             warnings.filterwarnings("ignore", ".*truncating ImageJ file")
@@ -123,18 +123,16 @@ class ImagejSink(_TiffSink):
                     shape=(*shape, 1),
                     dtype=self._dtype,
                     photometric="minisblack",
-                    resolution=_imagej.resolution(stack),
-                    metadata=_imagej.description(stack) | extras,
+                    resolution=imagej.resolution(stack),
+                    metadata=imagej.description(stack) | extras,
                     truncate=self._nbytes > _LARGEST_CLASSIC_BYTES,
                 )
 
     def _describe(self, tags: tifffile.TiffTags, stacks: Sequence[Stack]) -> None:
-        for code, _, count, value, _ in tifffile.imagej_metadata_tag(
-            _imagej.extras(stacks[0]), "<"
-        ):
+        for code, _, count, value, _ in tifffile.imagej_metadata_tag(imagej.extras(stacks[0]), "<"):
             numbers = np.frombuffer(value, "<u4", count) if len(value) > count else None
             tags[code].overwrite(value if numbers is None else numbers.tolist())
 
 
 def _xml(stacks: Sequence[Stack]) -> str:
-    return _ome_xml.written(stacks, f"cle-fft {__version__}")
+    return ome_xml.written(stacks, f"cle-fft {__version__}")

@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 
 from cle_fft._device.warn import warn
-from cle_fft.io._formats import open_file
-from cle_fft.io._outputs import check_output
-from cle_fft.io._saving import checked, save
-from cle_fft.io._sources import as_dask
-from cle_fft.io._stack import Channel, Stack
+from cle_fft._io.formats import open_file
+from cle_fft._io.outputs import check_output
+from cle_fft._io.saving import checked, save
+from cle_fft._io.sources import as_dask
+from cle_fft._io.stack import Channel, Stack
 
 __all__ = ["Channel", "Stack", "read", "write"]
 

@@ -3,8 +3,8 @@
 import dataclasses
 from pathlib import Path
 
-from cle_fft.io._sources import View
-from cle_fft.io._stack import AXES, Channel, Stack, by_axis
+from cle_fft._io.sources import View
+from cle_fft._io.stack import AXES, Channel, Stack, by_axis
 
 # Beyond those of AXES, readers use the codes below. S is for colour samples.
 UNLABELLED = "Q"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from cle_fft.psf._measured import smoothing_gain
-from cle_fft.psf._widths import widths_at
+from cle_fft._psf.measured import smoothing_gain
+from cle_fft._psf.widths import widths_at
 
 _SMOOTHING_SIGMA = 1.0
 _SIGNIFICANCE = 10

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import interpolate, ndimage
 
 from cle_fft._checks import non_negative
-from cle_fft.psf import _arguments
-from cle_fft.psf._widths import brightest, peak_position, widths_at
+from cle_fft._psf import arguments
+from cle_fft._psf.widths import brightest, peak_position, widths_at
 
 _SMOOTHING_SIGMA = 1.5
 # In the focal plane a PSF is dark this many widths from its peak. A tight crop has to make do with
@@ -55,13 +55,13 @@ def prepare(
     >>> psf.prepare(measured, voxel_size_um=(0.05, 0.05), image_voxel_size_um=(0.1, 0.1)).shape
     (13, 13)
     """
-    values = _arguments.host_image(psf, "psf").astype(float)
+    values = arguments.host_image(psf, "psf").astype(float)
     if (voxel_size_um is None) != (image_voxel_size_um is None):
         raise ValueError("To resample, give both voxel_size_um and image_voxel_size_um.")
     steps = np.ones(values.ndim)
     if voxel_size_um is not None:
-        steps = _arguments.voxel_size(image_voxel_size_um, "image_voxel_size_um", values.ndim)
-        steps = steps / _arguments.voxel_size(voxel_size_um, ndim=values.ndim)
+        steps = arguments.voxel_size(image_voxel_size_um, "image_voxel_size_um", values.ndim)
+        steps = steps / arguments.voxel_size(voxel_size_um, ndim=values.ndim)
         if not 1 / 50 < steps.min() <= steps.max() < 50:
             raise ValueError(
                 f"voxel_size_um {voxel_size_um} and image_voxel_size_um {image_voxel_size_um} "
@@ -70,11 +70,11 @@ def prepare(
     spot = without_background(values, background)
     centre = peak_position(spot)
     if shape is not None:
-        lengths = _arguments.psf_shape(shape, spot.ndim)
-        return _arguments.normalised(resampled(spot, centre, steps, lengths).clip(0))
+        lengths = arguments.psf_shape(shape, spot.ndim)
+        return arguments.normalised(resampled(spot, centre, steps, lengths).clip(0))
     reaches = np.maximum(centre, np.subtract(spot.shape, 1) - centre) / steps
     whole = resampled(spot, centre, steps, [2 * math.ceil(reach) + 1 for reach in reaches])
-    return _arguments.normalised(trimmed(whole.clip(0)))
+    return arguments.normalised(trimmed(whole.clip(0)))
 
 
 def without_background(values: np.ndarray, background: float | None = None) -> np.ndarray:

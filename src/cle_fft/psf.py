@@ -4,9 +4,9 @@ Every PSF here is a float32 NumPy array that sums to one, with its peak at ``K /
 voxel sizes are in array order: (z, y, x), or (y, x) in 2-D.
 """
 
-from cle_fft.psf._beads import from_beads
-from cle_fft.psf._measured import prepare
-from cle_fft.psf._models import confocal, gaussian, widefield
-from cle_fft.psf._widths import fwhm
+from cle_fft._psf.beads import from_beads
+from cle_fft._psf.measured import prepare
+from cle_fft._psf.models import confocal, gaussian, widefield
+from cle_fft._psf.widths import fwhm
 
 __all__ = ["confocal", "from_beads", "fwhm", "gaussian", "prepare", "widefield"]

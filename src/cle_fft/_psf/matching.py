@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cle_fft._words import crossed
-from cle_fft.psf._measured import resampled
+from cle_fft._psf.measured import resampled
+from cle_fft._words import format_shape
 
 # Sizes that differ by less were probably just rounded differently.
 _SAME_SIZE = 0.02
@@ -26,7 +26,9 @@ def matched(
     pairs = list(zip(sizes, own_sizes, strict=True))
     ratios = [size / own if size and own else 1 for size, own in pairs]
     steps = np.array([1 if abs(ratio - 1) < _SAME_SIZE else ratio for ratio in ratios], float)
-    both = f"{name} has voxels of {crossed(own_sizes)} um, and the image {crossed(sizes)} um"
+    both = (
+        f"{name} has voxels of {format_shape(own_sizes)} um, and the image {format_shape(sizes)} um"
+    )
     if any(own and not size for size, own in pairs):
         notes.append(f"{both}. Unknown sizes are taken as equal; if not, give the voxel size.")
     if np.all(steps == 1):

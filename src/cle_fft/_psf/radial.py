@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse, special
 
 from cle_fft._device.warn import warn
-from cle_fft.psf._optics import Optics
+from cle_fft._psf.optics import Optics
 
 # Linear interpolation at this step errs by about 1e-4 of the peak.
 _STEPS_PER_AIRY_RADIUS = 64

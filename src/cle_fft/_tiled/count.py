@@ -8,9 +8,9 @@ import dask
 import numpy as np
 
 from cle_fft._deconvolve.loop import Deconvolved, warn_of_cap
-from cle_fft.tiled._graph import tile_tasks
-from cle_fft.tiled._layout import Index, Layout
-from cle_fft.tiled._work import Deconvolve
+from cle_fft._tiled.graph import tile_tasks
+from cle_fft._tiled.layout import Index, Layout
+from cle_fft._tiled.work import Deconvolve
 
 _MOST_FRAMES = 12
 # A probe costs as much as a tile, so a few tiles make do with one.

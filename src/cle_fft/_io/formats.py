@@ -7,13 +7,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cle_fft.io import _limits
-from cle_fft.io._axes import UNLABELLED, arranged, checked_override
-from cle_fft.io._outputs import is_zarr
-from cle_fft.io._sources import Box, Raw, View, reading
-from cle_fft.io._stack import Stack
-from cle_fft.io._tiff_reader import open_tiff
-from cle_fft.io._tiff_writer import ImagejSink, OmeTiffSink
+from cle_fft._io import limits
+from cle_fft._io.axes import UNLABELLED, arranged, checked_override
+from cle_fft._io.outputs import is_zarr
+from cle_fft._io.sources import Box, Raw, View, reading
+from cle_fft._io.stack import Stack
+from cle_fft._io.tiff_reader import open_tiff
+from cle_fft._io.tiff_writer import ImagejSink, OmeTiffSink
 
 SUFFIXES = {"ome-tiff": ".ome.tif", "imagej": ".tif", "ome-zarr": ".ome.zarr"}
 _TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
@@ -53,7 +53,7 @@ def open_file(path: Path, axes: str | None = None) -> Opened:
         for stack in raw:
             if stack.data.dtype.kind not in "biuf" or stack.data.ndim < 2 or 0 in stack.data.shape:
                 raise ValueError(f"{stack.data.dtype} of shape {stack.data.shape} is no image")
-            _limits.check_planes(math.prod(sorted(stack.data.shape)[:-2]))
+            limits.check_planes(math.prod(sorted(stack.data.shape)[:-2]))
     for stack in raw:
         opened.stacks.extend(arranged(path, stack, override, opened.notes))
     return opened._replace(notes=list(dict.fromkeys(opened.notes)))
@@ -82,7 +82,7 @@ def sink_for(path: Path, stacks: Sequence[Stack]) -> Sink:
     if kind is None:
         raise ValueError(f"End the name of {path.name} in .ome.tif, .tif (ImageJ) or .ome.zarr.")
     if kind == "ome-zarr":
-        from cle_fft.io._zarr_writer import ZarrSink  # Zarr is slow to import.
+        from cle_fft._io.zarr_writer import ZarrSink  # Zarr is slow to import.
 
         return ZarrSink(path, stacks)
     return (OmeTiffSink if kind == "ome-tiff" else ImagejSink)(path, stacks)
@@ -90,7 +90,7 @@ def sink_for(path: Path, stacks: Sequence[Stack]) -> Sink:
 
 def _raw_stacks(path: Path, files: set[Path]) -> list[Stack]:
     if path.is_dir():
-        from cle_fft.io._zarr_reader import open_zarr
+        from cle_fft._io.zarr_reader import open_zarr
 
         return open_zarr(path)
     if path.stat().st_size == 0:

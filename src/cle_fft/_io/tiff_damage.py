@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tifffile
 
-from cle_fft.io import _limits
+from cle_fft._io import limits
 
 # Messages with which tifffile makes do with less than the header promises.
 _SIGNS_OF_LOSS = ("missing", "failed to read", "corrupted", "invalid page", "invalid offset")
@@ -21,7 +21,7 @@ def checked_members(series: tifffile.TiffPageSeries, uuids: Mapping[str, str]) -
     keyframe = series.keyframe
     is_compressed = keyframe.compression != tifffile.COMPRESSION.NONE
     is_whole = series.dataoffset is not None
-    _limits.check_image(series.shape, series.dtype.itemsize, () if is_whole else keyframe.chunks)
+    limits.check_image(series.shape, series.dtype.itemsize, () if is_whole else keyframe.chunks)
     claimed = math.prod(series.shape) * keyframe.bitspersample // 8
     handles, stored = set(), 0
     for page in [series[0]] if series.is_truncated else series:
@@ -36,7 +36,7 @@ def checked_members(series: tifffile.TiffPageSeries, uuids: Mapping[str, str]) -
         )
         if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > handle.size:
             raise ValueError("it breaks off in the middle of a plane")
-    _limits.check_stored(claimed, stored, is_compressed=is_compressed)
+    limits.check_stored(claimed, stored, is_compressed=is_compressed)
     return {Path(handle.path).resolve() for handle in handles}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from cle_fft.io._sources import View
+from cle_fft._io.sources import View
 
 AXES = "TCZYX"
 REFRACTIVE_INDICES = {"air": 1.0, "water": 1.333, "silicone": 1.406, "glycerol": 1.47, "oil": 1.515}

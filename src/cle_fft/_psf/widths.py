@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import interpolate, ndimage
 
-from cle_fft.psf import _arguments
+from cle_fft._psf import arguments
 
 _FINE_STEPS = 20
 
@@ -24,8 +24,8 @@ def fwhm(psf: Any, *, voxel_size_um: Sequence[float] | None = None) -> tuple[flo
     >>> [round(width, 1) for width in psf.fwhm(point)]
     [4.7, 7.1]
     """
-    values = _arguments.host_image(psf, "psf").astype(float)
-    scale = 1 if voxel_size_um is None else _arguments.voxel_size(voxel_size_um, ndim=values.ndim)
+    values = arguments.host_image(psf, "psf").astype(float)
+    scale = 1 if voxel_size_um is None else arguments.voxel_size(voxel_size_um, ndim=values.ndim)
     if not values.max() > 0:
         raise ValueError("psf is empty: it has no positive value.")
     widths = widths_at(values, brightest(values))

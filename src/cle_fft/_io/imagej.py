@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from cle_fft.io import _values
-from cle_fft.io._stack import Channel, Stack, by_axis, channels_of, lengths_of
+from cle_fft._io import values
+from cle_fft._io.stack import Channel, Stack, by_axis, channels_of, lengths_of
 
 _RECORD_KEY = "cle_fft = "
 # Paint programs write such resolutions without measuring anything.
@@ -20,19 +20,19 @@ def described(
     # Inches are only the tag's default, whereas a metric unit is meant.
     unit = metadata.get("unit", tag_unit) if tag_unit in (None, "inch") else tag_unit
     height, width = pixel
-    sizes = [_values.size_um(height, metadata.get("yunit", unit)), _values.size_um(width, unit)]
+    sizes = [values.size_um(height, metadata.get("yunit", unit)), values.size_um(width, unit)]
     if unit == tag_unit or "inch" in str(unit):
         sizes = [None if size is None or _is_print_size(size) else size for size in sizes]
-    depth = _values.size_um(
-        abs(_values.number(metadata.get("spacing")) or 0),
+    depth = values.size_um(
+        abs(values.number(metadata.get("spacing")) or 0),
         metadata.get("zunit", metadata.get("unit")),
     )
     info = str(metadata.get("Info", "")).strip()
     return {
         "voxel_size_um": (depth, *sizes),
-        "time_step_s": _values.duration_s(metadata.get("finterval"), metadata.get("tunit", "s")),
+        "time_step_s": values.duration_s(metadata.get("finterval"), metadata.get("tunit", "s")),
         "channels": _channels(metadata),
-        "record": _values.record(info.removeprefix(_RECORD_KEY))
+        "record": values.record(info.removeprefix(_RECORD_KEY))
         if info.startswith(_RECORD_KEY)
         else {},
     }
@@ -77,7 +77,7 @@ def _channels(metadata: Mapping[str, Any]) -> tuple[Channel, ...]:
     lines = [
         str(one).partition("\n")[0] for one in ([labels] if isinstance(labels, str) else labels)
     ]
-    count = int(_values.positive(metadata.get("channels")) or 1)
+    count = int(values.positive(metadata.get("channels")) or 1)
     if not 1 <= count <= len(lines):
         return ()
     names = [set(lines[number::count]) for number in range(count)]

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from cle_fft._device.inputs import on_host
-from cle_fft.io._formats import Sink, sink_for
-from cle_fft.io._outputs import appearing_when_complete
-from cle_fft.io._sources import Box
-from cle_fft.io._stack import AXES, Channel, Stack, lengths_of, spatial_axes
+from cle_fft._io.formats import Sink, sink_for
+from cle_fft._io.outputs import appearing_when_complete
+from cle_fft._io.sources import Box
+from cle_fft._io.stack import AXES, Channel, Stack, lengths_of, spatial_axes
 
 _DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from cle_fft._checks import non_negative
-from cle_fft.psf import _arguments, _radial
-from cle_fft.psf._optics import Optics, checked_optics
+from cle_fft._psf import arguments, radial
+from cle_fft._psf.optics import Optics, checked_optics
 
 # The share of their light that the planes of a default shape hold.
 _WIDEFIELD_SHARES = {2: 0.97, 3: 0.9}
@@ -56,8 +56,8 @@ def widefield(
     (21, 41, 41)
     """
     optics = checked_optics(na, wavelength_nm, immersion_index, sample_index, depth_um)
-    voxel_size = _arguments.voxel_size(voxel_size_um)
-    pattern = _radial.RadialPattern(optics, optics.intensity)
+    voxel_size = arguments.voxel_size(voxel_size_um)
+    pattern = radial.RadialPattern(optics, optics.intensity)
     return _rendered(pattern, voxel_size, shape, _WIDEFIELD_SHARES[len(voxel_size)])
 
 
@@ -102,8 +102,8 @@ def confocal(
     if non_negative(pinhole_au, "pinhole_au") > _WIDEST_PINHOLE_AU:
         raise ValueError(f"pinhole_au is {pinhole_au}. Give it in Airy units, usually near 1.")
     intensity = functools.partial(_confocal_intensity, excitation, emission, pinhole_au)
-    pattern = _radial.RadialPattern(emission, intensity, 1 + wavelength_nm / excitation_nm)
-    return _rendered(pattern, _arguments.voxel_size(voxel_size_um), shape, _CONFOCAL_SHARE)
+    pattern = radial.RadialPattern(emission, intensity, 1 + wavelength_nm / excitation_nm)
+    return _rendered(pattern, arguments.voxel_size(voxel_size_um), shape, _CONFOCAL_SHARE)
 
 
 def gaussian(
@@ -123,7 +123,7 @@ def gaussian(
     >>> psf.gaussian(sigma_um=(3, 1, 1), voxel_size_um=(1, 1, 1)).shape
     (25, 9, 9)
     """
-    voxel_size = _arguments.voxel_size(voxel_size_um)
+    voxel_size = arguments.voxel_size(voxel_size_um)
     sigmas = np.asarray(sigma_um, float)
     if sigmas.shape not in ((), voxel_size.shape) or not np.all(np.isfinite(sigmas) & (sigmas > 0)):
         raise ValueError(
@@ -134,22 +134,22 @@ def gaussian(
         shape = [2 * math.ceil(round(_GAUSSIAN_REACH * sigma, 6)) + 1 for sigma in sigmas]
     profiles = [
         np.exp(-(((np.arange(length) - length // 2) / sigma) ** 2) / 2)
-        for length, sigma in zip(_arguments.psf_shape(shape, len(sigmas)), sigmas, strict=True)
+        for length, sigma in zip(arguments.psf_shape(shape, len(sigmas)), sigmas, strict=True)
     ]
-    return _arguments.normalised(functools.reduce(np.multiply.outer, profiles))
+    return arguments.normalised(functools.reduce(np.multiply.outer, profiles))
 
 
 def _rendered(
-    pattern: _radial.RadialPattern,
+    pattern: radial.RadialPattern,
     voxel_size: np.ndarray,
     shape: Sequence[int] | None,
     share: float,
 ) -> np.ndarray:
-    _radial.check_sampling(pattern, voxel_size)
+    radial.check_sampling(pattern, voxel_size)
     if shape is None:
-        shape = _radial.default_shape(pattern, voxel_size, share)
-    lengths = _arguments.psf_shape(shape, len(voxel_size))
-    return _arguments.normalised(_radial.render(pattern, voxel_size, lengths))
+        shape = radial.default_shape(pattern, voxel_size, share)
+    lengths = arguments.psf_shape(shape, len(voxel_size))
+    return arguments.normalised(radial.render(pattern, voxel_size, lengths))
 
 
 def _confocal_intensity(
@@ -157,7 +157,7 @@ def _confocal_intensity(
 ) -> np.ndarray:
     pinhole, step = pinhole_au * emission.airy_radius, radii[1]
     # Points that cover half of the pinhole; the other half mirrors them.
-    rings, ring_weights = _radial.legendre_nodes(pinhole, emission.airy_radius)
+    rings, ring_weights = radial.legendre_nodes(pinhole, emission.airy_radius)
     rings = (rings + 1) / 2
     spokes = 2 * len(rings)
     points = pinhole * np.outer(rings, np.exp(1j * np.pi * (np.arange(spokes) + 0.5) / spokes))
@@ -165,5 +165,5 @@ def _confocal_intensity(
 
     wider = np.arange(len(radii) + math.ceil(pinhole / step) + 1) * step
     positions = np.abs(radii[:, None] - points.ravel()) / step
-    detected = _radial.weighted_means(emission.intensity(defocus, wider), positions, weights)
+    detected = radial.weighted_means(emission.intensity(defocus, wider), positions, weights)
     return excitation.intensity(defocus, radii) * detected

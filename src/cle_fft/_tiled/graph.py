@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cle_fft.tiled._layout import Index, Layout
+from cle_fft._tiled.layout import Index, Layout
 
 # It gets a tile's index, and that tile's window of each array.
 TileFunction = Callable[..., Any]

@@ -1,0 +1,1 @@
+"""Readers and writers of image files. `cle_fft.io` is their public face."""

@@ -1,0 +1,1 @@
+"""Models and measurements of point spread functions. `cle_fft.psf` is their public face."""
