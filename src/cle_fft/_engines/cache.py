@@ -34,6 +34,8 @@ class CacheInfo(NamedTuple):
 
 @dataclass
 class _Entry:
+    """A plan, and the lock of whoever uses it."""
+
     plan: Any
     in_use: threading.Lock = field(default_factory=threading.Lock)
 
@@ -57,34 +59,38 @@ def dedicated() -> Iterator[None]:
         _is_dedicated.reset(token)
 
 
+@contextlib.contextmanager
+def cached_plan(device: Device, key: Hashable, build: Callable[[], PlanT]) -> Iterator[PlanT]:
+    """Give sole access to the plan for `key`, which is built if the cache does not hold it."""
+    entry = _making_room(lambda: _entry_for(device, key, build))
+    try:
+        with entry.in_use:
+            yield entry.plan
+    except MemoryError:
+        clear_cache()  # So that the caller's next try has all the memory.
+        raise
+
+
+def _entry_for(device: Device, key: Hashable, build: Callable[[], _Plan]) -> _Entry:
+    with _lock:
+        entry = _entries.pop((device, key), None)
+        if _is_dedicated.get():
+            _entries.clear()
+        entry = entry or _Entry(build())
+        if entry.plan.nbytes <= _limit(device):
+            _entries[device, key] = entry
+        _trim(device)
+        return entry
+
+
 def with_plan(
     device: Device,
     key: Hashable,
     build: Callable[[], PlanT],
     use: Callable[[PlanT, bool], ResultT],
 ) -> ResultT:
-    """Call `use` with sole access to the plan for `key`, and with whether it was just built."""
-
-    def attempt() -> ResultT:
-        with _lock:
-            cached = _entries.pop((device, key), None)
-            if _is_dedicated.get():
-                _entries.clear()
-            entry = cached or _Entry(build())
-            if cached is None:
-                # Nobody else can have it yet, and nobody must before this caller has used it.
-                entry.in_use.acquire()
-            if entry.plan.nbytes <= _limit(device):
-                _entries[device, key] = entry
-            _trim(device)
-        if cached is not None:
-            entry.in_use.acquire()
-        try:
-            return use(entry.plan, cached is None)
-        finally:
-            entry.in_use.release()
-
-    return _making_room(attempt)
+    with cached_plan(device, key, build) as plan:
+        return use(plan, False)
 
 
 def within_memory(
