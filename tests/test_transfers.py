@@ -1,5 +1,6 @@
 """With inputs on the device, images stay there."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -9,6 +10,8 @@ import pyopencl.array as cl_array
 import pytest
 
 from cle_fft import RichardsonLucy, clear_cache, deconvolve
+from cle_fft._device.context import current_device
+from cle_fft._device.inputs import packed_copy
 
 SHAPE, PSF_SHAPE = (8, 64, 64), (33, 31, 31)
 IMAGE_BYTES = 4 * np.prod(SHAPE)
@@ -105,3 +108,16 @@ def test_nbytes_is_what_a_plan_and_its_run_allocate(engine, arrays, monkeypatch,
     plan = RichardsonLucy(psf, SHAPE, **options)
     plan(image)
     assert sum(traffic.allocations) == pytest.approx(plan.nbytes + IMAGE_BYTES, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "wide"), [("u2", "f4"), (">i2", "f4"), ("u1", "f4"), ("?", "f4"), ("u2", "c8")]
+)
+def test_a_card_gets_integers_as_they_are_and_no_second_buffer(random, monkeypatch, dtype, wide):
+    card = dataclasses.replace(current_device(), is_cpu=False)
+    image = random.integers(0, 2 if dtype == "?" else 1 << 16, (7, 331, 101)).astype(dtype).T
+    traffic = Traffic(monkeypatch)
+    copy = packed_copy(card, image, wide)
+    assert image.nbytes <= traffic.bytes_crossed < 1.02 * image.nbytes
+    assert traffic.allocations == [copy.nbytes]
+    assert np.array_equal(copy.get(), image.astype(wide))

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 import pyclesperanto_prototype as cle
 import pyopencl as cl
 from pyclesperanto_prototype._tier0._backends import Backend
+from pyclesperanto_prototype._tier0._device import _current_device
 from pyclesperanto_prototype._tier0._opencl_backend import OpenCLBackend
+
+from cle_fft._device import forking
+
+forking.watch(lambda: _current_device._instance is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +28,21 @@ class Device:
     largest_group: int
     memory_bytes: int
     largest_buffer_bytes: int
+    local_bytes: int
+    shares_host_memory: bool
 
     @property
     def is_pocl(self) -> bool:
         return self.platform == "Portable Computing Language"
 
+    @property
+    def is_simulated(self) -> bool:
+        return self.platform == "Oclgrind"
+
 
 def current_device() -> Device:
     """Return cle's current device, starting OpenCL if need be."""
+    forking.before_use()
     if not isinstance(Backend.get_instance().get(), OpenCLBackend):
         raise RuntimeError(
             "cle is using its CuPy back end, and cle-fft runs on OpenCL. Start again and pass "
@@ -59,6 +71,11 @@ def is_cpu(device: cl.Device) -> bool:
     return bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
 
 
+def shares_host_memory(device: cl.Device) -> bool:
+    """Tell a CPU or an integrated GPU from a card with memory of its own."""
+    return is_cpu(device) or bool(device.host_unified_memory)
+
+
 @functools.lru_cache(maxsize=4)
 def _describe(queue: cl.CommandQueue) -> Device:
     device = queue.device
@@ -73,4 +90,6 @@ def _describe(queue: cl.CommandQueue) -> Device:
         largest_group=device.max_work_group_size,
         memory_bytes=device.global_mem_size,
         largest_buffer_bytes=device.max_mem_alloc_size,
+        local_bytes=device.local_mem_size,
+        shares_host_memory=shares_host_memory(device),
     )

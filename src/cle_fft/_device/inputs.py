@@ -18,6 +18,7 @@ from cle_fft._device.views import AnyArray
 
 # Up to here, a turn of the queue takes longer than an extra copy.
 _SMALL_SIZE = 1 << 16
+_WIDENED_ON_HOST = 1 << 10
 
 
 def as_array(device: Device, value: Any, name: str, *, may_be_empty: bool = False) -> AnyArray:
@@ -104,9 +105,31 @@ def packed_copy(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) 
         # One pass casts, reorders and uploads.
         with mapped(device, copy, cl.map_flags.WRITE) as view:
             np.copyto(view, array, casting="unsafe")
+    elif array.dtype.kind in "biu" and array.itemsize < copy.dtype.itemsize:
+        _upload_and_widen(device, array, copy)
     else:
         cl.enqueue_copy(device.queue, copy.data, np.ascontiguousarray(array, dtype))
     return copy
+
+
+def _upload_and_widen(device: Device, integers: np.ndarray, target: cl_array.Array) -> None:
+    """Send narrow integers as they are, and widen them in `target` without a second buffer.
+
+    They go to its end. Each pass widens as many as fit ahead of those that are still to be read.
+    """
+    values = np.ascontiguousarray(integers, integers.dtype.newbyteorder("=")).ravel()
+    buffer, start = cast(cl.Buffer, target.data), target.nbytes - values.nbytes
+    cl.enqueue_copy(device.queue, buffer, values, dst_offset=start)
+    narrow = cl_array.Array(device.queue, values.shape, values.dtype, data=buffer, offset=start)
+    wide, done = views.reshaped(target, values.shape), 0
+    while values.size - done > _WIDENED_ON_HOST:
+        end = (start + done * values.itemsize) // wide.dtype.itemsize
+        convert(
+            device, views.sliced(narrow, slice(done, end)), views.sliced(wide, slice(done, end))
+        )
+        done = end
+    rest = values[done:].astype(wide.dtype)
+    cl.enqueue_copy(device.queue, buffer, rest, dst_offset=target.nbytes - rest.nbytes)
 
 
 def padded(

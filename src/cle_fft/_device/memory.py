@@ -9,12 +9,13 @@ import sys
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import psutil
 import pyopencl as cl
 from numpy.typing import DTypeLike
 from pyclesperanto_prototype._tier0._pycl import OCLArray
 
-from cle_fft._device.context import Device
+from cle_fft._device import forking
+from cle_fft._device.context import Device, shares_host_memory
+from cle_fft._device.host_memory import available_host_bytes
 
 _HUGE_PAGE_BYTES = 2 << 20
 # Asking the system for its free memory would slow down small calls.
@@ -26,11 +27,17 @@ _OUT_OF_MEMORY = (
     cl.status_code.OUT_OF_HOST_MEMORY,
     cl.status_code.INVALID_BUFFER_SIZE,
 )
+# pyvkfft gives its code only as text: no memory on the host, none on the device, and a failed
+# launch, which is how a driver that allocates at first use says so.
+_VKFFT_OUT_OF_MEMORY = ("VkFFT error 1:", "VkFFT error 4001:", "VkFFT error 4039:")
+# NVIDIA's driver hangs or fails on a fill of 2 GiB or more.
+_LARGEST_FILL_BYTES = 1 << 30
 _REMEDY = "Work in smaller tiles with cle_fft.tiled, or select a device with more memory."
 
 
 def empty(device: Device, shape: Sequence[int], dtype: DTypeLike = np.float32) -> OCLArray:
     """Allocate an uninitialised C-ordered cle array."""
+    forking.before_use()
     nbytes = math.prod(shape) * np.dtype(dtype).itemsize
     if nbytes == 0:  # OpenCL has no empty buffers.
         return OCLArray(device.queue, tuple(shape), dtype)
@@ -60,12 +67,14 @@ class _LentBuffer(cl.Buffer):
 
     def __del__(self) -> None:
         # From here on the memory may be freed or changed, so no kernel must still be using it.
-        if hasattr(self, "queue"):
+        if hasattr(self, "queue") and not forking.is_forked():
             self.queue.finish()
 
 
 def zeroed(device: Device, array: OCLArray) -> OCLArray:
-    cl.enqueue_fill_buffer(device.queue, array.data, np.zeros(1, np.uint8), 0, array.nbytes)
+    for start in range(0, array.nbytes, _LARGEST_FILL_BYTES):
+        length = min(array.nbytes - start, _LARGEST_FILL_BYTES)
+        cl.enqueue_fill_buffer(device.queue, array.data, np.zeros(1, np.uint8), start, length)
     return array
 
 
@@ -94,8 +103,8 @@ def reporting_exhaustion(device: Device, needed: int) -> Iterator[None]:
     """
     try:
         yield
-    except cl.Error as error:
-        if getattr(error, "code", None) not in _OUT_OF_MEMORY:
+    except (cl.Error, RuntimeError) as error:
+        if not _is_exhaustion(error):
             raise
         raise MemoryError(
             f"{device.name} ran out of memory ({error}). This job needs {_in_words(needed)}; at "
@@ -106,17 +115,44 @@ def reporting_exhaustion(device: Device, needed: int) -> Iterator[None]:
 
 def comfortable_bytes(device: Device) -> int:
     """Return how much one job can take while other programs keep running."""
-    # A GPU's job keeps less than half of its bytes on the host.
-    host = psutil.virtual_memory().available * (1 if device.is_cpu else 2)
+    return _comfortable_bytes(device.memory_bytes, device.shares_host_memory, jobs=1)
+
+
+def comfortable_bytes_each(devices: Sequence[cl.Device], workers: int) -> int:
+    """Return how much each of this host's workers can take, if the devices are dealt out in turn.
+
+    Any worker may get any tile, so the smallest share counts.
+    """
     return min(
-        int(_COMFORTABLE_SHARE * min(device.memory_bytes, host)), _available_bytes(device, 0)
+        _comfortable_bytes(
+            device.global_mem_size // len(range(number, workers, len(devices))),
+            shares_host_memory(device),
+            jobs=workers,
+        )
+        for number, device in enumerate(devices[:workers])
     )
+
+
+def _comfortable_bytes(device_bytes: int, is_shared: bool, jobs: int) -> int:
+    # A card's job keeps less than half of its bytes on the host.
+    host_bytes = available_host_bytes() * (1 if is_shared else 2) // jobs
+    return _within_limit(int(_COMFORTABLE_SHARE * min(device_bytes, host_bytes)))
+
+
+def _is_exhaustion(error: Exception) -> bool:
+    if isinstance(error, cl.Error):
+        return getattr(error, "code", None) in _OUT_OF_MEMORY
+    return str(error).startswith(_VKFFT_OUT_OF_MEMORY)
 
 
 def _available_bytes(device: Device, needed: int) -> int:
     available = device.memory_bytes
-    if device.is_cpu and needed > _TRIVIAL_BYTES:
-        available = min(available, psutil.virtual_memory().available)
+    if device.shares_host_memory and needed > _TRIVIAL_BYTES:
+        available = min(available, available_host_bytes())
+    return _within_limit(available)
+
+
+def _within_limit(available: int) -> int:
     limit = os.environ.get("CLE_FFT_MEMORY_LIMIT")
     if not limit:
         return available

@@ -3,10 +3,12 @@
 import pyclesperanto_prototype as cle
 import pyopencl as cl
 
+from cle_fft._device import forking
 from cle_fft._device.context import current_device, is_cpu
 
 
 def all_devices() -> list[cl.Device]:
+    forking.before_use()
     try:
         platforms = cl.get_platforms()
     except cl.Error:

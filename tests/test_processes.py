@@ -1,0 +1,104 @@
+"""What would hang or abort a process is an error that names the remedy."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from cle_fft._device import linker
+from cle_fft._device.context import current_device
+
+
+def run(script, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=200,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+FORKING = """
+import os, signal, sys
+import numpy as np
+import cle_fft
+
+image, kernel = np.ones((300, 300), np.float32), np.ones((5, 5))
+
+def in_child(*calls):
+    sys.stdout.flush()
+    if os.fork() == 0:
+        signal.alarm(60)
+        for call in calls:
+            try:
+                print(round(float(np.asarray(call())[9, 9])))
+            except RuntimeError as error:
+                print("spawn" if "spawn" in str(error) else error)
+        sys.exit()  # Unlike multiprocessing, this runs every destructor.
+    assert os.wait()[1] == 0
+"""
+
+
+def test_a_fork_works_before_the_first_use_and_is_refused_after():
+    script = """
+in_child(lambda: cle_fft.convolve_fft(image, kernel))
+blur = cle_fft.Convolution(kernel, image.shape)
+restore = cle_fft.RichardsonLucy(kernel, image.shape)
+spectrum = cle_fft.forward_fft(image)
+steps = restore.steps(image)
+for _ in range(300):  # Work is still queued at the fork.
+    step = next(steps)
+in_child(
+    lambda: cle_fft.convolve_fft(image, kernel),
+    lambda: cle_fft.deconvolve(image, kernel),
+    lambda: blur(image),
+    lambda: restore(image),
+    lambda: abs(spectrum),
+    step.estimate,
+)
+print(round(float(blur(image).get()[9, 9])))
+"""
+    assert run(FORKING + script) == ["25", *6 * ["spawn"], "25"]
+
+
+def test_a_data_loader_after_only_cle_has_used_the_device():
+    script = """
+import pyclesperanto_prototype as cle, torch.utils.data
+
+cle.push(image)
+blurred = lambda batch: cle_fft.convolve_fft(batch[0], kernel).get()
+try:
+    list(torch.utils.data.DataLoader([image], num_workers=1, collate_fn=blurred, timeout=60))
+except RuntimeError as error:
+    print('multiprocessing_context="spawn"' in str(error))
+"""
+    assert run(FORKING + script) == ["True"]
+
+
+@pytest.fixture
+def pocl():
+    device = current_device()
+    if not (device.is_pocl and sys.platform == "linux"):
+        pytest.skip("only PoCL needs a linker")
+    linker._complaint.cache_clear()
+    yield device
+    linker._complaint.cache_clear()
+
+
+def test_missing_development_files_are_named(pocl, tmp_path, monkeypatch):
+    (tmp_path / "ld").write_text("#!/bin/sh\necho 'ld: cannot find -lc' >&2\nexit 1\n")
+    (tmp_path / "ld").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(linker, "_LIBRARIES", [[str(tmp_path / "libc.so")]])
+    with pytest.raises(RuntimeError, match=r"cannot find -lc.*libc6-dev"):
+        linker.require_linker(pocl)
+
+
+def test_libraries_in_unusual_places_are_no_error(pocl, monkeypatch):
+    monkeypatch.setattr(linker, "_LIBRARIES", [["/nowhere/libc.so"]])
+    assert linker._complaint(pocl.queue.device.platform.version) is None
