@@ -182,3 +182,18 @@ def test_doctor_names_the_fix_for_each_system(monkeypatch, capsys, system, drive
         monkeypatch.setattr(f"cle_fft.{module}.import_problem", lambda: "No module named 'pyvkfft'")
     assert main(["doctor"]) == 1
     assert compiler in capsys.readouterr().out
+
+
+def test_ctrl_c_during_the_imports_gives_one_line():
+    script = """
+import signal, sys
+from _cle_fft_launcher import main
+def interrupt(event, arguments):
+    if event == "import" and arguments[0] == "numpy":
+        signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(interrupt)
+sys.exit(main())
+"""
+    ended = subprocess.run([sys.executable, "-c", script, "doctor"], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (130, "cle-fft: interrupted: nothing was written.\n")

@@ -24,7 +24,7 @@ from cle_fft._io.formats import Opened, open_file, sink_for
 from cle_fft._io.stack import Stack
 from cle_fft._tiled.layout import tile_bytes
 from cle_fft._tiled.work import Work
-from cle_fft._words import explained, format_shape
+from cle_fft._words import format_shape
 
 
 class Operation(NamedTuple):
@@ -86,7 +86,7 @@ class _Batch:
         except ConnectionError:
             raise
         except Exception as error:  # One bad file must not cost the rest of the night.
-            text = explained(error)
+            text = messages.with_flags(error)
             prefix = "" if str(source) in text else f"{source}: "
             tell("error", prefix + text + ("" if ".partial" in text else _kept(output)))
             return False

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from cle_fft._cli.optics import numbers_option
+from cle_fft._cli.numbers import PIXELS, Number, Numbers, without_comma
 from cle_fft._io.formats import SUFFIXES
 
 
@@ -25,14 +25,29 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="of the output; integers round and saturate; default float32",
     )
     add("--axes", help="the input's axes in order, such as ZCYX; T is time and P positions")
-    add("--position", **numbers_option(int, "N"), help="only these positions or series, from 0")
+    add(
+        "--position",
+        type=Numbers(int),
+        metavar="N ...",
+        help="only these positions or series, from 0",
+    )
     add("--overwrite", action="store_true", help="replace existing outputs")
     add("--resume", action="store_true", help="skip the files and tiles that are finished")
     add("--dry-run", action="store_true", help="only print axes, optics, tiles and memory")
 
     add = parser.add_argument_group("hardware").add_argument
     add("--device", help="a number or part of a name that `cle-fft doctor` lists")
-    add("--memory", metavar="SIZE", help="that a tile may take on each worker, such as 4GiB")
-    add("--tile-shape", **numbers_option(int, "N"), help="z y x, or y x; instead of --memory")
-    add("--workers", type=int, metavar="N", help="start N processes, spread over the GPUs")
+    add(
+        "--memory",
+        type=without_comma,
+        metavar="SIZE",
+        help="that a tile may take on each worker, such as 4GiB",
+    )
+    add(
+        "--tile-shape",
+        type=Numbers(int, PIXELS),
+        metavar="N ...",
+        help="z y x, or y x; instead of --memory",
+    )
+    add("--workers", type=Number(int), metavar="N", help="start N processes, spread over the GPUs")
     add("--scheduler", metavar="ADDRESS", help="use a running dask cluster that sees the files")

@@ -15,6 +15,7 @@ from cle_fft._cli.batch import Operation, process_all
 from cle_fft._cli.command import add_command
 from cle_fft._cli.kernels import KernelFiles, Stored
 from cle_fft._cli.messages import say, tell
+from cle_fft._cli.numbers import Number
 from cle_fft._cli.picture import check_picture_name, write_report
 from cle_fft._deconvolve.loop import Settings
 from cle_fft._io.formats import open_file
@@ -56,11 +57,11 @@ def register(commands: Any) -> None:
         metavar="FILE",
         help="a centred PSF, instead of the optics; repeat it for each channel",
     )
-    add("--iterations", type=int, metavar="N", help="by default it stops by itself")
-    add("--background", type=float, default=0.0, metavar="LEVEL", help="the camera's offset")
+    add("--iterations", type=Number(int), metavar="N", help="by default it stops by itself")
+    add("--background", type=Number(), default=0.0, metavar="LEVEL", help="the camera's offset")
     add(
         "--regularization",
-        type=float,
+        type=Number(),
         default=0.0,
         metavar="WEIGHT",
         help="of total variation; try 0.002",

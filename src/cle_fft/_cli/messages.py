@@ -5,6 +5,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from cle_fft._words import worded
+
 # A log file needs no smooth bar.
 _SECONDS_BETWEEN_LOGGED_UPDATES = 10
 
@@ -14,8 +16,14 @@ def say(text: str) -> None:
     sys.stdout.flush()
 
 
-def tell(kind: str, text: object) -> None:
-    tqdm.write(f"cle-fft: {kind}: {' '.join(str(text).split())}", sys.stderr)
+def tell(kind: str, *sentences: object) -> None:
+    """Write an error, a warning or a note as one line."""
+    text = " ".join(map(with_flags, sentences))
+    tqdm.write(f"cle-fft: {kind}: {' '.join(text.split())}", sys.stderr)
+
+
+def with_flags(text: object) -> str:
+    return worded(text, lambda option: "--" + option.replace("_", "-"))
 
 
 class _Bar(tqdm):

@@ -10,6 +10,7 @@ import numpy as np
 
 import cle_fft
 from cle_fft._cli.kernels import Kernel
+from cle_fft._cli.numbers import AIRY_UNITS, MICROMETRES, NANOMETRES, Number, Numbers, without_comma
 from cle_fft._io.stack import REFRACTIVE_INDICES, Stack, channels_of, spatial_axes
 
 _MODEL_OPTIONS = ("na", "wavelength", "immersion", "sample_index", "depth", "pinhole", "excitation")
@@ -21,27 +22,43 @@ _UNMODELLED = ("MultiPhoton", "SPIM", "STED", "StructuredIllumination", "SecondH
 def add_options(parser: argparse.ArgumentParser) -> None:
     media = ", ".join(REFRACTIVE_INDICES)
     add = parser.add_argument_group("optics; each overrides what the file says").add_argument
-    add("--na", type=float, help="the objective's numerical aperture")
-    add("--wavelength", **numbers_option(float, "NM"), help="of each channel's emission, in nm")
+    add("--na", type=Number(), help="the objective's numerical aperture")
+    add(
+        "--wavelength",
+        type=Numbers(float, NANOMETRES),
+        metavar="NM ...",
+        help="of each channel's emission, in nm",
+    )
     add("--immersion", type=_refractive_index, metavar="MEDIUM", help=f"an index, or {media}")
     add_voxel_size(add)
     add("--sample-index", type=_refractive_index, metavar="MEDIUM", help="if not the immersion's")
-    add("--depth", type=float, metavar="UM", help="below the coverslip, with --sample-index")
-    add("--pinhole", type=float, metavar="AU", help="in Airy units; makes the PSF confocal")
-    add("--excitation", **numbers_option(float, "NM"), help="of each channel, with --pinhole")
+    add(
+        "--depth",
+        type=Number(float, MICROMETRES),
+        metavar="UM",
+        help="below the coverslip, with --sample-index",
+    )
+    add(
+        "--pinhole",
+        type=Number(float, AIRY_UNITS),
+        metavar="AU",
+        help="in Airy units; makes the PSF confocal",
+    )
+    add(
+        "--excitation",
+        type=Numbers(float, NANOMETRES),
+        metavar="NM ...",
+        help="of each channel, with --pinhole",
+    )
 
 
 def add_voxel_size(add: Any) -> None:
-    add("--voxel-size", **numbers_option(float, "UM"), help="z y x, or y x, in micrometres")
-
-
-def numbers_option(kind: type, metavar: str) -> dict[str, Any]:
-    """Return the settings of an option that takes numbers, separated by spaces or commas."""
-
-    def numbers(text: str) -> list[Any]:
-        return [kind(part) for part in text.split(",")]
-
-    return {"type": numbers, "nargs": "+", "action": _Joined, "metavar": metavar}
+    add(
+        "--voxel-size",
+        type=Numbers(float, MICROMETRES),
+        metavar="UM ...",
+        help="z y x, or y x, in micrometres",
+    )
 
 
 def check_options(options: argparse.Namespace, rival: str | None) -> None:
@@ -137,14 +154,9 @@ def _model(**optics: Any) -> Kernel:
     return Kernel(getattr(cle_fft.psf, model)(**optics), {"model": model, **optics}, words)
 
 
-class _Joined(argparse.Action):
-    def __call__(self, _parser: Any, options: Any, lists: Any, _flag: Any = None) -> None:
-        setattr(options, self.dest, tuple(number for numbers in lists for number in numbers))
-
-
 def _refractive_index(text: str) -> float:
     try:
-        return REFRACTIVE_INDICES.get(text.lower()) or float(text)
+        return REFRACTIVE_INDICES.get(text.lower()) or float(without_comma(text))
     except ValueError:
         message = (
             f"{text!r} is neither a refractive index nor one of {', '.join(REFRACTIVE_INDICES)}"

@@ -11,6 +11,7 @@ import cle_fft
 from cle_fft._cli import optics
 from cle_fft._cli.command import add_command
 from cle_fft._cli.kernels import single_stack
+from cle_fft._cli.numbers import PIXELS, Numbers
 from cle_fft._io.outputs import check_output
 from cle_fft._io.stack import Channel, Stack, spatial_axes
 from cle_fft._words import format_shape
@@ -34,7 +35,7 @@ def register(commands: Any) -> None:
         "-o", "--output", type=Path, required=True, help="a .tif, .ome.tif or .ome.zarr"
     )
     parser.add_argument("--beads", type=Path, help="an image of beads, instead of the optics")
-    parser.add_argument("--shape", **optics.numbers_option(int, "N"), help="z y x, or y x")
+    parser.add_argument("--shape", type=Numbers(int, PIXELS), metavar="N ...", help="z y x, or y x")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
     optics.add_options(parser)
 
