@@ -52,11 +52,10 @@ class Numbers:
         if unit and unit not in self.units:
             remedy = f"Use {', '.join(self.units)}, or none." if self.units else "Leave it out."
             raise ArgumentTypeError(f"{text!r} has the unit {unit}, which does not fit. {remedy}")
-        # Decimals make 130nm the same float as 0.13.
-        value = Decimal(digits) * self.units.get(unit, 1)
-        if self.kind is int and value != value.to_integral_value():
+        if self.kind is int and not re.fullmatch(r"[-+]?\d{1,100}(\.0*)?", digits):
             raise ArgumentTypeError(f"{text!r} is not a whole number.")
-        return self.kind(value)
+        # Decimals make 130nm the same float as 0.13.
+        return self.kind(Decimal(digits) * self.units.get(unit, 1))
 
 
 class Number(Numbers):
