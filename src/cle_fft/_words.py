@@ -45,6 +45,11 @@ class Message(str):
         return _filled(self._template, self._values, name_option)
 
 
+def list_options(*names: str) -> Message:
+    """Return options whose names are known only at run time, as a value for another message."""
+    return Message(", ".join(f"{{{name}}}" for name in names))
+
+
 def worded(text: object, name_option: Callable[[str], str]) -> str:
     """Return a note, a warning or an error as text, in a front end's words for the options."""
     if isinstance(text, BaseException):

@@ -59,6 +59,18 @@ def open_file(path: Path, axes: str | None = None) -> Opened:
     return opened._replace(notes=list(dict.fromkeys(opened.notes)))
 
 
+def read_channels(path: Path, what: str) -> tuple[Stack, list[np.ndarray], list[str]]:
+    """Read a file that has no times or positions. Returns it, each channel's values, and notes."""
+    opened = open_file(path)
+    stack = opened.stacks[0]
+    if len(opened.stacks) > 1 or "T" in stack.axes:
+        raise ValueError(
+            f"{path} has several times or positions, and {what} has one. Save one apart."
+        )
+    notes = [note.partition(" If ")[0] for note in opened.notes]
+    return stack, list(stack.data[()]) if "C" in stack.axes else [stack.data[()]], notes
+
+
 def is_image_name(path: Path) -> bool:
     return path.suffix.lower() in (*_TIFF_SUFFIXES, ".npy", ".zarr")
 

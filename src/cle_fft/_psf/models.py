@@ -2,11 +2,12 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from cle_fft._checks import non_negative
+from cle_fft._device.warn import warn
 from cle_fft._psf import arguments, radial
 from cle_fft._psf.optics import Optics, checked_optics
 
@@ -55,10 +56,10 @@ def widefield(
     ... ).shape
     (21, 41, 41)
     """
-    optics = checked_optics(na, wavelength_nm, immersion_index, sample_index, depth_um)
-    voxel_size = arguments.voxel_size(voxel_size_um)
-    pattern = radial.RadialPattern(optics, optics.intensity)
-    return _rendered(pattern, voxel_size, shape, _WIDEFIELD_SHARES[len(voxel_size)])
+    model = widefield_model(
+        na, wavelength_nm, immersion_index, voxel_size_um, sample_index, depth_um
+    )
+    return _rendered(model, shape)
 
 
 def confocal(
@@ -94,16 +95,17 @@ def confocal(
     >>> [round(width, 2) for width in psf.fwhm(point, voxel_size_um=(0.04, 0.04))]
     [0.18, 0.18]
     """
-    emission = checked_optics(na, wavelength_nm, immersion_index, sample_index, depth_um)
-    excitation_nm = wavelength_nm if excitation_nm is None else excitation_nm
-    excitation = checked_optics(
-        na, excitation_nm, immersion_index, sample_index, depth_um, "excitation_nm"
+    model = confocal_model(
+        na,
+        wavelength_nm,
+        immersion_index,
+        voxel_size_um,
+        sample_index,
+        depth_um,
+        pinhole_au,
+        excitation_nm,
     )
-    if non_negative(pinhole_au, "pinhole_au") > _WIDEST_PINHOLE_AU:
-        raise ValueError(f"pinhole_au is {pinhole_au}. Give it in Airy units, usually near 1.")
-    intensity = functools.partial(_confocal_intensity, excitation, emission, pinhole_au)
-    pattern = radial.RadialPattern(emission, intensity, 1 + wavelength_nm / excitation_nm)
-    return _rendered(pattern, arguments.voxel_size(voxel_size_um), shape, _CONFOCAL_SHARE)
+    return _rendered(model, shape)
 
 
 def gaussian(
@@ -139,17 +141,72 @@ def gaussian(
     return arguments.normalised(functools.reduce(np.multiply.outer, profiles))
 
 
-def _rendered(
-    pattern: radial.RadialPattern,
-    voxel_size: np.ndarray,
-    shape: Sequence[int] | None,
-    share: float,
-) -> np.ndarray:
-    radial.check_sampling(pattern, voxel_size)
-    if shape is None:
-        shape = radial.default_shape(pattern, voxel_size, share)
-    lengths = arguments.psf_shape(shape, len(voxel_size))
-    return arguments.normalised(radial.render(pattern, voxel_size, lengths))
+class Model:
+    """A microscope's pattern on voxels of a known size, which can be rendered at any shape.
+
+    The planes of its default shape hold `share` of their light.
+    """
+
+    def __init__(
+        self, pattern: radial.RadialPattern, voxel_size_um: Sequence[float], share: float
+    ) -> None:
+        self._pattern, self._share = pattern, share
+        self._voxel_size = arguments.voxel_size(voxel_size_um)
+        self.warning = radial.check_sampling(pattern, self._voxel_size)
+
+    @functools.cached_property
+    def default_shape(self) -> tuple[int, ...]:
+        return radial.default_shape(self._pattern, self._voxel_size, self._share)
+
+    def render(self, shape: Sequence[int] | None) -> np.ndarray:
+        ndim = len(self._voxel_size)
+        lengths = self.default_shape if shape is None else arguments.psf_shape(shape, ndim)
+        return arguments.normalised(radial.render(self._pattern, self._voxel_size, lengths))
+
+
+def widefield_model(
+    na: float,
+    wavelength_nm: float,
+    immersion_index: float,
+    voxel_size_um: Sequence[float],
+    sample_index: float | None = None,
+    depth_um: float = 0.0,
+) -> Model:
+    optics = checked_optics(na, wavelength_nm, immersion_index, sample_index, depth_um)
+    share = _WIDEFIELD_SHARES[len(arguments.voxel_size(voxel_size_um))]
+    return Model(radial.RadialPattern(optics, optics.intensity), voxel_size_um, share)
+
+
+def confocal_model(
+    na: float,
+    wavelength_nm: float,
+    immersion_index: float,
+    voxel_size_um: Sequence[float],
+    sample_index: float | None = None,
+    depth_um: float = 0.0,
+    pinhole_au: float = 1.0,
+    excitation_nm: float | None = None,
+) -> Model:
+    emission = checked_optics(na, wavelength_nm, immersion_index, sample_index, depth_um)
+    excitation_nm = wavelength_nm if excitation_nm is None else excitation_nm
+    excitation = checked_optics(
+        na, excitation_nm, immersion_index, sample_index, depth_um, "excitation_nm"
+    )
+    if non_negative(pinhole_au, "pinhole_au") > _WIDEST_PINHOLE_AU:
+        raise ValueError(f"pinhole_au is {pinhole_au}. Give it in Airy units, usually near 1.")
+    intensity = functools.partial(_confocal_intensity, excitation, emission, pinhole_au)
+    pattern = radial.RadialPattern(emission, intensity, 1 + wavelength_nm / excitation_nm)
+    return Model(pattern, voxel_size_um, _CONFOCAL_SHARE)
+
+
+# By the name of the public function, whose arguments each takes, but for the shape.
+MODELS: dict[str, Callable[..., Model]] = {"widefield": widefield_model, "confocal": confocal_model}
+
+
+def _rendered(model: Model, shape: Sequence[int] | None) -> np.ndarray:
+    if model.warning:
+        warn(model.warning)
+    return model.render(shape)
 
 
 def _confocal_intensity(

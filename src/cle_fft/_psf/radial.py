@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, special
 
-from cle_fft._device.warn import warn
 from cle_fft._psf.optics import Optics
 
 # Linear interpolation at this step errs by about 1e-4 of the peak.
@@ -35,7 +34,8 @@ class RadialPattern:
         return np.arange(math.ceil(reach / step) + 2) * step
 
 
-def check_sampling(pattern: RadialPattern, voxel_size: np.ndarray) -> None:
+def check_sampling(pattern: RadialPattern, voxel_size: np.ndarray) -> str | None:
+    """Raise if the voxel size is absurd. Returns a warning if it is merely coarse."""
     optics = pattern.optics
     lateral = optics.wavelength / (4 * optics.na)
     nyquist = np.array([optics.axial_radius / 2, lateral, lateral])[-len(voxel_size) :]
@@ -52,7 +52,8 @@ def check_sampling(pattern: RadialPattern, voxel_size: np.ndarray) -> None:
             f"voxel_size_um {tuple(voxel_size.tolist())} is far too small. Give it in micrometres."
         )
     if coarseness.max() > _COARSE_SAMPLING:
-        warn(f"{finding} Deconvolution can remove haze, but not recover the finest detail.")
+        return f"{finding} Deconvolution can remove haze, but not recover the finest detail."
+    return None
 
 
 def default_shape(pattern: RadialPattern, voxel_size: np.ndarray, share: float) -> tuple[int, ...]:
