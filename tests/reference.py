@@ -49,13 +49,19 @@ def richardson_lucy(
         options = (iterations, accelerate, regularization, background)
         return np.stack([richardson_lucy(frame, psf, *options) for frame in image])
     mask = np.ones(image.shape, bool) if mask is None else mask
+    shift, start = 0, image[mask].mean()
+    if background:  # For frames so small that all their voxels are sampled.
+        ranked = np.sort(image[mask]) - background
+        lowest, highest = ranked[len(ranked) // 1000], ranked[-1 - len(ranked) // 1000]
+        shift = max(-lowest, 0)
+        start = max(ranked.clip(lowest, highest).mean(), 1e-3 * shift)
+        image = np.maximum(image - background + shift, 0)
     psf, peak = psf / psf.sum(), image[mask].max()
     weights = signal.convolve(1.0 * mask, np.flip(psf), "full")
     seen = weights > 1e-3 * weights.max()
-    x = ahead = np.full(weights.shape, image[mask].mean())
+    x = ahead = np.full(weights.shape, start)
     for k in range(1, iterations + 1):
-        offset = background if k > 1 else 0
-        prediction = np.maximum(signal.convolve(ahead, psf, "valid") + offset, 1e-6 * peak)
+        prediction = np.maximum(signal.convolve(ahead, psf, "valid") + shift, 1e-6 * peak)
         spread = signal.convolve(mask * image / prediction, np.flip(psf), "full")
         damped = 1 + (spread - weights) / (1e-3 * weights.max())
         factor = np.divide(spread, weights, out=damped, where=seen)

@@ -14,7 +14,7 @@ from pyclesperanto_prototype._tier0 import Image
 
 import cle_fft
 from cle_fft._cli import main
-from cle_fft._richardson_lucy import Iterate
+from cle_fft._methods.richardson_lucy import Iterate
 
 OPERATIONS = {
     "convolve_fft": (

@@ -9,10 +9,11 @@ import zarr
 import cle_fft
 import reference
 from cle_fft import tiled
-from cle_fft._deconvolve.loop import Settings
+from cle_fft._methods.richardson_lucy import RichardsonLucyMethod, Settings
+from cle_fft._methods.richardson_lucy.solver import Solver
 from cle_fft._simulation import relative_error, simulate
-from cle_fft._tiled.layout import tile_bytes
-from cle_fft._tiled.work import Convolve, Deconvolve, layout_for
+from cle_fft._tiled.convolution import ConvolutionMethod
+from cle_fft._tiled.driver import Part, lay_out
 
 PSF = reference.gaussian(1.5, (13, 13))
 
@@ -109,10 +110,10 @@ def test_a_psf_larger_than_the_image(random):
 
 def test_the_halo_follows_the_psfs_real_extent():
     boxed = reference.gaussian(1.5, (101, 101, 101))
-    assert max(Deconvolve.of(boxed + 1e-12, Settings()).halo) <= 12
-    assert max(Convolve.of(boxed, correlate=False, extend_edges=False).halo) <= 9
+    assert max(RichardsonLucyMethod.of(boxed + 1e-12, Settings()).halo) <= 12
+    assert max(ConvolutionMethod.of(boxed, correlate=False, extend_edges=False).halo) <= 9
     shifted = np.roll(boxed, 30, axis=2)
-    assert Convolve.of(shifted, correlate=False, extend_edges=False).halo[2] > 35
+    assert ConvolutionMethod.of(shifted, correlate=False, extend_edges=False).halo[2] > 35
 
 
 def test_a_widefield_stack_has_no_seams():
@@ -169,16 +170,14 @@ def test_the_automatic_count_comes_from_the_specimen_and_serves_all_tiles(random
     ("shape", "taps"), [((60, 700, 900), (15, 21, 21)), ((9000, 7001), (63, 63)), ((10**8,), (99,))]
 )
 def test_tiles_fit_the_memory_and_use_it(engine, shape, taps, monkeypatch):
-    work = Deconvolve.of(np.ones(taps), Settings(regularization=0.002))
-    layout = layout_for(shape, work, memory="200MiB")
-    assert 50 << 20 < tile_bytes(layout, work) <= 200 << 20
-    with monkeypatch.context() as patch:
-        patch.setattr("cle_fft._richardson_lucy.plan.Solver.allocate", lambda self: None)
-        patch.setattr(cle_fft.RichardsonLucy, "replace_psf", lambda self, psf: None)
-        plan = cle_fft.RichardsonLucy(
-            work.kernel, layout.window_shape, accelerate=True, regularization=0.002
-        )
-    assert plan.nbytes + 3 * 4 * np.prod(layout.window_shape) <= 200 << 20
+    method = RichardsonLucyMethod.of(np.ones(taps), Settings(regularization=0.002))
+    (tiles,) = lay_out([Part(method, np.broadcast_to(0, shape))], budget=200 << 20)
+    assert 50 << 20 < tiles.nbytes <= 200 << 20
+    monkeypatch.setattr(Solver, "allocate", lambda self: None)
+    monkeypatch.setattr(Solver, "load_psf", lambda self, psf: None)
+    window = tiles.layout.window_shape
+    plan = cle_fft.RichardsonLucy(method.kernel, window, accelerate=True, regularization=0.002)
+    assert plan.nbytes + 3 * 4 * np.prod(window) <= 200 << 20
 
 
 def test_the_devices_memory_is_the_default(random, monkeypatch):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cle_fft._device.context import Device
-from cle_fft._device.inputs import AnyArray, as_array
+from cle_fft._device.inputs import AnyArray, as_array, on_host, require_numbers
 
 EMPTY_PSF = "psf is empty: it has no positive value. Pass the image of a point source."
 
@@ -26,6 +26,20 @@ def image_and_kernel(
     source, kernel = image(device, source, source_name), image(device, kernel, kernel_name)
     planned_shape(source.shape, kernel, kernel_name)
     return source, kernel
+
+
+def finite_kernel(value: object, name: str) -> np.ndarray:
+    """Return a copy on the host, in single precision."""
+    kernel = on_host(value, name)
+    require_numbers(kernel, name)
+    require_image_dimensions(kernel, name)
+    kernel = kernel.astype(np.complex64 if kernel.dtype.kind == "c" else np.float32)
+    non_finite = np.count_nonzero(~np.isfinite(kernel))
+    if non_finite:
+        raise ValueError(
+            f"{name} has {non_finite} values that are NaN or infinite as float32. Set them to zero."
+        )
+    return kernel
 
 
 def require_image_dimensions(array: AnyArray, name: str) -> None:

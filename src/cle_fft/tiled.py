@@ -1,6 +1,5 @@
 """Convolution and deconvolution of images larger than memory, as lazy dask arrays."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +8,12 @@ import numpy as np
 import pyopencl.array as cl_array
 
 from cle_fft import _checks
-from cle_fft._deconvolve.loop import Settings
 from cle_fft._device.inputs import on_host, require_numbers
-from cle_fft._tiled.count import Problem, choose_count
-from cle_fft._tiled.graph import over_tiles
-from cle_fft._tiled.layout import Index, Layout
-from cle_fft._tiled.work import Convolve, Deconvolve, Work, layout_for
+from cle_fft._methods.interface import Method, unwatched
+from cle_fft._methods.richardson_lucy import RichardsonLucyMethod, Settings
+from cle_fft._tiled.convolution import ConvolutionMethod
+from cle_fft._tiled.driver import Part, lay_out, prepare
+from cle_fft._tiled.survey import TileSurvey
 
 __all__ = ["choose_num_iterations", "convolve", "deconvolve"]
 
@@ -55,12 +54,12 @@ def convolve(
     >>> tiled.convolve([1, 1, 2, 1, 1], [1, 2, 4], tile_shape=(2,)).compute().round(3)
     array([ 3.,  8.,  9., 11.,  6.], dtype=float32)
     """
-    work = Convolve.of(kernel, correlate=bool(correlate), extend_edges=bool(extend_edges))
-    image = _lazy_image(image, work, "kernel")
-    layout = layout_for(image.shape, work, tile_shape, memory)
-    is_complex = "c" in (np.dtype(image.dtype).kind, work.kernel.dtype.kind)
-    dtype = np.complex64 if is_complex else np.float32
-    return over_tiles(functools.partial(_core, work, layout), layout, image, dtype=dtype)
+    flags = {"correlate": bool(correlate), "extend_edges": bool(extend_edges)}
+    method = ConvolutionMethod.of(kernel, **flags)
+    image = _lazy_image(image, method, "kernel")
+    (tiles,) = prepare([Part(method, image)], tile_shape, _budget(tile_shape, memory))
+    is_complex = "c" in (np.dtype(image.dtype).kind, method.kernel.dtype.kind)
+    return tiles.array(np.complex64 if is_complex else np.float32)
 
 
 def deconvolve(
@@ -83,7 +82,8 @@ def deconvolve(
     psf, regularization, background, mask
         As for `cle_fft.deconvolve`. The mask may be lazy too.
     num_iterations : int, optional
-        For all tiles. Without it, `choose_num_iterations` runs at once; the rest stays lazy.
+        For all tiles. Without it, several tiles run `choose_num_iterations` at once; the rest stays
+        lazy.
 
     Returns
     -------
@@ -98,12 +98,9 @@ def deconvolve(
     >>> restored.compute().round().astype(int).tolist()
     [0, 0, 0, 100, 0, 0, 0, 0, 0, 0, 40, 0, 0, 0]
     """
-    settings = Settings(num_iterations, regularization, background)
-    if num_iterations is None:
-        run = choose_count([_problem(image, psf, settings, mask, tile_shape, memory)])
-        settings = settings._replace(num_iterations=run.num_iterations)
-    work, layout, arrays = _problem(image, psf, settings, mask, tile_shape, memory)
-    return over_tiles(functools.partial(_core, work, layout), layout, *arrays)
+    method = RichardsonLucyMethod.of(psf, Settings(num_iterations, regularization, background))
+    (tiles,) = prepare([_part(method, image, mask)], tile_shape, _budget(tile_shape, memory))
+    return tiles.array()
 
 
 def choose_num_iterations(
@@ -121,21 +118,26 @@ def choose_num_iterations(
     It reads up to 12 frames, lets up to three tiles that are typical of the specimen stop by
     themselves, and takes the median.
     """
-    settings = Settings(None, regularization, background)
-    return choose_count([_problem(image, psf, settings, mask, tile_shape, memory)]).num_iterations
+    method = RichardsonLucyMethod.of(psf, Settings(None, regularization, background))
+    group = lay_out([_part(method, image, mask)], tile_shape, _budget(tile_shape, memory))
+    return method.median_count(TileSurvey(group, unwatched, None)).iterations
 
 
-def _problem(
-    image: Any, psf: Any, settings: Settings, mask: Any, tile_shape: Any, memory: Any
-) -> Problem:
-    work = Deconvolve.of(psf, settings)
-    arrays = [_lazy_image(image, work, "psf")]
-    _checks.require_real(arrays[0], "image")
-    shape = tuple(arrays[0].shape)
+def _budget(tile_shape: Sequence[int] | None, memory: int | str | None) -> int | None:
+    if memory is None:
+        return None
+    if tile_shape is not None:
+        raise ValueError("Both the tile shape and the memory set the size of a tile. Give one.")
+    return _checks.byte_count(memory, "memory")
+
+
+def _part(method: Method, image: Any, mask: Any) -> Part:
+    image = _lazy_image(image, method, "psf")
+    _checks.require_real(image, "image")
     if mask is not None:
-        arrays.append(_lazy(mask, "mask"))
-        _checks.require_fitting_mask(arrays[1].shape, shape)
-    return Problem(work, layout_for(shape, work, tile_shape, memory), tuple(arrays))
+        mask = _lazy(mask, "mask")
+        _checks.require_fitting_mask(mask.shape, image.shape)
+    return Part(method, image, mask)
 
 
 def _lazy(value: Any, name: str) -> Any:
@@ -150,17 +152,7 @@ def _lazy(value: Any, name: str) -> Any:
     return value
 
 
-def _lazy_image(value: Any, work: Work, kernel_name: str) -> Any:
+def _lazy_image(value: Any, method: Method, kernel_name: str) -> Any:
     image = _lazy(value, "image")
-    _checks.planned_shape(image.shape, work.kernel, kernel_name)
+    _checks.planned_shape(image.shape, method.kernel, kernel_name)
     return image
-
-
-def _core(work: Work, layout: Layout, index: Index, *windows: np.ndarray) -> np.ndarray:
-    batch = windows[0].shape[: -work.kernel.ndim]
-    box = layout.core_in_window(index)
-    cores = [
-        work(*(window[frame] for window in windows))[box[len(batch) :]]
-        for frame in np.ndindex(batch)
-    ]
-    return np.stack(cores).reshape(batch + cores[0].shape)[box[: len(batch)]]

@@ -1,9 +1,26 @@
-"""Deconvolution with nothing to tune."""
+"""Richardson-Lucy that stops by itself."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from cle_fft import _checks
-from cle_fft._deconvolve.loop import Deconvolved, Settings, restore, warn_of_cap
+from cle_fft._device.context import current_device
+from cle_fft._device.outputs import placed_like
+from cle_fft._device.warn import warn
+from cle_fft._engines.cache import within_memory
+from cle_fft._methods.richardson_lucy.method import find_count, run_count
+from cle_fft._methods.richardson_lucy.solver import Settings, cached_solver
+from cle_fft._methods.stopping import StopReason
+
+
+@dataclass(frozen=True, eq=False)
+class Deconvolved:
+    """What `deconvolve` returns."""
+
+    image: Any = field(repr=False)
+    num_iterations: int
+    stop_reason: StopReason
+    history: tuple[float, ...] = field(repr=False)
 
 
 def deconvolve(
@@ -19,8 +36,8 @@ def deconvolve(
 ) -> Deconvolved:
     """Restore a blurred image by accelerated Richardson-Lucy, and stop before noise takes over.
 
-    A fixed random 5% of the voxels are held out, and it stops when it no longer gets much better at
-    predicting them. The same input always gives the same result.
+    To choose the count, a first run holds out a fixed random 5% of the voxels, and stops when it no
+    longer gets much better at predicting them. The result is that of this count on all voxels.
 
     Parameters
     ----------
@@ -29,7 +46,7 @@ def deconvolve(
     psf : array
         Sampled like the image, with its origin at ``K // 2``; see `cle_fft.psf`.
     num_iterations : int, optional
-        Run exactly this many iterations instead, on all voxels.
+        Run exactly this many iterations instead.
     regularization : float, optional
         The weight of total variation, which smooths noise and keeps edges. Try 0.002.
     background : float, optional
@@ -62,19 +79,30 @@ def deconvolve(
     >>> bool(np.std(result.image - squares) < 0.8 * np.std(image - squares))
     True
     """
-    count = None if num_iterations is None else _checks.iteration_count(num_iterations)
-    cap = _checks.iteration_count(max_iterations, "max_iterations", least=2)
-    settings = Settings(count, regularization, background, cap)
-    with _progress_bar(count, shown=progress) as bar:
-        result = restore(image, psf, settings, mask, lambda _step, _history: bar.update())
-    if result.stop_reason == "cap":
-        warn_of_cap(cap)
-    return result
+    settings = Settings(num_iterations, regularization, background, max_iterations).checked()
+    given = settings.num_iterations
+    device = current_device()
+    image, psf = _checks.image_and_kernel(device, image, "image", psf, "psf")
+
+    def attempt() -> Deconvolved:
+        with cached_solver(device, psf, image.shape, settings, accelerate=True) as solver:
+            data = solver.take(image, settings, mask)
+            for message in (*solver.blur.traits.warnings, *data.warnings):
+                warn(message)
+            with _progress_bar("Choosing the count", None, shown=progress and not given) as bar:
+                count = find_count(solver, data, settings, lambda *_: bar.update())
+            with _progress_bar("Deconvolving", given, shown=progress) as bar:
+                restored = run_count(solver, data, settings, count, lambda *_: bar.update())
+            for message in count.warnings:
+                warn(message)
+            return Deconvolved(placed_like(device, restored, image), *count)
+
+    return within_memory(device, [4 * image.size], attempt)
 
 
-def _progress_bar(total: int | None, *, shown: bool) -> Any:
+def _progress_bar(description: str, total: int | None, *, shown: bool) -> Any:
     if shown:
         from tqdm.auto import tqdm  # It draws a widget in notebooks.
     else:
         from tqdm import tqdm
-    return tqdm(total=total, desc="Deconvolving", disable=not shown)
+    return tqdm(total=total, desc=description, disable=not shown)

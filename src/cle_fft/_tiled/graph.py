@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import dask
 import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cle_fft._methods.interface import Box
 from cle_fft._tiled.layout import Index, Layout
 
 # It gets a tile's index, and that tile's window of each array.
@@ -18,10 +19,27 @@ TileFunction = Callable[..., Any]
 _in_memory = threading.Semaphore(2)
 
 
+class Lazy(Protocol):
+    """An array that may be too large to read at once."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, box: Box, /) -> Any: ...
+
+
 def over_tiles(
-    function: TileFunction, layout: Layout, *arrays: Any, dtype: DTypeLike = np.float32
+    function: TileFunction,
+    layout: Layout,
+    *arrays: Lazy,
+    dtype: DTypeLike = np.float32,
+    chunks: tuple[tuple[int, ...], ...] | None = None,
+    beside: da.Array | None = None,
 ) -> da.Array:
     """Apply `function` lazily. The arrays broadcast to the layout's shape.
+
+    It returns the tile's core, or a block of `chunks`. It also gets, by that name, the block of
+    `beside` that has the tile's index; along an axis with only one block, that one.
 
     All but dask arrays are sliced inside the task. As chunks of the graph, each would stay in
     memory until its last neighbour is done.
@@ -33,14 +51,17 @@ def over_tiles(
     return da.map_blocks(
         _run_tile,
         _shared((function, layout, [isinstance(array, da.Array) for array in arrays])),
+        beside,
+        # dask takes the number of blocks from the arrays, if it is given any.
+        None if beside is None else da.zeros(layout.counts, chunks=1),
         *operands,
         token="cle-fft-tile",
-        chunks=layout.chunks,
+        chunks=chunks or layout.chunks,
         meta=np.empty((0,) * len(layout.shape), dtype),
     )
 
 
-def tile_tasks(function: TileFunction, layout: Layout, *arrays: Any) -> np.ndarray:
+def tile_tasks(function: TileFunction, layout: Layout, *arrays: Lazy) -> np.ndarray:
     """Return an array of delayed calls, for a function that returns something other than a core."""
     return over_tiles(function, layout, *arrays).to_delayed(optimize_graph=False)
 
@@ -51,21 +72,23 @@ def _shared(value: Any) -> Any:
 
 
 class _Opaque:
+    """Keeps dask from searching a value for tasks."""
+
     def __init__(self, value: Any) -> None:
         self.value = value
 
 
-def _run_tile(task: _Opaque, *operands: Any, block_id: Index) -> Any:
+def _run_tile(task: _Opaque, beside: np.ndarray | None, _blocks: object, *operands: Any, block_id: Index) -> Any:
     function, layout, are_windows = task.value
     with _in_memory:
         windows = [
-            operand if is_window else _read(operand.value, layout, block_id)
+            operand if is_window else read_window(operand.value, layout, block_id)
             for operand, is_window in zip(operands, are_windows, strict=True)
         ]
-        return function(block_id, *windows)
+        return function(block_id, *windows, **({} if beside is None else {"beside": beside}))
 
 
-def _read(array: Any, layout: Layout, index: Index) -> np.ndarray:
+def read_window(array: Lazy, layout: Layout, index: Index) -> np.ndarray:
     window = layout.window_at(index)[len(index) - len(array.shape) :]
     box = (part if n > 1 else slice(0, 1) for part, n in zip(window, array.shape, strict=True))
     return np.broadcast_to(np.asarray(array[tuple(box)]), layout.window_shape)

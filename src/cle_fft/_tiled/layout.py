@@ -9,10 +9,12 @@ import numpy as np
 
 from cle_fft._checks import integers
 from cle_fft._engines.sizes import next_smooth
+from cle_fft._methods.interface import Amount, Box
 
 Index = tuple[int, ...]
-Box = tuple[slice, ...]
 
+# For each voxel: the input as read and as floats, and the result on the device and on the host.
+_WINDOW_BYTES = 16
 _MOST_TILES = 1_000_000
 _TILE_COST_VOXELS = 500_000
 # Long cores are multiples of this, so that files can store them as several whole chunks.
@@ -21,7 +23,7 @@ _LONG_CORE = 1024
 
 
 class Footprint(Protocol):
-    """What the layout has to know of the work on a tile."""
+    """What the layout has to know of a method."""
 
     @property
     def kernel(self) -> np.ndarray: ...
@@ -29,8 +31,7 @@ class Footprint(Protocol):
     @property
     def halo(self) -> tuple[int, ...]: ...
 
-    def nbytes(self, window_voxels: Any, grid_voxels: Any) -> Any:
-        """Estimate the peak memory, on the device and the host together."""
+    def nbytes(self, grid_voxels: Amount) -> Amount: ...
 
 
 @dataclass(frozen=True)
@@ -89,15 +90,15 @@ class Layout:
         )
 
 
-def layout_with_core(shape: Sequence[int], work: Footprint, tile_shape: Any) -> Layout:
-    core, axes = integers(tile_shape, "tile_shape"), work.kernel.ndim
+def layout_with_core(shape: Sequence[int], method: Footprint, tile_shape: Any) -> Layout:
+    core, axes = integers(tile_shape, "tile_shape"), method.kernel.ndim
     if not axes <= len(core) <= len(shape) or min(core) < 1:
         raise ValueError(
             f"The tile shape is {tile_shape!r}. Give a length of at least 1 for each of the last "
             f"{axes} axes of the image, whose shape is {tuple(shape)}."
         )
     core = (1,) * (len(shape) - len(core)) + core
-    halo = (0,) * (len(shape) - axes) + work.halo
+    halo = (0,) * (len(shape) - axes) + method.halo
     layout = Layout(tuple(shape), tuple(map(min, core, shape)), halo)
     if layout.tiles > _MOST_TILES:
         raise ValueError(
@@ -107,35 +108,35 @@ def layout_with_core(shape: Sequence[int], work: Footprint, tile_shape: Any) -> 
     return layout
 
 
-def layout_within(shape: Sequence[int], work: Footprint, budget: int) -> Layout:
+def layout_within(shape: Sequence[int], method: Footprint, budget: int) -> Layout:
     """Return the layout that transforms the fewest voxels, of those that fit `budget` bytes."""
-    lengths = shape[-work.kernel.ndim :]
+    lengths = shape[-method.kernel.ndim :]
     choices = [_cores(length) for length in lengths]
     tiles = windows = grids = np.ones(())
     for length, cores, halo, taps in zip(
-        lengths, choices, work.halo, work.kernel.shape, strict=True
+        lengths, choices, method.halo, method.kernel.shape, strict=True
     ):
         sizes = [_window_length(length, core, halo) for core in cores]
         tiles = np.multiply.outer(tiles, [-(-length // core) for core in cores])
         windows = np.multiply.outer(windows, sizes)
         grids = np.multiply.outer(grids, [_grid_length(size, taps) for size in sizes])
-    needs = work.nbytes(windows, grids)
+    needs = _WINDOW_BYTES * windows + method.nbytes(grids)
     # Tiles that are nearly all halo would take for ever.
     is_useful = tiles * windows <= 100 * math.prod(lengths)
     if not np.any(is_useful & (needs <= budget)):
         raise MemoryError(
-            f"With a halo of {work.halo} voxels, a tile needs at least "
+            f"With a halo of {method.halo} voxels, a tile needs at least "
             f"{math.ceil(needs[is_useful].min() / 2**20):,} MiB, and {budget / 2**20:,.1f} MiB "
             "are allowed. Allow more memory, or use a smaller PSF."
         )
     costs = np.where(is_useful & (needs <= budget), tiles * (grids + _TILE_COST_VOXELS), np.inf)
     best = np.unravel_index(costs.argmin(), costs.shape)
-    return layout_with_core(shape, work, [one[n] for one, n in zip(choices, best, strict=True)])
+    return layout_with_core(shape, method, [one[n] for one, n in zip(choices, best, strict=True)])
 
 
-def tile_bytes(layout: Layout, work: Footprint) -> int:
-    grid = map(_grid_length, layout.window_shape[-work.kernel.ndim :], work.kernel.shape)
-    return int(work.nbytes(math.prod(layout.window_shape), math.prod(grid)))
+def tile_bytes(layout: Layout, method: Footprint) -> int:
+    grid = map(_grid_length, layout.window_shape[-method.kernel.ndim :], method.kernel.shape)
+    return int(_WINDOW_BYTES * math.prod(layout.window_shape) + method.nbytes(math.prod(grid)))
 
 
 def _window_length(length: int, core: int, halo: int) -> int:

@@ -1,49 +1,39 @@
-// The per-voxel formulas of non-circulant Richardson-Lucy. Both engines compile them.
+// The per-voxel formulas of non-circulant Richardson-Lucy, which every engine compiles.
 //
-//     x <- x * H'(M y / (Hx + b)) / H'M  =  x * (1 + H'(M (y / (Hx + b) - 1)) / H'M)
+//     x <- x * H'(M y / (Hx + s)) / H'M  =  x * (1 + H'(M (y / (Hx + s) - 1)) / H'M)
 //
-// M is one where a voxel counts. The data carries it: a voxel is MASKED, or negated while it is
-// held out to judge the fit.
+// The data y carries M, which is one where a voxel counts (marks.cl). s is what is left in it of the
+// camera's offset (background.py).
 //
 // The second form transforms small residuals instead of values near one, whose rounding errors
-// would add up from one iteration to the next.
-//
-// Every frame is divided by its peak beforehand, so the constants here are relative to the data.
+// would add up from one iteration to the next. The constants are relative to the frame's peak.
 
 // Rounding in the transforms is about a tenth of this.
 #define SMALLEST_PREDICTION 1e-6f
 // Momentum must not push a voxel to zero, from where no factor could bring it back.
 #define SMALLEST_EXTRAPOLATION 1e-6f
-// Keeps dark voxels from decaying into denormal numbers, which CPUs handle slowly.
-#define NEGLIGIBLE 1e-20f
 // Curvature lies between -5 and 5, and is stored in a short.
 #define CURVATURE_STEP (5.0f / 32767)
 #define SMALLEST_DIVISOR 0.1f
-
-#define MASKED -4.0f
 
 enum { IDLE, RATIO, JUDGED_RATIO, UPDATE };
 
 // `latest` exists only with momentum; `estimate` is then the point extrapolated beyond it.
 // `curvature` exists only with total variation.
 #define FORMULA_PARAMETERS \
-    , int formula, global const float *data, global const float *backgrounds, \
+    , int formula, global const float *data, global const levels *frames, \
     global const float *estimate, global const float *inverse_weights, global float *latest, \
     float momentum, global const short *curvature, float regularization
 #define FORMULA_ARGUMENTS \
-    , formula, data, backgrounds, estimate, inverse_weights, latest, momentum, curvature, \
+    , formula, data, frames, estimate, inverse_weights, latest, momentum, curvature, \
     regularization
 
-INLINE voxels apply_formula(voxels value, place at, voxels *tally FORMULA_PARAMETERS) {
+INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_PARAMETERS) {
     if (formula == IDLE) return value;
     if (formula != UPDATE) {
-        float background = backgrounds ? backgrounds[at.frame] : 0;
-        voxels prediction = at_least(value + background, SMALLEST_PREDICTION);
+        voxels prediction = at_least(value + frames[at.frame].shift, SMALLEST_PREDICTION);
         voxels measured = read_voxels(data, at);
-        if (formula == JUDGED_RATIO) {
-            voxels miss = (measured < 0) & (measured > MASKED) ? prediction + measured : (voxels)(0);
-            *tally += miss * miss;
-        }
+        if (formula == JUDGED_RATIO) *partial_sum += held_out_error(prediction, measured);
         return measured < 0 ? (voxels)(0) : measured / prediction - 1;
     }
 

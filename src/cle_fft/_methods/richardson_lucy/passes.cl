@@ -1,3 +1,13 @@
+// What Richardson-Lucy does outside the blur's cycles: its start, and total variation.
+
+kernel void start_flat(long frame_size, global const levels *frames, global float *estimate,
+                       global float *latest) {
+    FOR_EACH_PLACE(at, frame_size) {
+        write_voxels(estimate, at, frames[at.frame].start);
+        if (latest) write_voxels(latest, at, frames[at.frame].start);
+    }
+}
+
 // The curvature div(grad x / |grad x|) of the estimate (Dey et al. 2006).
 //
 // The gradient takes forward differences and is zero across the far edges; the divergence is its

@@ -1,0 +1,200 @@
+"""The blur H of one PSF, and its adjoint H', on the device."""
+
+import math
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+
+from cle_fft import _checks
+from cle_fft._blur import summary
+from cle_fft._blur.traits import Traits, traits_of
+from cle_fft._device.context import Device
+from cle_fft._device.convert import convert
+from cle_fft._device.inputs import AnyArray, is_packed
+from cle_fft._device.memory import empty, zeroed
+from cle_fft._device.programs import Argument, Program, load_program, longs
+from cle_fft._engines import select_engine
+from cle_fft._engines.interface import Formulas, Job, Step, as_triple
+
+# What .cl files need in front of them to run through `over_frames` and to read summaries.
+SOURCES = (summary.SOURCE, "_blur/frames.cl")
+# At most what an engine holds, for each voxel of its grid.
+ENGINE_BYTES_PER_VOXEL = 9.6
+# With the weights.
+BYTES_PER_VOXEL = ENGINE_BYTES_PER_VOXEL + 4
+
+
+class Blur:
+    """H takes an estimate of shape N + K - 1 to the field of view, of shape N, and H' back.
+
+    So the estimate covers all that shines into the field, and nothing wraps. The axes of `shape`
+    beyond the PSF's are frames. A method's `formulas` are fused into the end of H and of H'.
+
+    Making one only plans; `allocate` takes the memory, and nothing else does. Where a call needs
+    `scratch`, that is a packed float32 array of the estimate's size, whose values are lost.
+    """
+
+    def __init__(
+        self, device: Device, shape: tuple[int, ...], psf_shape: tuple[int, ...], formulas: Formulas
+    ) -> None:
+        self.device, self.shape, self.psf_shape = device, shape, psf_shape
+        axes = list(zip(shape[-len(psf_shape) :], psf_shape, strict=True))
+        axes = [axis for axis in axes if axis != (1, 1)]
+        self.dimensions = len(axes)
+        self.frame_shape = as_triple([length for length, _ in axes])
+        self.extended_shape = as_triple([length + taps - 1 for length, taps in axes])
+        self.frames = math.prod(shape) // math.prod(self.frame_shape)
+        self.extended_size = self.frames * math.prod(self.extended_shape)
+        self._taps = as_triple([taps for _, taps in axes])
+
+        shift = as_triple([taps - 1 for taps in self._taps])
+        self._forward = Step(self.extended_shape, self.frame_shape, shift, correlate=False)
+        steps = (self._forward, self._forward.transposed())
+        job = Job(self.frames, self._taps, steps, formulas, cycles=True)
+        self._convolver = select_engine(device).convolver(job)
+        self._summarised = [(self.frames, math.prod(self.extended_shape))]
+        self.summariser = summary.Summariser(device, self._summarised)
+
+        self._has_psf = self._weights_count_all = False
+        self._host_psf: np.ndarray | None = None
+        self._traits: Traits | None = None
+
+    @property
+    def buffer_bytes(self) -> list[int]:
+        """Exact after `allocate`, in which an engine may hand over to another."""
+        own = [4 * self.extended_size, 4 * math.prod(self.psf_shape)]
+        return [*own, *self.summariser.buffer_bytes, *self._convolver.buffer_bytes]
+
+    def allocate(self) -> None:
+        device = self.device
+        self._program = load_program(device, *SOURCES, "_blur/blur.cl")
+        self._convolver.allocate()
+        # 1 / H'M, negated where a voxel is barely seen.
+        self.inverse_weights = empty(device, (self.frames, *self.extended_shape))
+        self._psf = zeroed(device, empty(device, self.psf_shape))
+        tallies = (1, self._convolver.tallies.size)
+        self.summariser = summary.Summariser(device, [*self._summarised, tallies])
+        self.summariser.allocate()
+
+    def load_psf(self, psf: AnyArray, scratch: cl_array.Array) -> None:
+        """Normalise and transform a real PSF, unless it has the values of the last one."""
+        scratch = first_voxels(scratch, self.psf_shape)
+        had_psf, self._has_psf = self._has_psf, False
+        if not self._keep_psf(psf, scratch) and had_psf:
+            self._has_psf = True
+            return
+        self._weights_count_all, self._traits = False, None
+        totals = self.summariser.update(self._psf).totals()
+        if totals.non_finite:
+            raise ValueError(
+                f"psf has {totals.non_finite:.0f} values that are NaN or infinite as float32. "
+                "Set them to zero; a PSF takes no mask."
+            )
+        if not totals.mean > 0:
+            raise ValueError(_checks.EMPTY_PSF)
+        self._pass("normalise_psf", 1, scratch.size, self.summariser.frames, self._psf, scratch)
+        self._convolver.load_kernel(scratch)
+        self._has_psf = True
+
+    @property
+    def traits(self) -> Traits:
+        """Those of the loaded PSF. One that came from the device is read back, once."""
+        if self._traits is None:
+            self._traits = traits_of(self._psf.get() if self._host_psf is None else self._host_psf)
+        return self._traits
+
+    def weigh(self, data: cl_array.Array, scratch: cl_array.Array, *, counts_all: bool) -> None:
+        """Find H'M: how much of each voxel's light reaches the voxels of `data` that count.
+
+        Those that do not are negative. The weights for `counts_all` last as long as the PSF.
+        """
+        if counts_all and self._weights_count_all:
+            return
+        weights = self.borrow_weights()
+        self._pass("mark_counted", 1, data.size, data, scratch)
+        self.adjoint(scratch, weights)
+        summaries = self.summariser.update(weights, self.frames).frames
+        self._pass("invert_weights", self.frames, weights.size, summaries, weights)
+        self._weights_count_all = counts_all
+
+    def borrow_weights(self) -> cl_array.Array:
+        """Return the weights' memory, for any use until the next `weigh`."""
+        self._weights_count_all = False
+        return self.inverse_weights
+
+    def adjoint(self, image: cl_array.Array, estimate: cl_array.Array) -> None:
+        self._convolver.run(self._forward.transposed(), image, estimate)
+
+    def start_cycles(self, estimate: cl_array.Array) -> None:
+        """Announce the array for `cycle`; needed again after any change to it, or after `weigh`."""
+        self._convolver.start_cycles(estimate)
+
+    def cycle(
+        self, estimate: cl_array.Array, forward: Sequence[Argument], back: Sequence[Argument]
+    ) -> None:
+        """Replace x by g(H' f(H x)). f and g are the formulas, with these arguments."""
+        self._convolver.cycle(estimate, forward, back)
+
+    def tally(self) -> float:
+        """Read back the sum that f made in the last cycle. Its terms must not be negative."""
+        tallies = self._convolver.tallies
+        return self.summariser.update(tallies).totals().mean * tallies.size
+
+    def crop(self, estimate: cl_array.Array, units: cl_array.Array, image: cl_array.Array) -> None:
+        """Write the estimate's field of view to `image`, each frame times its unit."""
+        width = self.frame_shape[2]
+        self._program.over_rows(
+            "crop",
+            image.size // width,
+            width,
+            longs(*self.frame_shape),
+            longs(*self.extended_shape),
+            longs(*(taps - 1 - taps // 2 for taps in self._taps)),
+            units,
+            estimate,
+            self.inverse_weights,
+            image,
+        )
+
+    def _keep_psf(self, psf: AnyArray, scratch: cl_array.Array) -> bool:
+        """Copy the PSF, since its owner may change it in place, and tell whether it is new."""
+        if isinstance(psf, np.ndarray):
+            values = np.array(psf, np.float32, order="C")
+            if self._host_psf is not None and np.array_equal(values, self._host_psf):
+                return False
+            self._host_psf = None
+            copy_into(self.device, self._psf, values)
+            self._host_psf = values
+            return True
+        self._host_psf = None
+        if not is_packed(psf):
+            psf = copy_into(self.device, scratch, psf)
+        self._pass("keep_psf", 1, scratch.size, psf, self._psf, scratch)
+        return self.summariser.update(scratch).totals().mean > 0
+
+    def _pass(self, kernel: str, frames: int, size: int, *arguments: Argument) -> None:
+        over_frames(self._program, kernel, frames, size, *arguments)
+
+
+def over_frames(
+    program: Program, kernel: str, frames: int, size: int, *arguments: Argument
+) -> None:
+    """Enqueue a kernel over `size` voxels in equal frames. It first takes a frame's size."""
+    program.over_rows(kernel, frames, size // frames, np.int64(size // frames), *arguments)
+
+
+def first_voxels(array: cl_array.Array, shape: Sequence[int]) -> cl_array.Array:
+    """View the start of a packed array's memory in another shape."""
+    return cl_array.Array(array.queue, tuple(shape), array.dtype, data=array.base_data)
+
+
+def copy_into(device: Device, target: cl_array.Array, array: AnyArray) -> cl_array.Array:
+    """Fill a packed float32 array from one of its shape, without allocating on the device."""
+    if isinstance(array, np.ndarray):
+        cl.enqueue_copy(device.queue, cast(cl.Buffer, target.data), np.ascontiguousarray(array, np.float32))
+    else:
+        convert(device, array, target)
+    return target

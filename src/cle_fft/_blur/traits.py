@@ -1,0 +1,60 @@
+"""What a PSF's values tell about it: how it spreads the light, and whether it is still raw."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cle_fft._words import Message
+
+# A smaller kernel has no room to show a level floor around its peak.
+_FEWEST_VOXELS = 49
+_SHORTEST_AXIS = 7
+# The floor is level if its quantiles, and those further in, lie within this factor.
+_LEVEL = 1.2
+_PEAK_OVER_MEDIAN = 10
+_HARMFUL_SHARE = 0.1
+
+
+class Traits(NamedTuple):
+    """Numbers that describe a PSF, whatever its scale."""
+
+    # The peak over the light-weighted mean: 3 for a Gaussian, 10 and more in widefield.
+    haze: float
+    # How many the light is spread over: tens in a plane, hundreds or thousands in a stack.
+    voxels: float
+    # The share of the light that lies in a level floor under the whole array.
+    pedestal_share: float
+
+    @property
+    def warnings(self) -> tuple[Message, ...]:
+        if self.pedestal_share < _HARMFUL_SHARE:
+            return ()
+        return (
+            Message(
+                "The PSF stands on a pedestal that holds {share:.0%} of its light, as a bead does "
+                "that still has the camera's offset. That spoils the result. Subtract the pedestal "
+                "first; cle_fft.psf.prepare and `cle-fft psf` do.",
+                share=self.pedestal_share,
+            ),
+        )
+
+
+def traits_of(psf: np.ndarray) -> Traits:
+    """Describe a finite PSF that has a positive value."""
+    psf = psf.clip(0).astype(float)
+    light, squares = psf.sum(), np.square(psf).sum()
+    return Traits(
+        psf.max() * light / squares, light**2 / squares, _pedestal(psf) * psf.size / light
+    )
+
+
+def _pedestal(psf: np.ndarray) -> float:
+    """Light falls off towards the array's edges, however slowly. A camera's offset does not."""
+    if psf.size < _FEWEST_VOXELS or max(psf.shape) < _SHORTEST_AXIS:
+        return 0.0
+    lowest, low, median = np.quantile(psf, [0.02, 0.1, 0.5])
+    rims = [max(taps // 8, 1) if taps >= _SHORTEST_AXIS else 0 for taps in psf.shape]
+    inner = psf[tuple(slice(rim, taps - rim) for rim, taps in zip(rims, psf.shape, strict=True))]
+    is_level = low <= _LEVEL * lowest and np.quantile(inner, 0.1) <= _LEVEL * low
+    has_peak = psf.max() - low > _PEAK_OVER_MEDIAN * (median - low)
+    return float(low) if is_level and has_peak else 0.0

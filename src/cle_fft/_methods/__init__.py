@@ -1,0 +1,1 @@
+"""The methods of deconvolution, a folder each, behind interface.py; and what they share."""

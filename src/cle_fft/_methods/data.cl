@@ -1,0 +1,96 @@
+// From an image to the data that a method fits; see data.py.
+
+// A spike stands above its neighbours by this many times their range, and the frame's roughness.
+#define SPIKE_OVER_RANGE 6
+#define SPIKE_OVER_ROUGHNESS 8
+#define SPIKE_REACH 3
+// Takes any value that is not negligible below MASKED, and back without rounding.
+#define SPIKE_MARK -0x1p70f
+
+kernel void take_sample(triple size, triple sampled, long stride, global const float *image,
+                        global const float *mask, global float *sample) {
+    segment part = own_segment(sampled.x);
+    long y = part.row % sampled.y, z = part.row / sampled.y % sampled.z;
+    long frame = part.row / sampled.y / sampled.z;
+    long row = ((frame * size.z + z * stride) * size.y + y * stride) * size.x;
+    FOR_EACH_COLUMN(x, part) {
+        long from = row + x * stride;
+        sample[part.row * sampled.x + x] = !mask || mask[from] != 0 ? image[from] : NAN;
+    }
+}
+
+INLINE float divisor(float unit) { return unit > FLT_MIN ? unit : FLT_MIN; }
+
+// With a background, `frames` holds its levels in the image's units. Without, the start is the mean.
+kernel void find_units(long count, int has_background, global const summary *summaries,
+                       global levels *frames, global float *units) {
+    segment part = own_segment(count);
+    FOR_EACH_COLUMN(i, part) {
+        summary image = summaries[i];
+        levels given = {0, image.mean / (image.counted + NEGLIGIBLE)};
+        if (has_background) given = frames[i];
+        float unit = has_background ? fmax(image.peak, given.shift + given.start) : image.peak;
+        float roughness = image.roughness / (image.positive + NEGLIGIBLE);
+        units[i] = unit;
+        unit = divisor(unit);
+        frames[i] = (levels){given.shift / unit, given.start / unit, roughness / unit};
+    }
+}
+
+// `data` may be `image`.
+kernel void normalise(long frame_size, global const float *cuts, global const float *units,
+                      global const float *mask, global const float *image, global float *data) {
+    FOR_EACH_PLACE(at, frame_size) {
+        float cut = cuts ? cuts[at.frame] : 0;
+        voxels value = at_least(read_voxels(image, at) - cut, 0) / divisor(units[at.frame]);
+        if (mask) value = read_voxels(mask, at) != 0 ? value : (voxels)(MASKED);
+        write_voxels(data, at, value);
+    }
+}
+
+// A fixed pseudo-random number from 0 to 1 for each position.
+INLINE voxels hash_uniform(long position) {
+    voxel_bits bits = (LANE_NUMBERS + (uint)position + 1) * 0x9e3779b1u;
+    bits = (bits ^ (bits >> 15)) * 0x85ebca77u;
+    bits = (bits ^ (bits >> 13)) * 0xc2b2ae3du;
+    return as_voxels((bits >> 9) | 0x3f800000u) - 1;
+}
+
+// How high the voxels from `x` on can be without being spikes. Blurred light raises its neighbours
+// in the row, and a hot pixel does not. The highest neighbour is ignored, as it may be hot too.
+INLINE voxels spike_level(global const float *frame, long x, long size, float roughness) {
+    voxels highest = 0, second = 0, lowest = 1;
+    for (int offset = -SPIKE_REACH; offset <= SPIKE_REACH; offset++) {
+        if (offset == 0) continue;
+        voxels value = read_clamped(frame, x + offset, size);
+        value = value < 0 ? highest : value;
+        voxels lower = value < highest ? value : highest;
+        second = lower > second ? lower : second;
+        highest = value > highest ? value : highest;
+        lowest = value < lowest ? value : lowest;
+    }
+    return second + at_least(SPIKE_OVER_RANGE * (second - lowest), SPIKE_OVER_ROUGHNESS * roughness);
+}
+
+// No estimate can explain a spike, and the attempt would spoil the prediction of its neighbours.
+// So spikes neither count nor judge.
+kernel void hold_out(long frame_size, float share, global const levels *frames,
+                     global const float *data, global float *marked) {
+    FOR_EACH_PLACE(at, frame_size) {
+        voxels value = read_voxels(data, at);
+        voxels level = spike_level(data + at.frame * frame_size, x, frame_size,
+                                   frames[at.frame].roughness);
+        voxels held = hash_uniform(x) < share ? -at_least(value, NEGLIGIBLE) : value;
+        held = value > at_least(level, NEGLIGIBLE) ? value * SPIKE_MARK : held;
+        write_voxels(marked, at, value < 0 ? value : held);
+    }
+}
+
+kernel void readmit_held_out(long size, global float *data) {
+    FOR_EACH_PLACE(at, size) {
+        voxels value = read_voxels(data, at);
+        voxels held = value < -NEGLIGIBLE ? -value : (voxels)(0);
+        held = value < MASKED ? value * (1 / SPIKE_MARK) : held;
+        write_voxels(data, at, (value < 0) & (value != MASKED) ? held : value);
+    }
+}

@@ -1,0 +1,165 @@
+"""Richardson-Lucy from start to stop: on a whole image, and as a method for tiles."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyopencl.array as cl_array
+
+from cle_fft import _checks
+from cle_fft._blur import reach
+from cle_fft._blur.blur import BYTES_PER_VOXEL
+from cle_fft._blur.traits import traits_of
+from cle_fft._device.context import current_device
+from cle_fft._device.inputs import AnyArray
+from cle_fft._device.warn import warn
+from cle_fft._engines.cache import within_memory
+from cle_fft._methods.data import Data
+from cle_fft._methods.interface import Amount, Record, Result, Survey, Tile, Watcher
+from cle_fft._methods.richardson_lucy.solver import Run, Settings, Solver, cached_solver, grids
+from cle_fft._methods.stopping import Count, choose_count
+
+
+def find_count(solver: Solver, data: Data, settings: Settings, watch: Watcher) -> Count:
+    """Return the given count, or else search for one with some voxels held out."""
+    if settings.num_iterations is not None:
+        return Count(settings.num_iterations)
+
+    def errors(run: Run) -> Iterator[float]:
+        history: list[float] = []
+        while True:
+            run.iterate()
+            history.append(run.held_out_error())
+            watch(run, history)
+            yield history[-1]
+
+    search = Run(solver, data, settings, hold_out=True)
+    return choose_count(errors(search), solver.blur.traits, settings.max_iterations)
+
+
+def run_count(
+    solver: Solver, data: Data, settings: Settings, count: Count, watch: Watcher
+) -> cl_array.Array:
+    """Start afresh on all voxels. Going on from a search would leave a speckle at each held out."""
+    run = Run(solver, data, settings)
+    for _ in range(count.iterations):
+        run.iterate()
+        watch(run, count.history)
+    return run.finish()
+
+
+def fixed_count(
+    image: AnyArray, psf: AnyArray, settings: Settings, destination: Any, *, accelerate: bool
+) -> Any:
+    """Do what the cle operation does, for arrays whose shapes are checked."""
+    device, settings = current_device(), settings.checked()
+
+    def attempt() -> Any:
+        with cached_solver(device, psf, image.shape, settings, accelerate=accelerate) as solver:
+            return solver.solve(image, settings, destination)
+
+    return within_memory(device, [4 * image.size], attempt)
+
+
+@dataclass(frozen=True, eq=False)
+class RichardsonLucyMethod:
+    """Accelerated Richardson-Lucy as a `Method`. Tiles share the number of iterations."""
+
+    kernel: np.ndarray
+    settings: Settings
+    halo: tuple[int, ...]
+    # The user's, or else the shared one.
+    num_iterations: int | None
+
+    @classmethod
+    def of(cls, psf: object, settings: Settings) -> Self:
+        """Check everything that a lazy run would otherwise complain of much later."""
+        kernel = _checks.finite_kernel(psf, "psf")
+        _checks.require_real(kernel, "psf")
+        kernel = kernel.clip(0)
+        if not kernel.any():
+            raise ValueError(_checks.EMPTY_PSF)
+        settings = settings.checked()
+        for message in traits_of(kernel).warnings:
+            warn(message)
+        kernel = reach.cropped(kernel, reach.reaches(kernel, reach.FAINT_SHARE))
+        count = settings.num_iterations
+        return cls(kernel, settings, reach.deconvolution_halo(kernel, count or 0), count)
+
+    @property
+    def needs_sample(self) -> bool:
+        return self.settings.background > 0
+
+    @property
+    def parameters(self) -> Record:
+        return {
+            "command": "deconvolve",
+            "iterations": self.settings.num_iterations,
+            "regularization": self.settings.regularization,
+            "background": self.settings.background,
+        }
+
+    @property
+    def revision(self) -> int:
+        """The first had another model of the background, and no halo for an automatic count."""
+        first_halo = reach.deconvolution_halo(self.kernel, self.settings.num_iterations or 0)
+        return 2 if self.settings.background or self.halo != first_halo else 1
+
+    def nbytes(self, grid_voxels: Amount) -> Amount:
+        own = grids(accelerate=True, regularize=self.settings.regularization > 0).values()
+        return (BYTES_PER_VOXEL + sum(dtype.itemsize for dtype in own)) * grid_voxels
+
+    def choose_shared(self, survey: Survey[Self]) -> Record:
+        if self.num_iterations is not None:
+            return Count(self.num_iterations).record
+        # A lone tile finds its own count as it runs.
+        return {} if survey.tiles == 1 else self.median_count(survey).record
+
+    def median_count(self, survey: Survey[Any]) -> Count:
+        """Let a few typical tiles stop by themselves."""
+        counts = sorted(survey.probe(RichardsonLucyMethod.count_for))
+        median = counts[len(counts) // 2]
+        for message in median.warnings:
+            warn(message)
+        return median
+
+    def with_shared(self, shared: Record) -> Self:
+        if not shared:
+            return self
+        count = shared["iterations"]
+        halo = reach.deconvolution_halo(self.kernel, count)
+        return dataclasses.replace(self, halo=halo, num_iterations=count)
+
+    def count_for(self, tile: Tile, watch: Watcher) -> Count:
+        if _is_blank(tile):
+            return Count(1, "plateau")
+        with self._solver_for(tile) as solver:
+            data = solver.take(tile.image, self.settings, tile.mask, tile.sample)
+            return find_count(solver, data, self.settings, watch)
+
+    def run(self, tile: Tile, watch: Watcher) -> Result:
+        chooses = self.num_iterations is None
+        if _is_blank(tile):
+            zeros = np.zeros(tile.image[tile.core].shape, np.float32)
+            return Result(zeros, self.count_for(tile, watch).record if chooses else {})
+        settings = self.settings._replace(num_iterations=self.num_iterations)
+        with self._solver_for(tile) as solver:
+            data = solver.take(tile.image, settings, tile.mask, tile.sample)
+            count = find_count(solver, data, settings, watch)
+            image = run_count(solver, data, settings, count, watch).get()
+        record = count.record if chooses else {}
+        return Result(image[tile.core], record, data.warnings + count.warnings)
+
+    def summary(self, shared: Record, tiles: Sequence[Record]) -> Record:
+        return shared or next(filter(None, tiles), {})
+
+    def _solver_for(self, tile: Tile) -> contextlib.AbstractContextManager[Solver]:
+        shape = tile.image.shape
+        return cached_solver(current_device(), self.kernel, shape, self.settings, accelerate=True)
+
+
+def _is_blank(tile: Tile) -> bool:
+    return tile.mask is not None and not tile.mask.any()

@@ -1,0 +1,82 @@
+"""When to stop, judged by how well the estimate predicts voxels that it has not been shown.
+
+The restored image is at its best somewhat before that error bottoms out. That is more so the hazier
+the PSF, and where it covers so few voxels that a held-out one is hard to predict. So the rule waits
+until an iteration gains less than a share that grows with both. The constants are fitted to
+simulations; `python -m benchmarks.stopping` tries them on others.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from cle_fft._blur.traits import Traits
+from cle_fft._methods.interface import Record
+from cle_fft._words import Message
+
+StopReason = Literal["minimum", "plateau", "cap", "fixed"]
+
+_FLAT_GAIN = 4.8e-5
+_HAZE_EXPONENT = 1.6
+_LARGEST_HAZE = 20.0
+_NARROW_GAIN = 53.0
+_FEWEST_VOXELS = 8.0
+_EARLIEST = 4
+# An error this small, with the peak at one, is all that float32 can tell.
+_ROUNDING = 1e-11
+
+
+class Count(NamedTuple):
+    """A number of iterations, and why."""
+
+    iterations: int
+    stop_reason: StopReason = "fixed"
+    # The held-out error of each iteration but the last.
+    history: tuple[float, ...] = ()
+
+    @property
+    def record(self) -> Record:
+        return self._asdict() | {"history": list(self.history)}
+
+    @property
+    def warnings(self) -> tuple[Message, ...]:
+        if self.stop_reason != "cap":
+            return ()
+        return (
+            Message(
+                "The fit was still improving at the cap of {cap} iterations, as it does on data "
+                "with very little noise. For more, choose the number of iterations yourself.",
+                cap=self.iterations,
+            ),
+        )
+
+
+def choose_count(errors: Iterable[float], psf: Traits, cap: int) -> Count:
+    """Draw held-out errors, one for each iteration, until two in a row say to stop."""
+    history: list[float] = []
+    earlier = None
+    for error in errors:
+        history.append(error)
+        reason = _reason_to_stop(history, psf)
+        if earlier and reason:
+            return Count(len(history), earlier, tuple(history[:-1]))
+        if len(history) >= cap:
+            break
+        earlier = reason
+    return Count(len(history), "cap", tuple(history[:-1]))
+
+
+def _reason_to_stop(errors: Sequence[float], psf: Traits) -> StopReason | None:
+    """Judge the held-out errors so far. Only their ratios count, so camera gain does not."""
+    if len(errors) < _EARLIEST:
+        return None
+    first, previous, latest = errors[0], errors[-2], errors[-1]
+    if min(first, previous, latest) <= _ROUNDING:
+        return "plateau"
+    if latest > previous:
+        return "minimum"
+    haze, voxels = min(psf.haze, _LARGEST_HAZE), max(psf.voxels, _FEWEST_VOXELS)
+    flat_gain = _FLAT_GAIN * haze**_HAZE_EXPONENT + _NARROW_GAIN / voxels**2 / len(errors)
+    # Noise adds a constant to the error. That shrinks the gain and the whole fall alike.
+    fall = min(abs(math.log(first / latest)), 1)
+    return "plateau" if math.log(previous / latest) <= flat_gain * fall else None

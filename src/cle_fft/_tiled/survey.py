@@ -1,0 +1,111 @@
+"""Looking at some of a group's tiles, for the settings that all of them will share."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import dask
+import numpy as np
+
+from cle_fft._methods.interface import FindingT, Method, Tile, Watcher
+from cle_fft._tiled.graph import tile_tasks
+from cle_fft._tiled.layout import Index
+from cle_fft._tiled.tiles import Tiles, own_device
+
+_MOST_FRAMES = 12
+# A probe costs as much as a tile, so a few tiles make do with one.
+_PROBES = 3
+_TILES_PER_PROBE = 4
+
+# The number of a part in its group, and a tile's index.
+_Place = tuple[int, Index]
+
+
+@dataclass(frozen=True)
+class TileSurvey:
+    """A `Survey` of a group's parts. `scheduler` is as for `dask.compute`."""
+
+    group: Sequence[Tiles]
+    watch: Watcher
+    scheduler: object
+
+    @property
+    def tiles(self) -> int:
+        # A block of several frames is more than one tile.
+        return sum(
+            int(np.prod(one.layout.shape[: one.batch_axes] + one.layout.counts[one.batch_axes :]))
+            for one in self.group
+        )
+
+    def scan(self, look: Callable[[Method, Tile], FindingT]) -> list[FindingT]:
+        return self._look_at(self._places(), look)
+
+    def probe(self, look: Callable[[Method, Tile, Watcher], FindingT]) -> list[FindingT]:
+        """Tiles are drawn in proportion to their variance, so empty ones have no say."""
+        places = self._places()
+        if len(places) > 1:
+            count = _PROBES if self.tiles >= _PROBES * _TILES_PER_PROBE else 1
+            draws = _weighted_quantiles(np.array(self.scan(_variance)), count)
+            places = [places[draw] for draw in draws]
+        return self._look_at(places, functools.partial(_with_device, look, self.watch))
+
+    def _places(self) -> list[_Place]:
+        """List every tile of some evenly spaced frames."""
+        frames = [
+            (number, frame)
+            for number, one in enumerate(self.group)
+            for frame in np.ndindex(one.layout.counts[: one.batch_axes])
+        ]
+        spaced = np.linspace(0, len(frames) - 1, min(len(frames), _MOST_FRAMES)).round().astype(int)
+        return [
+            (number, frame + tile)
+            for number, frame in (frames[n] for n in spaced)
+            for tile in np.ndindex(self.group[number].layout.counts[len(frame) :])
+        ]
+
+    def _look_at(
+        self, places: Sequence[_Place], look: Callable[[Method, Tile], FindingT]
+    ) -> list[FindingT]:
+        tasks = {}
+        for number in {number for number, _ in places}:
+            one = self.group[number]
+            function = functools.partial(_on_first_frame, look, one.without_arrays())
+            tasks[number] = tile_tasks(function, one.layout, *one.arrays)
+        wanted = (tasks[number][index] for number, index in places)
+        return list(dask.compute(*wanted, scheduler=self.scheduler))
+
+
+def _on_first_frame(
+    look: Callable[[Method, Tile], FindingT], tiles: Tiles, index: Index, *windows: np.ndarray
+) -> FindingT:
+    return look(tiles.part.method, tiles.tile_in(index, *windows))
+
+
+def _with_device(
+    look: Callable[[Method, Tile, Watcher], FindingT], watch: Watcher, method: Method, tile: Tile
+) -> FindingT:
+    with own_device():
+        return look(method, tile, watch)
+
+
+def _weighted_quantiles(weights: np.ndarray, count: int) -> list[int]:
+    order = np.argsort(weights, kind="stable")
+    shares = np.cumsum(weights[order].clip(0))
+    marks = shares[-1] * (np.arange(count) + 0.5) / count
+    places = np.searchsorted(shares, marks, side="right").clip(max=len(order) - 1)
+    return order[places].tolist()
+
+
+def _variance(_method: Method, tile: Tile) -> float:
+    """Estimate it from some pairs of neighbours. A tile in which no voxel counts gets -1.
+
+    The lower of each pair is taken, or a hot pixel would make an empty tile the most typical.
+    """
+    if tile.mask is not None and not tile.mask.any():
+        return -1.0
+    seconds = tile.image.flat[1::7]
+    sample = np.minimum(tile.image.flat[::7][: len(seconds)], seconds)
+    counts = np.isfinite(sample)
+    if tile.mask is not None:
+        counts &= (tile.mask.flat[::7][: len(seconds)] != 0) & (tile.mask.flat[1::7] != 0)
+    return float(sample[counts].var(dtype=float)) if counts.any() else 0.0
