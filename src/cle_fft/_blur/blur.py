@@ -194,7 +194,9 @@ def first_voxels(array: cl_array.Array, shape: Sequence[int]) -> cl_array.Array:
 def copy_into(device: Device, target: cl_array.Array, array: AnyArray) -> cl_array.Array:
     """Fill a packed float32 array from one of its shape, without allocating on the device."""
     if isinstance(array, np.ndarray):
-        cl.enqueue_copy(device.queue, cast(cl.Buffer, target.data), np.ascontiguousarray(array, np.float32))
+        cl.enqueue_copy(
+            device.queue, cast(cl.Buffer, target.data), np.ascontiguousarray(array, np.float32)
+        )
     else:
         convert(device, array, target)
     return target

@@ -78,7 +78,9 @@ class _Opaque:
         self.value = value
 
 
-def _run_tile(task: _Opaque, beside: np.ndarray | None, _blocks: object, *operands: Any, block_id: Index) -> Any:
+def _run_tile(
+    task: _Opaque, beside: np.ndarray | None, _blocks: object, *operands: Any, block_id: Index
+) -> Any:
     function, layout, are_windows = task.value
     with _in_memory:
         windows = [
