@@ -2,12 +2,11 @@ import os
 from pathlib import Path
 
 import numpy as np
-import pyclesperanto_prototype as cle
 import pytest
 from hypothesis import HealthCheck, settings
-from pyclesperanto_prototype._tier0 import _device as cle_device
 
 import cle_fft
+from cle_fft._device.context import current_device
 from cle_fft._engines.vkfft.library import import_problem
 
 # The same examples every time, unless HYPOTHESIS_PROFILE is hunt.
@@ -63,7 +62,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def queue():
-    return cle.get_device().queue
+    return current_device().queue
 
 
 @pytest.fixture
@@ -77,7 +76,9 @@ def data():
 @pytest.fixture
 def switch_context(monkeypatch):
     """Do what cle.select_device does when it changes devices, even if there is only one."""
-    cle.get_device()
+    from pyclesperanto_prototype._tier0 import _device as cle_device
+
+    cle_device.get_device()
     return lambda: monkeypatch.setattr(
         cle_device._current_device, "_instance", cle_device.new_device()
     )

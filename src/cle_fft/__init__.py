@@ -8,12 +8,17 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from cle_fft._cle.operations import (
+    convolve_fft,
+    deconvolve_richardson_lucy,
+    forward_fft,
+    inverse_fft,
+)
 from cle_fft._conv1d import conv1d
 from cle_fft._convolution import Convolution
 from cle_fft._deconvolve import deconvolve
 from cle_fft._engines.cache import cache_info, clear_cache, set_cache_limit
 from cle_fft._methods.richardson_lucy import RichardsonLucy
-from cle_fft._operations import convolve_fft, deconvolve_richardson_lucy, forward_fft, inverse_fft
 from cle_fft._version import __version__ as __version__
 
 if TYPE_CHECKING:

@@ -12,8 +12,9 @@ from typing import Any
 from cle_fft import __version__
 from cle_fft._cli import remedies
 from cle_fft._cli.command import add_command
-from cle_fft._device.context import Device, current_device, is_cpu
-from cle_fft._device.selection import all_devices, select_device
+from cle_fft._device.context import Device, current_device
+from cle_fft._device.hardware import all_devices, is_cpu
+from cle_fft._device.selection import select_device
 from cle_fft._engines import select_engine
 from cle_fft._engines.vkfft.library import import_problem
 

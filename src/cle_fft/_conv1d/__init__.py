@@ -10,9 +10,11 @@ from cle_fft._conv1d.methods import correlate_channels
 from cle_fft._device import views
 from cle_fft._device.context import current_device
 from cle_fft._device.inputs import as_array
+from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import placed_like
 
 
+@takes_cle_arrays
 def conv1d(
     input: Any,
     weight: Any,

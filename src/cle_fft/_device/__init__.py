@@ -1,1 +1,1 @@
-"""cle's OpenCL context and queue, and the arrays and programs that live there."""
+"""The OpenCL device and its queue, and the arrays and programs that live there."""

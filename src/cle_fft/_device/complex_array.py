@@ -1,18 +1,20 @@
-"""A cle array of complex64 values."""
+"""A device array of complex64 values."""
 
 import enum
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyopencl as cl
 import pyopencl.array as cl_array
 from numpy.typing import DTypeLike
-from pyclesperanto_prototype._tier0._pycl import OCLArray
 
 from cle_fft._device import views
 from cle_fft._device.context import Device, current_device
 from cle_fft._device.convert import convert
 from cle_fft._device.inputs import AnyArray, adopt, as_array, packed, packed_copy
+from cle_fft._device.libraries import array_type, takes_cle_arrays
 from cle_fft._device.memory import empty
 from cle_fft._device.programs import load_program
 
@@ -34,25 +36,29 @@ _BINARY_UFUNCS = {
 }
 
 
-class ComplexArray(OCLArray):
+class ComplexArray(cl_array.Array):
     """Gives complex arrays the arithmetic and slicing that cle's kernels have only for real ones.
 
     Operands are scalars or arrays, on either side, and broadcast as in NumPy. Everything runs on
     the device. As with cle's arrays, a slice is a copy; assigning to a slice changes the array.
+    Each instance is also of the type that real results have; see `complex_type`.
     """
 
-    @classmethod
-    def of(cls, array: cl_array.Array) -> "ComplexArray":
+    @staticmethod
+    def of(array: cl_array.Array) -> "ComplexArray":
         """Wrap a packed complex64 array without copying it."""
-        return cls(array.queue, array.shape, array.dtype, data=array.data)
+        kind = complex_type(array.context)
+        return kind(array.queue, array.shape, array.dtype, data=array.data)
 
     @property
-    def real(self) -> OCLArray:
-        return packed_copy(self._device(), views.real_part(self))
+    @takes_cle_arrays
+    def real(self) -> cl_array.Array:  # type: ignore[override]
+        return packed_copy(self._checked_device(), views.real_part(self))
 
     @property
-    def imag(self) -> OCLArray:
-        return packed_copy(self._device(), views.imaginary_part(self))
+    @takes_cle_arrays
+    def imag(self) -> cl_array.Array:  # type: ignore[override]
+        return packed_copy(self._checked_device(), views.imaginary_part(self))
 
     @property
     def T(self) -> "ComplexArray":
@@ -63,10 +69,10 @@ class ComplexArray(OCLArray):
 
     conjugate = conj
 
-    def copy(self, queue: Any = None) -> "ComplexArray":
+    def copy(self, queue: object = None) -> "ComplexArray":
         return self._copy_of(self)
 
-    def astype(self, dtype: DTypeLike, copy: bool | None = None) -> "ComplexArray":
+    def astype(self, dtype: DTypeLike, copy: bool | None = None) -> "ComplexArray":  # type: ignore[override]
         if np.dtype(dtype) != np.complex64:
             raise TypeError(
                 f"A complex device array cannot become {np.dtype(dtype)}. Take .real, .imag or "
@@ -74,46 +80,46 @@ class ComplexArray(OCLArray):
             )
         return self.copy()
 
-    def __abs__(self) -> OCLArray:
+    def __abs__(self) -> cl_array.Array:  # type: ignore[override]
         return self._map("magnitude", np.float32)
 
     def __neg__(self) -> "ComplexArray":
         return _combine(_Operation.SUBTRACT, 0, self)
 
-    def __add__(self, other: Any) -> "ComplexArray":
+    def __add__(self, other: object) -> "ComplexArray":
         return _combine(_Operation.ADD, self, other)
 
-    def __radd__(self, other: Any) -> "ComplexArray":
+    def __radd__(self, other: object) -> "ComplexArray":
         return _combine(_Operation.ADD, other, self)
 
-    def __sub__(self, other: Any) -> "ComplexArray":
+    def __sub__(self, other: object) -> "ComplexArray":
         return _combine(_Operation.SUBTRACT, self, other)
 
-    def __rsub__(self, other: Any) -> "ComplexArray":
+    def __rsub__(self, other: object) -> "ComplexArray":
         return _combine(_Operation.SUBTRACT, other, self)
 
-    def __mul__(self, other: Any) -> "ComplexArray":
+    def __mul__(self, other: object) -> "ComplexArray":
         return _combine(_Operation.MULTIPLY, self, other)
 
-    def __rmul__(self, other: Any) -> "ComplexArray":
+    def __rmul__(self, other: object) -> "ComplexArray":
         return _combine(_Operation.MULTIPLY, other, self)
 
-    def __truediv__(self, other: Any) -> "ComplexArray":
+    def __truediv__(self, other: object) -> "ComplexArray":
         return _combine(_Operation.DIVIDE, self, other)
 
-    def __rtruediv__(self, other: Any) -> "ComplexArray":
+    def __rtruediv__(self, other: object) -> "ComplexArray":
         return _combine(_Operation.DIVIDE, other, self)
 
-    def __iadd__(self, other: Any) -> "ComplexArray":
+    def __iadd__(self, other: object) -> "ComplexArray":
         return self._assign(self + other)
 
-    def __isub__(self, other: Any) -> "ComplexArray":
+    def __isub__(self, other: object) -> "ComplexArray":
         return self._assign(self - other)
 
-    def __imul__(self, other: Any) -> "ComplexArray":
+    def __imul__(self, other: object) -> "ComplexArray":
         return self._assign(self * other)
 
-    def __itruediv__(self, other: Any) -> "ComplexArray":
+    def __itruediv__(self, other: object) -> "ComplexArray":
         return self._assign(self / other)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -129,8 +135,9 @@ class ComplexArray(OCLArray):
         copy = self._copy_of(selected)
         return copy if copy.ndim else copy.get()[()]
 
-    def __setitem__(self, index: Any, value: Any) -> None:
-        device = self._device()
+    @takes_cle_arrays
+    def __setitem__(self, index: Any, value: object) -> None:
+        device = self._checked_device()
         target = views.sliced(self, index)
         if target.size:
             # The copy keeps a value that overlaps the target from changing as it is read.
@@ -143,26 +150,29 @@ class ComplexArray(OCLArray):
     def _repr_html_(self) -> None:
         """Have notebooks show the values, since cle cannot draw complex ones."""
 
-    def _new_with_changes(self, *arguments: Any, **changes: Any) -> OCLArray:
-        changed = super()._new_with_changes(*arguments, **changes)
-        if changed.dtype == np.complex64:
-            changed.__class__ = ComplexArray
+    def _new_with_changes(self, *arguments: Any, **changes: Any) -> Any:
+        changed: Any = super()._new_with_changes(*arguments, **changes)
+        is_complex = changed.dtype == np.complex64
+        changed.__class__ = type(self) if is_complex else array_type(self.context)
         return changed
 
-    def _device(self) -> Device:
+    def _checked_device(self) -> Device:
         device = current_device()
         adopt(device, self, "spectrum")
         return device
 
+    @takes_cle_arrays
     def _copy_of(self, part: cl_array.Array) -> "ComplexArray":
-        return ComplexArray.of(packed_copy(self._device(), part, np.complex64))
+        return ComplexArray.of(packed_copy(self._checked_device(), part, np.complex64))
 
+    @takes_cle_arrays
     def _assign(self, values: "ComplexArray") -> "ComplexArray":
-        convert(self._device(), views.broadcast(values, self.shape), self)
+        convert(self._checked_device(), views.broadcast(values, self.shape), self)
         return self
 
-    def _map(self, kernel: str, dtype: DTypeLike) -> OCLArray:
-        device = self._device()
+    @takes_cle_arrays
+    def _map(self, kernel: str, dtype: DTypeLike) -> cl_array.Array:
+        device = self._checked_device()
         values, result = packed(device, self, np.complex64), empty(device, self.shape, dtype)
         load_program(device, _SOURCE).over_rows(
             kernel, 1, self.size, np.int64(self.size), values, result
@@ -170,7 +180,17 @@ class ComplexArray(OCLArray):
         return result
 
 
-def _combine(operation: _Operation, left: Any, right: Any) -> ComplexArray:
+def complex_type(context: cl.Context | None) -> type[ComplexArray]:
+    return _also_complex(array_type(context))  # type: ignore[arg-type]
+
+
+@functools.cache
+def _also_complex(real_type: type) -> type[ComplexArray]:
+    return type("ComplexArray", (ComplexArray, real_type), {"__module__": __name__})
+
+
+@takes_cle_arrays
+def _combine(operation: _Operation, left: object, right: object) -> ComplexArray:
     device = current_device()
     operands = [as_array(device, value, "operand") for value in (left, right)]
     shape = np.broadcast_shapes(*(operand.shape for operand in operands))

@@ -1,22 +1,22 @@
-"""The device that cle has selected."""
+"""The device that a call runs on."""
 
+import contextlib
+import contextvars
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import pyclesperanto_prototype as cle
 import pyopencl as cl
-from pyclesperanto_prototype._tier0._backends import Backend
-from pyclesperanto_prototype._tier0._device import _current_device
-from pyclesperanto_prototype._tier0._opencl_backend import OpenCLBackend
 
-from cle_fft._device import forking
+from cle_fft._device import forking, libraries
+from cle_fft._device.hardware import is_cpu, shares_host_memory
 
-forking.watch(lambda: _current_device._instance is not None)
+_queue_of_call = contextvars.ContextVar[cl.CommandQueue | None]("queue_of_call", default=None)
 
 
 @dataclass(frozen=True, eq=False)
 class Device:
-    """One of cle's queues. There is one instance per queue, so it serves as a cache key."""
+    """A queue, and its device's traits. There is one per queue, so it serves as a cache key."""
 
     queue: cl.CommandQueue
     context: cl.Context
@@ -41,39 +41,29 @@ class Device:
 
 
 def current_device() -> Device:
-    """Return cle's current device, starting OpenCL if need be."""
+    """Return the device of the present call, starting OpenCL if need be."""
     forking.before_use()
-    if not isinstance(Backend.get_instance().get(), OpenCLBackend):
-        raise RuntimeError(
-            "cle is using its CuPy back end, and cle-fft runs on OpenCL. Start again and pass "
-            "cle.select_device() a name from cle.available_device_names() that is not CuPy's."
-        )
+    return _describe(_queue_of_call.get() or libraries.owner.queue())
+
+
+@contextlib.contextmanager
+def running_on(queue: cl.CommandQueue | None) -> Iterator[None]:
+    """Have this thread use `queue`, or with None the usual one."""
+    token = _queue_of_call.set(queue)
     try:
-        selected = cle.get_device()
-    except (cl.Error, IndexError) as error:
-        raise RuntimeError(
-            "No OpenCL device could be opened. Run `cle-fft doctor` to see which driver to install."
-        ) from error
-    return _describe(selected.queue)
+        yield
+    finally:
+        _queue_of_call.reset(token)
 
 
 def require_current(device: Device) -> None:
-    """Refuse a plan that was made before cle changed devices."""
-    if device.queue != current_device().queue:
+    """Refuse a plan that was made before a change of devices."""
+    forking.before_use()
+    if not libraries.is_guests(device.context) and device.queue != libraries.owner.queue():
         raise RuntimeError(
-            f"This plan was made for an earlier OpenCL context ({device.name}), which "
-            "cle.select_device() has since replaced. Make the plan again."
+            f"This plan was made for an earlier OpenCL context ({device.name}), which selecting "
+            "a device has since replaced. Make the plan again."
         )
-
-
-def is_cpu(device: cl.Device) -> bool:
-    # Simulators claim every type; they stand in for GPUs.
-    return bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
-
-
-def shares_host_memory(device: cl.Device) -> bool:
-    """Tell a CPU or an integrated GPU from a card with memory of its own."""
-    return is_cpu(device) or bool(device.host_unified_memory)
 
 
 @functools.lru_cache(maxsize=4)

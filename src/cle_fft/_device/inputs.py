@@ -8,7 +8,6 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 from numpy.typing import DTypeLike
-from pyclesperanto_prototype._tier0._pycl import OCLArray
 
 from cle_fft._device import views
 from cle_fft._device.context import Device
@@ -21,7 +20,7 @@ _SMALL_SIZE = 1 << 16
 _WIDENED_ON_HOST = 1 << 10
 
 
-def as_array(device: Device, value: Any, name: str, *, may_be_empty: bool = False) -> AnyArray:
+def as_array(device: Device, value: object, name: str, *, may_be_empty: bool = False) -> AnyArray:
     """Check an argument and return it as a NumPy or device array, uncopied where possible."""
     array: AnyArray
     if isinstance(value, cl_array.Array):
@@ -44,11 +43,11 @@ def require_numbers(array: Any, name: str, *, may_be_empty: bool = False) -> Non
 
 
 def adopt(device: Device, array: cl_array.Array, name: str) -> None:
-    """Make sure that kernels on cle's queue can safely use `array`."""
+    """Make sure that kernels on the device's queue can safely use `array`."""
     if array.context != device.context:
         raise ValueError(
-            f"{name} belongs to another OpenCL context than cle's current one ({device.name}); "
-            f"cle.select_device() makes a new one. Move it over with cle.push({name}.get())."
+            f"{name} belongs to another OpenCL context than this call's ({device.name}). Each "
+            f"cle has its own, and selecting a device makes a new one. Pass {name}.get() instead."
         )
     if not array.dtype.isnative or array.dtype.char in "gG":
         raise TypeError(
@@ -85,14 +84,16 @@ def readable(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> 
     return packed(device, array, dtype)
 
 
-def is_lendable(array: Any, device: Device, dtype: DTypeLike = np.float32) -> TypeGuard[np.ndarray]:
+def is_lendable(
+    array: object, device: Device, dtype: DTypeLike = np.float32
+) -> TypeGuard[np.ndarray]:
     """Tell whether our kernels can work in the memory of a NumPy array."""
     if not (isinstance(array, np.ndarray) and device.is_cpu):
         return False
     return array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
 
 
-def packed_copy(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> OCLArray:
+def packed_copy(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) -> cl_array.Array:
     """Return a new C-ordered device array with the values of `array`."""
     if isinstance(array, np.ndarray) and 0 < array.size <= _SMALL_SIZE:
         return uploaded(device, np.asarray(array, dtype, order="C"))
@@ -108,7 +109,9 @@ def packed_copy(device: Device, array: AnyArray, dtype: DTypeLike = np.float32) 
     elif array.dtype.kind in "biu" and array.itemsize < copy.dtype.itemsize:
         _upload_and_widen(device, array, copy)
     else:
-        cl.enqueue_copy(device.queue, copy.data, np.ascontiguousarray(array, dtype))
+        cl.enqueue_copy(
+            device.queue, cast(cl.Buffer, copy.data), np.ascontiguousarray(array, dtype)
+        )
     return copy
 
 
@@ -150,7 +153,7 @@ def fill(device: Device, target: cl_array.Array, array: AnyArray, gain: float = 
 
 
 @contextlib.contextmanager
-def mapped(device: Device, array: cl_array.Array, flags: Any) -> Iterator[np.ndarray]:
+def mapped(device: Device, array: cl_array.Array, flags: cl.map_flags) -> Iterator[np.ndarray]:
     """View a packed array from the host. On a CPU device nothing is copied."""
     buffer = cast(cl.Buffer, array.data)
     view, _ = cl.enqueue_map_buffer(device.queue, buffer, flags, 0, array.shape, array.dtype)

@@ -7,15 +7,18 @@ import mmap
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 import pyopencl as cl
+import pyopencl.array as cl_array
 from numpy.typing import DTypeLike
-from pyclesperanto_prototype._tier0._pycl import OCLArray
 
 from cle_fft._device import forking
-from cle_fft._device.context import Device, shares_host_memory
+from cle_fft._device.context import Device
+from cle_fft._device.hardware import shares_host_memory
 from cle_fft._device.host_memory import available_host_bytes
+from cle_fft._device.libraries import array_type
 
 _HUGE_PAGE_BYTES = 2 << 20
 # Asking the system for its free memory would slow down small calls.
@@ -30,36 +33,37 @@ _OUT_OF_MEMORY = (
 # pyvkfft gives its code only as text: no memory on the host, none on the device, and a failed
 # launch, which is how a driver that allocates at first use says so.
 _VKFFT_OUT_OF_MEMORY = ("VkFFT error 1:", "VkFFT error 4001:", "VkFFT error 4039:")
+_PYCLESPERANTO_OUT_OF_MEMORY = "Error: Failed to allocate"
 # NVIDIA's driver hangs or fails on a fill of 2 GiB or more.
 _LARGEST_FILL_BYTES = 1 << 30
 _REMEDY = "Work in smaller tiles with cle_fft.tiled, or select a device with more memory."
 
 
-def empty(device: Device, shape: Sequence[int], dtype: DTypeLike = np.float32) -> OCLArray:
-    """Allocate an uninitialised C-ordered cle array."""
+def empty(device: Device, shape: Sequence[int], dtype: DTypeLike = np.float32) -> cl_array.Array:
+    """Allocate an uninitialised C-ordered array."""
     forking.before_use()
     nbytes = math.prod(shape) * np.dtype(dtype).itemsize
     if nbytes == 0:  # OpenCL has no empty buffers.
-        return OCLArray(device.queue, tuple(shape), dtype)
+        return array_type(device.context)(device.queue, tuple(shape), dtype)
     buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, nbytes)
     if nbytes >= 2 * _HUGE_PAGE_BYTES and device.is_cpu and device.is_pocl:
         _request_huge_pages(device, buffer)
-    return OCLArray(device.queue, tuple(shape), dtype, data=buffer)
+    return array_type(device.context)(device.queue, tuple(shape), dtype, data=buffer)
 
 
-def uploaded(device: Device, values: np.ndarray) -> OCLArray:
+def uploaded(device: Device, values: np.ndarray) -> cl_array.Array:
     """Copy a C-ordered NumPy array without waiting for the queue."""
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
     buffer = cl.Buffer(device.context, flags, hostbuf=values)
-    return OCLArray(device.queue, values.shape, values.dtype, data=buffer)
+    return array_type(device.context)(device.queue, values.shape, values.dtype, data=buffer)
 
 
-def lend(device: Device, values: np.ndarray) -> OCLArray:
+def lend(device: Device, values: np.ndarray) -> cl_array.Array:
     """Lend a C-ordered NumPy array to a CPU device, without a copy."""
     access = cl.mem_flags.READ_WRITE if values.flags.writeable else cl.mem_flags.READ_ONLY
     buffer = _LentBuffer(device.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=values)
     buffer.queue = device.queue
-    return OCLArray(device.queue, values.shape, values.dtype, data=buffer)
+    return array_type(device.context)(device.queue, values.shape, values.dtype, data=buffer)
 
 
 class _LentBuffer(cl.Buffer):
@@ -71,10 +75,11 @@ class _LentBuffer(cl.Buffer):
             self.queue.finish()
 
 
-def zeroed(device: Device, array: OCLArray) -> OCLArray:
+def zeroed(device: Device, array: cl_array.Array) -> cl_array.Array:
+    buffer = cast(cl.Buffer, array.data)
     for start in range(0, array.nbytes, _LARGEST_FILL_BYTES):
         length = min(array.nbytes - start, _LARGEST_FILL_BYTES)
-        cl.enqueue_fill_buffer(device.queue, array.data, np.zeros(1, np.uint8), start, length)
+        cl.enqueue_fill_buffer(device.queue, buffer, np.zeros(1, np.uint8), start, length)
     return array
 
 
@@ -142,7 +147,7 @@ def _comfortable_bytes(device_bytes: int, is_shared: bool, jobs: int) -> int:
 def _is_exhaustion(error: Exception) -> bool:
     if isinstance(error, cl.Error):
         return getattr(error, "code", None) in _OUT_OF_MEMORY
-    return str(error).startswith(_VKFFT_OUT_OF_MEMORY)
+    return str(error).startswith((*_VKFFT_OUT_OF_MEMORY, _PYCLESPERANTO_OUT_OF_MEMORY))
 
 
 def _available_bytes(device: Device, needed: int) -> int:

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
-from pyclesperanto_prototype._tier0._pycl import OCLArray
 
-from cle_fft._device.complex_array import ComplexArray
+from cle_fft._device.complex_array import complex_type
 from cle_fft._device.context import Device
 from cle_fft._device.convert import convert
+from cle_fft._device.device_array import DeviceArray
 from cle_fft._device.inputs import AnyArray, adopt, is_packed, mapped, packed
+from cle_fft._device.libraries import array_type
 from cle_fft._device.memory import lend
 from cle_fft._device.warn import warn
 
 
 def check_destination(
-    device: Device, destination: Any, shape: tuple[int, ...], *, is_complex: bool = False
+    device: Device, destination: object, shape: tuple[int, ...], *, is_complex: bool = False
 ) -> None:
     """Raise unless `destination` is None or can take a result of this shape and kind."""
     if destination is None:
@@ -65,10 +66,10 @@ def written_by_kernels(device: Device, destination: np.ndarray) -> Iterator[cl_a
 def deliver(device: Device, result: cl_array.Array, destination: AnyArray | None) -> Any:
     """Fill `destination` from a packed result; a real one takes the real part.
 
-    Returns the destination, as a cle array if it is on the device, or else the result.
+    Returns the destination, in the type of results if it is on the device, or else the result.
     """
     if destination is None:
-        return _as_cle_array(device, result)
+        return _as_result(device, result)
     if destination is not result:
         if isinstance(destination, np.ndarray):
             saturated = fill_on_host(result.get(), destination)
@@ -83,14 +84,14 @@ def deliver(device: Device, result: cl_array.Array, destination: AnyArray | None
         return destination
     if destination.queue != device.queue:
         device.queue.finish()  # Its owner will read it on a queue that does not wait for ours.
-    return _as_cle_array(device, destination)
+    return _as_result(device, destination)
 
 
 def placed_like(device: Device, result: AnyArray, *inputs: AnyArray | None) -> Any:
     """Return a packed result on the device if any input is there, and otherwise as NumPy."""
     if not any(isinstance(array, cl_array.Array) for array in inputs):
         return result if isinstance(result, np.ndarray | np.generic) else result.get()
-    return _as_cle_array(device, packed(device, result, result.dtype))
+    return _as_result(device, packed(device, result, result.dtype))
 
 
 def fill_on_host(values: np.ndarray, destination: np.ndarray) -> int:
@@ -111,10 +112,12 @@ def fill_on_host(values: np.ndarray, destination: np.ndarray) -> int:
     return int(np.count_nonzero(outside))
 
 
-def _as_cle_array(device: Device, array: cl_array.Array) -> Any:
-    # cle's arithmetic refuses double precision, which pyopencl's own arrays have.
-    kinds = {"F": ComplexArray, "d": cl_array.Array, "D": cl_array.Array}
-    kind = kinds.get(array.dtype.char, OCLArray)
+def _as_result(device: Device, array: cl_array.Array) -> cl_array.Array:
+    kind = array_type(device.context)
+    if array.dtype == np.complex64:
+        kind = complex_type(device.context)
+    elif array.dtype.char in "dD":
+        kind = DeviceArray  # The prototype's arithmetic refuses double precision.
     if type(array) is kind:
         return array
     return kind(
@@ -127,7 +130,7 @@ def _as_cle_array(device: Device, array: cl_array.Array) -> Any:
     )
 
 
-def _root_buffer(array: cl_array.Array) -> Any:
+def _root_buffer(array: cl_array.Array) -> object:
     buffer = array.base_data
     if not isinstance(buffer, cl.MemoryObjectHolder):
         return buffer

@@ -9,8 +9,8 @@ import numpy as np
 from cle_fft import _checks
 from cle_fft._blur import reach
 from cle_fft._blur.blur import ENGINE_BYTES_PER_VOXEL
+from cle_fft._cle.operations import convolve_fft
 from cle_fft._methods.interface import Amount, Record, Result, Survey, Tile, Watcher
-from cle_fft._operations import convolve_fft
 
 
 @dataclass(frozen=True, eq=False)

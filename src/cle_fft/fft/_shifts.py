@@ -10,15 +10,18 @@ from cle_fft._device import views
 from cle_fft._device.context import current_device
 from cle_fft._device.convert import convert
 from cle_fft._device.inputs import as_array
+from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.memory import empty
 from cle_fft._device.outputs import placed_like
 
 
+@takes_cle_arrays
 def fftshift(x: Any, axes: Any = None) -> Any:
     """Compute `scipy.fft.fftshift`. A device array stays on the device."""
     return _rolled(x, axes, 1) if isinstance(x, cl_array.Array) else np.fft.fftshift(x, axes)
 
 
+@takes_cle_arrays
 def ifftshift(x: Any, axes: Any = None) -> Any:
     """Compute `scipy.fft.ifftshift`. A device array stays on the device."""
     return _rolled(x, axes, -1) if isinstance(x, cl_array.Array) else np.fft.ifftshift(x, axes)

@@ -10,6 +10,7 @@ import numpy as np
 from cle_fft._checks import distinct_axes, integers
 from cle_fft._device.context import current_device
 from cle_fft._device.inputs import AnyArray, as_array
+from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import placed_like
 from cle_fft._engines.interface import Fourier
 from cle_fft._operators.fourier import floating_type, transform
@@ -18,6 +19,7 @@ _NORMS = ("backward", "ortho", "forward")
 
 
 def _along_one_axis(name: str) -> Callable[..., Any]:
+    @takes_cle_arrays
     def function(
         x: Any,
         n: int | None = None,
@@ -39,6 +41,7 @@ def _along_one_axis(name: str) -> Callable[..., Any]:
 
 
 def _along_axes(name: str, default_axes: tuple[int, ...] | None) -> Callable[..., Any]:
+    @takes_cle_arrays
     def function(
         x: Any,
         s: Any = None,

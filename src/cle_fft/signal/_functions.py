@@ -8,6 +8,7 @@ import numpy as np
 from cle_fft._device import views
 from cle_fft._device.context import Device, current_device
 from cle_fft._device.inputs import AnyArray, as_array, fill, packed, packed_copy
+from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import placed_like
 from cle_fft._device.summary import summarise
 from cle_fft._device.warn import warn
@@ -19,6 +20,7 @@ from cle_fft.signal._problem import describe, require_mode
 _LARGEST_EXACT_NORMS = 2.0**46
 
 
+@takes_cle_arrays
 def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
     """Convolve two arrays by FFT, as `scipy.signal.fftconvolve` does.
 
@@ -53,6 +55,7 @@ def oaconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
     return fftconvolve(in1, in2, mode, axes)
 
 
+@takes_cle_arrays
 def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
     """Convolve two arrays, as `scipy.signal.convolve` does.
 
@@ -98,6 +101,7 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
     return placed_like(device, packed(device, result, result_type), first, second)
 
 
+@takes_cle_arrays
 def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
     """Cross-correlate two arrays, as `scipy.signal.correlate` does; see `convolve` for `method`.
 

@@ -1,27 +1,45 @@
 """The four cle operations."""
 
-# No `from __future__ import annotations` here: cle recognises `Image` by identity.
+# No `from __future__ import annotations` here: the prototype's adapter looks for `Image`.
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from pyclesperanto_prototype._tier0 import Image
 
 from cle_fft import _checks
 from cle_fft._convolution import Convolution
 from cle_fft._device import views
-from cle_fft._device.context import current_device
+from cle_fft._device.context import Device, current_device
 from cle_fft._device.inputs import packed, packed_copy
+from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import check_destination, deliver
 from cle_fft._engines import select_engine
-from cle_fft._engines.cache import with_plan, within_memory
+from cle_fft._engines.cache import cached_plan, within_memory
 from cle_fft._engines.interface import Boundary, Fourier
+from cle_fft._methods.richardson_lucy import Settings, fixed_count
 from cle_fft._operators.fourier import transform
-from cle_fft._plugin import cle_operation
-from cle_fft._richardson_lucy import with_cached_plan
+
+# An array of either cle, of pyopencl or of NumPy, or whatever else NumPy can read.
+Image: TypeAlias = Any
+OperationT = TypeVar("OperationT", bound=Callable[..., Image])
+
+# The operations, and where a cle files them.
+CATEGORIES: dict[Callable[..., Image], tuple[str, ...]] = {}
 
 
-@cle_operation("filter", "combine")
+def _operation(*categories: str) -> Callable[[OperationT], OperationT]:
+    def register(operation: OperationT) -> OperationT:
+        # Pickles and saved workflows must name the public place.
+        operation.__module__ = "cle_fft"
+        CATEGORIES[operation] = categories
+        return operation
+
+    return register
+
+
+@_operation("filter", "combine")
+@takes_cle_arrays
 def convolve_fft(
     source: Image,
     convolution_kernel: Image,
@@ -53,9 +71,8 @@ def convolve_fft(
 
     Examples
     --------
-    >>> import pyclesperanto_prototype as cle
     >>> import cle_fft
-    >>> cle.convolve_fft([1, 1, 2, 1, 1], [1, 2, 4]).get().round(3)
+    >>> cle_fft.convolve_fft([1, 1, 2, 1, 1], [1, 2, 4]).get().round(3)
     array([ 3.,  8.,  9., 11.,  6.], dtype=float32)
     """
     device = current_device()
@@ -63,22 +80,22 @@ def convolve_fft(
         device, source, "source", convolution_kernel, "convolution_kernel"
     )
     boundary: Boundary = "nearest" if extend_edges else "constant"
-    key = (image.shape, kernel.shape, kernel.dtype.kind == "c", boundary, bool(correlate))
+    engine, is_complex = select_engine(device).name, kernel.dtype.kind == "c"
+    key = (Convolution, engine, image.shape, kernel.shape, is_complex, boundary, bool(correlate))
 
-    def convolve(plan: Convolution, is_new: bool) -> Any:
-        if not is_new:
+    def build() -> Convolution:
+        return Convolution(kernel, image.shape, boundary=boundary, correlate=correlate)
+
+    def convolve() -> Image:
+        with cached_plan(device, key, build) as plan:
             plan.replace_kernel(kernel)
-        return plan(image, destination)
+            return plan(image, destination)
 
-    return with_plan(
-        device,
-        (Convolution, select_engine(device).name, *key),
-        lambda: Convolution(kernel, image.shape, boundary=boundary, correlate=correlate),
-        convolve,
-    )
+    return _making_room(device, convolve)
 
 
-@cle_operation("transform")
+@_operation("transform")
+@takes_cle_arrays
 def forward_fft(source: Image, destination: Image = None) -> Image:
     """Compute the full, unshifted spectrum of an image, as ``numpy.fft.fftn`` does.
 
@@ -97,15 +114,15 @@ def forward_fft(source: Image, destination: Image = None) -> Image:
 
     Examples
     --------
-    >>> import pyclesperanto_prototype as cle
     >>> import cle_fft
-    >>> abs(cle.forward_fft([3, 1, 3, 1])).get().round(3)
+    >>> abs(cle_fft.forward_fft([3, 1, 3, 1])).get().round(3)
     array([8., 0., 4., 0.], dtype=float32)
     """
     return _transform(source, destination, inverse=False)
 
 
-@cle_operation("transform")
+@_operation("transform")
+@takes_cle_arrays
 def inverse_fft(source: Image, destination: Image = None) -> Image:
     """Turn a full, unshifted spectrum back into an image, as ``numpy.fft.ifftn`` does.
 
@@ -123,15 +140,15 @@ def inverse_fft(source: Image, destination: Image = None) -> Image:
 
     Examples
     --------
-    >>> import pyclesperanto_prototype as cle
     >>> import cle_fft
-    >>> cle.inverse_fft(2 * cle.forward_fft([1, 2, 3])).get().round(3)
+    >>> cle_fft.inverse_fft(2 * cle_fft.forward_fft([1, 2, 3])).get().round(3)
     array([2., 4., 6.], dtype=float32)
     """
     return _transform(source, destination, inverse=True)
 
 
-@cle_operation("filter", "combine", "deconvolution")
+@_operation("filter", "combine", "deconvolution")
+@takes_cle_arrays
 def deconvolve_richardson_lucy(
     source: Image,
     psf: Image,
@@ -166,26 +183,26 @@ def deconvolve_richardson_lucy(
 
     Examples
     --------
-    >>> import pyclesperanto_prototype as cle
     >>> import cle_fft
     >>> blurred = [0, 0, 25, 50, 25, 0, 0]
-    >>> cle.deconvolve_richardson_lucy(blurred, [1, 2, 1], num_iterations=500).get().round()
+    >>> restored = cle_fft.deconvolve_richardson_lucy(blurred, [1, 2, 1], num_iterations=500)
+    >>> restored.get().round()
     array([  0.,   0.,   0., 100.,   0.,   0.,   0.], dtype=float32)
     """
     device = current_device()
     image, point = _checks.image_and_kernel(device, source, "source", psf, "psf")
-    count = _checks.iteration_count(num_iterations)
-    return with_cached_plan(
-        device,
-        point,
-        image.shape,
-        lambda plan: plan(image, count, destination),
-        accelerate=accelerate,
-        regularization=regularization,
+    settings = Settings(_checks.iteration_count(num_iterations), regularization)
+    return _making_room(
+        device, lambda: fixed_count(image, point, settings, destination, accelerate=accelerate)
     )
 
 
-def _transform(source: Any, destination: Any, *, inverse: bool) -> Any:
+def _making_room(device: Device, use_plan: Callable[[], Image]) -> Image:
+    """If memory runs out, free the cached plans and try again. A plan counts its own buffers."""
+    return within_memory(device, [0], use_plan)
+
+
+def _transform(source: Image, destination: Image, *, inverse: bool) -> Image:
     device = current_device()
     image = _checks.image(device, source, "source")
     check_destination(device, destination, image.shape, is_complex=not inverse)
@@ -195,7 +212,7 @@ def _transform(source: Any, destination: Any, *, inverse: bool) -> Any:
         values = within_memory(device, [8 * image.size] * 2, lambda: packed(device, image, dtype))
     result = transform(device, Fourier(tuple(range(image.ndim)), image.shape, inverse), values)
 
-    def finish() -> Any:
+    def finish() -> Image:
         if inverse and destination is None:
             return packed_copy(device, views.real_part(result))
         return deliver(device, packed(device, result, np.complex64), destination)

@@ -1,0 +1,68 @@
+"""The adapter for pyclesperanto-prototype, whose queue and arrays are pyopencl's."""
+
+import functools
+import importlib
+import inspect
+import sys
+from types import ModuleType
+
+import pyopencl as cl
+import pyopencl.array as cl_array
+
+from cle_fft._cle.operations import CATEGORIES, Image
+from cle_fft._device.hardware import NO_DEVICE
+
+NAME = "pyclesperanto_prototype"
+
+
+class Prototype:
+    """Where the prototype is installed, cle-fft runs on its queue and returns its arrays."""
+
+    @functools.cached_property
+    def _cle(self) -> ModuleType:
+        return importlib.import_module(NAME)
+
+    @property
+    def array_type(self) -> type[cl_array.Array]:
+        return self._cle._tier0._pycl.OCLArray
+
+    def queue(self) -> cl.CommandQueue:
+        core = self._cle._tier0
+        backend = core._backends.Backend.get_instance().get()
+        if not isinstance(backend, core._opencl_backend.OpenCLBackend):
+            raise RuntimeError(
+                "cle is using its CuPy back end, and cle-fft runs on OpenCL. Start again and pass "
+                "cle.select_device() a name from cle.available_device_names() that is not CuPy's."
+            )
+        try:
+            return self._cle.get_device().queue
+        except (cl.Error, IndexError) as error:
+            raise RuntimeError(NO_DEVICE) from error
+
+    def select(self, device: cl.Device) -> None:
+        # Its own choice by name cannot tell two equal cards apart.
+        self._cle.select_device(score_key=lambda candidate: candidate == device)
+
+
+def has_started() -> bool:
+    devices = sys.modules.get(f"{NAME}._tier0._device")
+    return devices is not None and devices._current_device._instance is not None
+
+
+def attach(cle: ModuleType) -> None:
+    """Have `plugin_function` mark the operations as the prototype's own, and add them to it.
+
+    Its wrapper is left off. That would push each `Image` argument as float32, which drops imaginary
+    parts and leaves a NumPy destination unfilled.
+    """
+    for operation, categories in CATEGORIES.items():
+        # It recognises its `Image` by identity, in a signature that it does not unwrap.
+        function = inspect.unwrap(operation)
+        operation.__annotations__ = function.__annotations__ = {
+            name: cle._tier0.Image if kind is Image else kind
+            for name, kind in function.__annotations__.items()
+        }
+        vars(operation)["__signature__"] = inspect.signature(operation)
+        cle._tier0.plugin_function(operation, categories=list(categories))
+        setattr(cle, operation.__name__, operation)
+    cle.operations._all = None
