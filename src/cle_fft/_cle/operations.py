@@ -10,7 +10,7 @@ import numpy as np
 from cle_fft import _checks
 from cle_fft._convolution import Convolution
 from cle_fft._device import views
-from cle_fft._device.context import Device, current_device
+from cle_fft._device.context import current_device
 from cle_fft._device.inputs import packed, packed_copy
 from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import check_destination, deliver
@@ -91,7 +91,7 @@ def convolve_fft(
             plan.replace_kernel(kernel)
             return plan(image, destination)
 
-    return _making_room(device, convolve)
+    return within_memory(device, [4 * image.size], convolve)
 
 
 @_operation("transform")
@@ -192,14 +192,7 @@ def deconvolve_richardson_lucy(
     device = current_device()
     image, point = _checks.image_and_kernel(device, source, "source", psf, "psf")
     settings = Settings(_checks.iteration_count(num_iterations), regularization)
-    return _making_room(
-        device, lambda: fixed_count(image, point, settings, destination, accelerate=accelerate)
-    )
-
-
-def _making_room(device: Device, use_plan: Callable[[], Image]) -> Image:
-    """If memory runs out, free the cached plans and try again. A plan counts its own buffers."""
-    return within_memory(device, [0], use_plan)
+    return fixed_count(image, point, settings, destination, accelerate=accelerate)
 
 
 def _transform(source: Image, destination: Image, *, inverse: bool) -> Image:

@@ -93,12 +93,15 @@ class Successor:
             return function(*arguments, **options)
         forking.before_use()
         values = [*arguments, *options.values()]
-        cle_device = next(filter(None, map(self._device_of, values)), cle_device)
-        queue = self._queue_for(values, cle_device)
+        found = next(filter(None, map(self._device_of, values)), None)
+        queue = self._queue_for(values, found or cle_device)
+        # Where an array of the prototype takes part, results stay the prototype's.
+        if cle_device or not any(map(self._is_owners, values)):
+            cle_device = found or cle_device
         token = _is_in_call.set(True)
         try:
             with running_on(queue):
-                if cle_device is None:
+                if not (found or cle_device):
                     return function(*arguments, **options)
                 return self._exchange(function, arguments, options, cle_device)
         finally:
@@ -129,8 +132,7 @@ class Successor:
             for key, view in views.items():
                 if result is view:  # It was the destination.
                     return theirs[key].set(view) if isinstance(view, np.ndarray) else theirs[key]
-            keeps_its_type = any(result is value or self._is_owners(value) for value in values)
-            if keeps_its_type:
+            if cle_device is None or any(result is value for value in values):
                 return result
             image = next((value for value in values if hasattr(value, "shape")), None)
             is_from_host = isinstance(views.get(id(image)), np.ndarray)
@@ -219,7 +221,7 @@ def _view(device: Device, array: CleArray) -> DeviceArray | np.ndarray:
 
 def _warn_of_host(device: Device, array: CleArray) -> None:
     if _buffer(array) is None:
-        reason = 'Only its OpenCL buffers are shared: use pyclesperanto.select_backend("opencl").'
+        reason = 'To share them, use select_backend("opencl") and the default mtype, "buffer".'
     else:
         reason = (
             f"This call runs on another OpenCL context ({device.name}). Keep its arrays on one "
