@@ -1,6 +1,8 @@
 #!/bin/sh
-# Installs the GPU simulator, a virtual screen and Qt's libraries, where that needs no password.
-packages="oclgrind xvfb libgl1 libglx-mesa0 libgl1-mesa-dri libegl1 libdbus-1-3 libxkbcommon-x11-0
+# Installs the GPU simulator, compilers for GPUs, a virtual screen and Qt's libraries, where that
+# needs no password.
+packages="oclgrind clang-19 libclc-19 libclc-19-dev
+xvfb libgl1 libglx-mesa0 libgl1-mesa-dri libegl1 libdbus-1-3 libxkbcommon-x11-0
 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 libxcb-randr0 libxcb-render-util0 libxcb-xinerama0
 libxcb-xfixes0 libxcb-shape0 libxcb-cursor0 libfontconfig1 libglib2.0-0 fonts-dejavu-core"
 
@@ -14,5 +16,5 @@ apt-get install --simulate --no-upgrade -qq $packages >/dev/null 2>&1 &&
     ! apt-get install --simulate --no-upgrade -qq $packages | grep -q '^Inst' && exit 0
 if [ "$(id -u)" = 0 ]; then as_root=""; else as_root="sudo -n"; fi
 $as_root apt-get update -qq && $as_root apt-get install -y -qq $packages >/dev/null && exit 0
-echo "The race tests or the napari tests will skip or fail until you run:" >&2
+echo "The tests of GPU kernels or of napari will skip or fail until you run:" >&2
 echo "  sudo apt install" $packages >&2

@@ -1,4 +1,5 @@
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,8 @@ def pytest_runtest_makereport(item):
 def vkfft_engine(monkeypatch):
     if import_problem():
         pytest.skip(f"pyvkfft cannot be loaded ({import_problem()}); `make test` builds it")
+    # Which axes are too long for VkFFT depends on the host's cache.
+    warnings.filterwarnings("ignore", "pyvkfft needs .* more bytes")
     monkeypatch.setenv("CLE_FFT_ENGINE", "vkfft")
 
 
@@ -43,8 +46,14 @@ def cpu_engine(monkeypatch):
     monkeypatch.setenv("CLE_FFT_ENGINE", "cpu")
 
 
+@pytest.fixture
+def gpu_engine(monkeypatch):
+    warnings.filterwarnings("ignore", ".*SciPy does double precision on the host")
+    monkeypatch.setenv("CLE_FFT_ENGINE", "gpu")
+
+
 # On PoCL, VkFFT compiles for several seconds per shape, so these tests share shapes where they can.
-@pytest.fixture(params=["cpu", "vkfft"])
+@pytest.fixture(params=["cpu", "gpu", "vkfft"])
 def engine(request):
     request.getfixturevalue(f"{request.param}_engine")
     return request.param

@@ -16,7 +16,9 @@ from cle_fft._device import context, programs
 from cle_fft._engines import cpu, select_engine
 from cle_fft._engines.cpu.grid import Grid, Plane
 from cle_fft._engines.cpu.tiling import Tiling
+from cle_fft._engines.gpu import convolver
 from reference import assert_close
+from small_blocks import use_small_blocks
 
 random = np.random.default_rng(0)
 
@@ -95,6 +97,12 @@ def main(mode):
         for depth, case in [(1, ((19, 21), (3, 4))), (4, ((5, 17, 12), (2, 3, 4)))]:
             grid = Grid(depth, Plane(6, 12, is_folded=False))
             cpu.choose_tiling = lambda job, cores, grid=grid: Tiling(job, grid, cores)
+            convolve_and_deconvolve(*case)
+    if select_engine(device).name == "gpu":
+        assert_close(cle.forward_fft(np.arange(11)), np.fft.fft(np.arange(11)))
+        convolver._FIXED_CELLS_IF_CYCLING = 0
+        use_small_blocks(setattr)
+        for case in [((2, 70), (6,)), ((13, 2, 3), (3, 1, 2)), ((1, 25, 5), (2, 3, 2))]:
             convolve_and_deconvolve(*case)
 
 

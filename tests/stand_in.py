@@ -5,7 +5,8 @@ import functools
 import numpy as np
 import pyopencl.array as cl_array
 
-from cle_fft._engines.vkfft import fourier, spectral
+from cle_fft._engines import vkfft
+from cle_fft._engines.vkfft import spectral
 
 
 class NumpyTransform:
@@ -36,5 +37,5 @@ class NumpyTransform:
 
 def stand_in_for_vkfft(assign):
     """`assign` is `setattr`, or monkeypatch's."""
-    assign(fourier, "checked_transform", functools.partial(NumpyTransform, is_plain=True))
+    assign(vkfft, "checked_transform", functools.partial(NumpyTransform, is_plain=True))
     assign(spectral, "checked_transform", NumpyTransform)

@@ -11,12 +11,14 @@ import pytest
 import cle_fft
 
 
-def kernels(but_for):
-    """Name all our kernels, except those of one engine."""
-    files = [
-        one for one in Path(cle_fft.__file__).parent.rglob("*.cl") if one.parent.name != but_for
-    ]
-    return [name for one in files for name in re.findall(r"kernel void (\w+)", one.read_text())]
+def kernels(engine):
+    """Name the kernels that run with an engine."""
+    others = {"cpu": ["gpu", "vkfft"], "gpu": ["cpu", "vkfft"], "vkfft": ["cpu", "gpu"]}[engine]
+    # SciPy does the CPU engine's plain transforms, and needs no check.
+    others += ["known_answer"] * (engine == "cpu")
+    files = Path(cle_fft.__file__).parent.rglob("*.cl")
+    texts = [one.read_text() for one in files if not {one.parent.name, one.stem} & set(others)]
+    return re.findall(r"(?:kernel|KERNEL) void (\w+)", "".join(texts))
 
 
 def reports_of(mode, tmp_path, expected=()):
@@ -41,11 +43,14 @@ def test_a_race_is_detected(tmp_path):
     assert any("data race" in report for report in reports_of("race", tmp_path))
 
 
-def test_the_gpu_engine(vkfft_engine, tmp_path):
-    reports = reports_of("as-gpu", tmp_path, kernels(but_for="cpu"))
+def test_the_vkfft_engine(vkfft_engine, tmp_path):
+    reports = reports_of("as-gpu", tmp_path, kernels("vkfft"))
     assert [one for one in reports if not is_vkfft_in_place(one)][:3] == []
 
 
-@pytest.mark.parametrize("mode", ["as-cpu", "as-gpu"])
-def test_the_cpu_engine(cpu_engine, tmp_path, mode):
-    assert reports_of(mode, tmp_path, kernels(but_for="vkfft"))[:3] == []
+def test_the_gpu_engine(gpu_engine, tmp_path):
+    assert reports_of("as-gpu", tmp_path, kernels("gpu"))[:3] == []
+
+
+def test_the_cpu_engine(cpu_engine, tmp_path):
+    assert reports_of("as-cpu", tmp_path, kernels("cpu"))[:3] == []

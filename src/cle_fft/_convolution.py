@@ -74,7 +74,6 @@ class Convolution:
         # A complex kernel is two real ones.
         engine = select_engine(device)
         self._parts = [engine.convolver(self._job) for _ in range(1 + (kernel.dtype.kind == "c"))]
-        self._buffer_bytes = [size for part in self._parts for size in part.buffer_bytes]
         image_bytes = 4 * math.prod(self._shape)
         self._needed_bytes = self.nbytes + 2 * image_bytes
         require_memory(device, [*self._buffer_bytes, image_bytes, image_bytes])
@@ -87,6 +86,10 @@ class Convolution:
     def nbytes(self) -> int:
         """The device memory that the plan holds."""
         return sum(self._buffer_bytes)
+
+    @property
+    def _buffer_bytes(self) -> list[int]:
+        return [size for part in self._parts for size in part.buffer_bytes]
 
     def __call__(self, image: Any, destination: Any = None) -> Any:
         """Return the convolved image: float32, or complex64 if image or kernel is complex."""

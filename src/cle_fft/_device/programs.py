@@ -11,6 +11,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft._device.context import Device
+from cle_fft._device.linker import require_linker
 
 Argument = cl_array.Array | np.generic | cl.LocalMemory | None
 
@@ -38,11 +39,12 @@ class Program:
     """Compiled kernels. Threads may share it."""
 
     def __init__(self, device: Device, source: str, sweep: Sweep) -> None:
+        require_linker(device)
         self.sweep = sweep
         self._queue = device.queue
         # -w: CPU compilers remark on the calling convention of every vector function.
         options = ["-w"]
-        if device.platform == "Oclgrind":
+        if device.is_simulated:
             # The simulator cannot run what LLVM leaves behind when it inlines.
             options += ["-cl-opt-disable", "-DSIMULATED"]
         self._program = cl.Program(device.context, source).build(options=options)
@@ -86,6 +88,11 @@ def load_program(
         parts.append(f'#line 1 "{path}"')
         parts.append(resources.files("cle_fft").joinpath(path).read_text(encoding="utf-8"))
     return Program(device, "\n".join(parts), sweep)
+
+
+def in_parts(groups: int, most: int) -> list[range]:
+    """Share out the work-groups of a long launch, since a display's driver ends it after 2 s."""
+    return [range(first, min(first + most, groups)) for first in range(0, groups, most)]
 
 
 def longs(*values: int) -> np.void:

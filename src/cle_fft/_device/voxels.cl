@@ -131,12 +131,13 @@ typedef struct {
     long row, first, end;
 } segment;
 
-INLINE segment own_segment(long width) {
+INLINE segment segment_of(long group, long width) {
     long segments_per_row = (width + SEGMENT - 1) / SEGMENT;
-    long row = get_group_id(0) / segments_per_row;
-    long first = (get_group_id(0) - row * segments_per_row) * SEGMENT;
+    long row = group / segments_per_row, first = (group - row * segments_per_row) * SEGMENT;
     return (segment){row, first, lesser(first + SEGMENT, width)};
 }
+
+INLINE segment own_segment(long width) { return segment_of(get_group_id(0), width); }
 
 #define FOR_EACH_COLUMN(x, part) \
     for (long x = part.first + get_local_id(0); x < part.end; x += GROUP)

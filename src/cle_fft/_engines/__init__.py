@@ -1,4 +1,4 @@
-"""The two engines, and the choice between them."""
+"""The three engines, and the choice between them."""
 
 import functools
 import os
@@ -6,34 +6,46 @@ import os
 from cle_fft._device.context import Device
 from cle_fft._device.warn import warn
 from cle_fft._engines.cpu import CpuEngine
+from cle_fft._engines.gpu import GpuEngine
 from cle_fft._engines.interface import Engine
 from cle_fft._engines.vkfft import VkfftEngine
 from cle_fft._engines.vkfft.library import import_problem
 
-_INSTALL_HINT = "Install pyvkfft (the `gpu` extra); `cle-fft doctor` shows how."
+VARIABLE = "CLE_FFT_ENGINE"
+INSTALL_HINT = "pyvkfft (the `gpu` extra; `cle-fft doctor` shows how)"
 
 
 def select_engine(device: Device) -> Engine:
     """Return the engine for the device's type, or the one that CLE_FFT_ENGINE names."""
-    forced = os.environ.get("CLE_FFT_ENGINE", "")
-    if forced not in ("", "cpu", "vkfft"):
-        raise ValueError(f"CLE_FFT_ENGINE is {forced!r}. Set it to 'vkfft' or 'cpu', or unset it.")
-    if forced == "cpu" or (device.is_cpu and not forced):
-        return CpuEngine(device)
-    problem = import_problem()
-    if problem is None:
-        return VkfftEngine(device)
-    if forced:
-        raise RuntimeError(
-            f"CLE_FFT_ENGINE is 'vkfft', but pyvkfft cannot be loaded ({problem}). {_INSTALL_HINT}"
+    forced = os.environ.get(VARIABLE, "")
+    if forced not in ("", "cpu", "gpu", "vkfft"):
+        raise ValueError(
+            f"{VARIABLE} is {forced!r}. Set it to 'gpu', 'vkfft' or 'cpu', or unset it."
         )
-    _warn_of_fallback(device.name, problem)
-    return CpuEngine(device)
+    if (device.is_cpu and not forced) or (forced == "cpu" and takes_cpu_kernels(device)):
+        return CpuEngine(device)
+    if forced == "cpu":
+        _warn_of_cpu_kernels(device.name)
+    if forced in ("cpu", "gpu"):
+        return GpuEngine(device)
+    problem = import_problem()
+    if problem and forced:
+        raise RuntimeError(
+            f"{VARIABLE} is 'vkfft', but pyvkfft cannot be loaded ({problem}). "
+            f"Unset it, or install {INSTALL_HINT}."
+        )
+    # VkFFT has been tuned on real cards, and our kernels have not.
+    return GpuEngine(device) if problem else VkfftEngine(device)
+
+
+def takes_cpu_kernels(device: Device) -> bool:
+    """Tell whether they are usable. A GPU's compiler can take minutes and gigabytes over them."""
+    return device.is_cpu or device.is_simulated
 
 
 @functools.cache
-def _warn_of_fallback(device_name: str, problem: str) -> None:
+def _warn_of_cpu_kernels(device_name: str) -> None:
     warn(
-        f"pyvkfft cannot be loaded ({problem}), so {device_name} runs the kernels meant for CPUs. "
-        f"Results are right but much slower. {_INSTALL_HINT}"
+        f"{VARIABLE} is 'cpu', but {device_name} is a GPU, so it gets the 'gpu' engine. "
+        "To compute on the CPU, select that device."
     )

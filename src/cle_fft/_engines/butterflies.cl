@@ -98,6 +98,27 @@ INLINE void dft6(cell *v) {
     v[2] = plus(a2, b2), v[5] = minus(a2, b2);
 }
 
+INLINE void dft7_pair(cell *v, const int j, const cell *sums, const cell *differences, float3 cosines,
+                      float3 sines) {
+    cell even = plus_scaled(v[0], cosines.x, sums[0]), odd = differences[0];
+    even = plus_scaled(plus_scaled(even, cosines.y, sums[1]), cosines.z, sums[2]);
+    odd = plus_scaled(odd, sines.y / sines.x, differences[1]);
+    odd = plus_scaled(odd, sines.z / sines.x, differences[2]);
+    v[j] = minus_i_scaled(even, sines.x, odd);
+    v[7 - j] = minus_i_scaled(even, -sines.x, odd);
+}
+
+INLINE void dft7(cell *v) {
+    const float c1 = 0.62348980185873353f, c2 = -0.22252093395631440f, c3 = -0.90096886790241913f;
+    const float s1 = 0.78183148246802981f, s2 = 0.97492791218182361f, s3 = 0.43388373911755812f;
+    cell sums[] = {plus(v[1], v[6]), plus(v[2], v[5]), plus(v[3], v[4])};
+    cell differences[] = {minus(v[1], v[6]), minus(v[2], v[5]), minus(v[3], v[4])};
+    dft7_pair(v, 1, sums, differences, (float3)(c1, c2, c3), (float3)(s1, s2, s3));
+    dft7_pair(v, 2, sums, differences, (float3)(c2, c3, c1), (float3)(s2, -s3, -s1));
+    dft7_pair(v, 3, sums, differences, (float3)(c3, c1, c2), (float3)(s3, -s1, s2));
+    v[0] = plus(plus(v[0], sums[0]), plus(sums[1], sums[2]));
+}
+
 INLINE void dft8(cell *v) {
     cell e0 = v[0], e1 = v[2], e2 = v[4], e3 = v[6], o0 = v[1], o1 = v[3], o2 = v[5], o3 = v[7];
     dft4(&e0, &e1, &e2, &e3);
@@ -116,6 +137,7 @@ INLINE void dft(cell *v, const int radix) {
     if (radix == 4) dft4(v, v + 1, v + 2, v + 3);
     if (radix == 5) dft5(v);
     if (radix == 6) dft6(v);
+    if (radix == 7) dft7(v);
     if (radix == 8) dft8(v);
 }
 

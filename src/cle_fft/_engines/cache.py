@@ -14,7 +14,7 @@ from cle_fft._device.memory import reporting_exhaustion, require_memory
 
 # Plans also hold compiled code, which no byte count covers.
 _MOST_ENTRIES = 32
-# A CPU device's memory is the host's, which the user's program needs too.
+# The memory of a CPU, or of a GPU beside it, is the host's, which the user's program needs too.
 _LARGEST_CPU_DEFAULT = 2 << 30
 
 
@@ -143,7 +143,7 @@ def cache_info() -> CacheInfo:
 def set_cache_limit(nbytes: int | None) -> None:
     """Bound the device memory of cached plans. A plan larger than the limit is not kept.
 
-    None restores the default: a quarter of the device's memory, and on a CPU at most 2 GiB.
+    None restores the default: a quarter of the device's memory, and at most 2 GiB of the host's.
     """
     global _limit_bytes
     if nbytes is not None and operator.index(nbytes) < 0:
@@ -161,7 +161,7 @@ def _limit(device: Device) -> int:
     if _is_dedicated.get():
         return device.memory_bytes
     quarter = device.memory_bytes // 4
-    return min(quarter, _LARGEST_CPU_DEFAULT) if device.is_cpu else quarter
+    return min(quarter, _LARGEST_CPU_DEFAULT) if device.shares_host_memory else quarter
 
 
 def _trim(device: Device) -> None:

@@ -14,6 +14,10 @@ Triple = tuple[int, int, int]
 Boundary = Literal["constant", "nearest", "reflect", "wrap"]
 
 
+class WrongAnswerError(RuntimeError):
+    """A new plan failed its check against a known answer, which a faulty driver causes."""
+
+
 def as_triple(values: Sequence[int], fill: int = 1) -> Triple:
     """Extend the values for up to three axes with leading ones."""
     z, y, x = (fill,) * (3 - len(values)) + tuple(values)
@@ -87,7 +91,7 @@ class Convolver(Protocol):
 
     @property
     def buffer_bytes(self) -> list[int]:
-        """The sizes of the buffers that `allocate` makes."""
+        """The sizes of the buffers that `allocate` makes. They change if it has to fall back."""
 
     @property
     def tallies(self) -> cl_array.Array:

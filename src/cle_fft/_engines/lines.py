@@ -1,6 +1,7 @@
 """The passes and twiddles of a one-dimensional transform; see butterflies.cl."""
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,14 +33,14 @@ def packed_radices(length: int) -> int:
     return sum(radix << 4 * n for n, radix in enumerate(cheapest_passes(length).radices))
 
 
-def twiddles_and_roots(length: int, turns: float) -> tuple[np.ndarray, np.ndarray]:
-    """Plan the transform of a polynomial modulo x^length - exp(2 pi i turns).
+def twiddles_and_roots(radices: Sequence[int], turns: float) -> tuple[np.ndarray, np.ndarray]:
+    """Plan the transform of a polynomial modulo x^length - exp(2 pi i turns), in passes.
 
     Returns the `length - 1` twiddles in the order of their use, and for each output the angle,
     in turns, of the root at which it evaluates the polynomial.
     """
     angles, roots = [np.empty(0)], np.array([turns])
-    for radix in cheapest_passes(length).radices:
+    for radix in radices:
         angles.append(np.outer(roots / radix, np.arange(1, radix)).ravel())
         roots = ((roots[:, None] - np.arange(radix)) / radix).ravel()
     return np.exp(2j * np.pi * np.concatenate(angles)).astype(np.complex64), roots

@@ -42,6 +42,20 @@ class Placement(NamedTuple):
     def tiles(self) -> int:
         return math.prod(axis.tiles for axis in self.axes)
 
+    @property
+    def source_planes(self) -> range:
+        """The planes of an untiled grid that hold more than zeros."""
+        z = self.axes[0]
+        if self.boundary != "constant":
+            return range(z.grid_length)
+        first = max(-z.source_at_origin, 0)
+        return range(first, min(first + z.source_length, z.grid_length))
+
+    @property
+    def result_planes(self) -> range:
+        z = self.axes[0]
+        return range(z.first_result, z.first_result + z.result_length)
+
     def packed(self) -> np.void:
         return _packed(self)
 

@@ -1,5 +1,6 @@
 """Plain transforms of any array, on whichever engine can do them."""
 
+import functools
 import math
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyopencl.array as cl_array
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import AnyArray, packed
 from cle_fft._device.warn import warn
-from cle_fft._engines import select_engine
+from cle_fft._engines import INSTALL_HINT, select_engine
 from cle_fft._engines.cache import within_memory
 from cle_fft._engines.cpu import CpuEngine
 from cle_fft._engines.interface import Fourier
@@ -33,6 +34,15 @@ def warn_of_host(device: Device, dtype: np.dtype) -> None:
     )
 
 
+@functools.cache
+def _warn_of_doubles(device: Device) -> None:
+    warn(
+        "cle-fft's own GPU kernels transform in single precision, so SciPy does double precision "
+        f"on the host. To use {device.name}, cast to float32 or complex64, or install "
+        f"{INSTALL_HINT}."
+    )
+
+
 def on_the_host(array: AnyArray, device: Device) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else packed(device, array, array.dtype).get()
 
@@ -45,7 +55,10 @@ def transform(device: Device, fourier: Fourier, source: AnyArray) -> AnyArray:
 
     def compute() -> AnyArray:
         if not engine.computes(dtype):
-            warn_of_host(device, dtype)
+            if device_computes(device, dtype):
+                _warn_of_doubles(device)
+            else:
+                warn_of_host(device, dtype)
             return CpuEngine(device).transform(fourier, on_the_host(source, device))
         if isinstance(source, np.ndarray) or not device_computes(device, dtype):
             return engine.transform(fourier, on_the_host(source, device).astype(dtype, copy=False))

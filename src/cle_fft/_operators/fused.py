@@ -9,7 +9,7 @@ from cle_fft._device.context import Device
 from cle_fft._device.inputs import AnyArray, packed, readable
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
 from cle_fft._engines import select_engine
-from cle_fft._engines.cache import with_plan
+from cle_fft._engines.cache import cached_plan
 from cle_fft._engines.interface import Job, Step, as_triple
 
 # The time for each element of source and kernel, in the unit of `transform_cost`.
@@ -19,15 +19,20 @@ SMALLEST_SEPARATE_SIZE = 50_000
 
 
 class _Plan:
+    """A convolver with one step, whose kernel changes from call to call."""
+
     def __init__(self, device: Device, job: Job) -> None:
         (step,) = job.steps
         self.convolver = select_engine(device).convolver(job)
-        self.nbytes = sum(self.convolver.buffer_bytes)
         images = [4 * job.frames * math.prod(one) for one in (step.source_shape, step.result_shape)]
         self.needed_bytes = self.nbytes + sum(images)
         require_memory(device, [*self.convolver.buffer_bytes, *images])
         with reporting_exhaustion(device, self.needed_bytes):
             self.convolver.allocate()
+
+    @property
+    def nbytes(self) -> int:
+        return sum(self.convolver.buffer_bytes)
 
 
 def convolve_fused(
@@ -45,13 +50,12 @@ def convolve_fused(
     step = Step(as_triple(frame), as_triple(lengths), as_triple(starts, fill=0), correlate=False)
     job = Job(math.prod(batch), as_triple(kernel.shape), (step,))
 
-    def convolve(plan: _Plan, _is_new: bool) -> cl_array.Array:
-        with reporting_exhaustion(device, plan.needed_bytes):
-            result = empty(device, (*batch, *lengths))
-            plan.convolver.load_kernel(packed(device, kernel))
-            plan.convolver.run(step, readable(device, source), result)
-            return result
-
-    return with_plan(
-        device, (job, select_engine(device).name), lambda: _Plan(device, job), convolve
-    )
+    key = (job, select_engine(device).name)
+    with (
+        cached_plan(device, key, lambda: _Plan(device, job)) as plan,
+        reporting_exhaustion(device, plan.needed_bytes),
+    ):
+        result = empty(device, (*batch, *lengths))
+        plan.convolver.load_kernel(packed(device, kernel))
+        plan.convolver.run(step, readable(device, source), result)
+        return result

@@ -57,11 +57,11 @@ INLINE void correlate_block(axis taps, long tap_rows, global const long *row_off
 #endif
 
 // The weights are packed rows of taps. `row_offsets` says where in the source each row applies.
-kernel void correlate(layout arrays, axis taps, long tap_rows, global const long *row_offsets,
-                      global const REAL *source, global const REAL *weights,
-                      global number *result) {
+kernel void correlate(long first_group, layout arrays, axis taps, long tap_rows,
+                      global const long *row_offsets, global const REAL *source,
+                      global const REAL *weights, global number *result) {
     axis inner = arrays.outer_to_inner[AXES];
-    segment part = own_segment(inner.length);
+    segment part = segment_of(first_group + get_group_id(0), inner.length);
     long2 starts = row_starts(&arrays, part.row);
     source += starts.x, weights += starts.y, result += part.row * inner.length;
 #ifdef BLOCK

@@ -9,10 +9,12 @@ from cle_fft._device import strided, views
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import packed_copy
 from cle_fft._device.memory import empty
-from cle_fft._device.programs import Program, load_program, longs
+from cle_fft._device.programs import Program, in_parts, load_program, longs
 
 # As in products.cl.
 _BLOCK = 32
+# What a slow GPU does in a small part of the 2 s that a display's driver allows a launch.
+_MOST_PRODUCTS = 1 << 32
 
 
 def multiply(device: Device, first: cl_array.Array, second: cl_array.Array) -> cl_array.Array:
@@ -62,10 +64,7 @@ def correlate(
     row_steps = np.array(windows.strides[-tap_axes:-1], np.int64) // unit
     row_offsets = row_steps @ np.indices(tap_rows).reshape(len(tap_rows), math.prod(tap_rows))
     result = empty(device, shape, windows.dtype)
-    _program(device, windows.dtype, layout).over_rows(
-        "correlate",
-        layout.rows,
-        layout.width,
+    arguments = (
         layout.packed,
         longs(taps, windows.strides[-1] // unit, windows.dtype.itemsize // unit),
         np.int64(len(row_offsets)),
@@ -74,6 +73,11 @@ def correlate(
         weights,
         result,
     )
+    program = _program(device, windows.dtype, layout)
+    groups = layout.rows * program.sweep.segments(layout.width)
+    products = min(layout.width, program.sweep.segment) * taps * len(row_offsets)
+    for part in in_parts(groups, groups if device.is_cpu else 1 + _MOST_PRODUCTS // products):
+        program.launch("correlate", len(part), np.int64(part.start), *arguments)
     return result
 
 

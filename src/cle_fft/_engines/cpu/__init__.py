@@ -12,18 +12,16 @@ from cle_fft._engines.cpu.convolver import CpuConvolver
 from cle_fft._engines.cpu.planner import choose_tiling
 from cle_fft._engines.interface import Fourier, Job
 
-# A GPU that stands in hides its memory's latency only with several groups on each unit.
-_WORKERS_PER_GPU_UNIT = 4
-
 
 @dataclass(frozen=True)
 class CpuEngine:
+    """Convolves eight lines at a time, in tiles that stay in cache."""
+
     device: Device
     name: str = "cpu"
 
     def convolver(self, job: Job) -> CpuConvolver:
-        cores = self.device.compute_units * (1 if self.device.is_cpu else _WORKERS_PER_GPU_UNIT)
-        return CpuConvolver(self.device, job, choose_tiling(job, cores))
+        return CpuConvolver(self.device, job, choose_tiling(job, self.device.compute_units))
 
     def computes(self, dtype: np.dtype) -> bool:
         return True

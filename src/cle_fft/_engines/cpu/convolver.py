@@ -22,6 +22,7 @@ _SOURCES = (
     ),
 )
 _GROUPS_PER_WORKER = 4
+_COUNTERS = 3
 
 
 class _Stage(enum.IntEnum):
@@ -48,8 +49,8 @@ class CpuConvolver:
 
     @property
     def buffer_bytes(self) -> list[int]:
-        twiddle_bytes = 8 * sum(self._tiling.grid.line_lengths)
-        return [*self._tiling.buffer_bytes.values(), twiddle_bytes]
+        twiddle_bytes = 8 * (1 + sum(length - 1 for length in self._tiling.grid.line_lengths))
+        return [*self._tiling.buffer_bytes.values(), twiddle_bytes, 4 * _COUNTERS]
 
     @property
     def tallies(self) -> cl_array.Array:
@@ -68,7 +69,7 @@ class CpuConvolver:
             name: empty(device, (nbytes // 4,))
             for name, nbytes in self._tiling.buffer_bytes.items()
         }
-        self._counters = zeroed(device, empty(device, (3,), np.int32))
+        self._counters = zeroed(device, empty(device, (_COUNTERS,), np.int32))
         if self._job.cycles:
             zeroed(device, self.tallies)  # Planes of padding never write theirs.
         twiddles, row_roots = self._tiling.grid.tables()

@@ -6,7 +6,7 @@ import numpy as np
 
 from cle_fft._device.programs import VECTOR_SWEEP, longs
 from cle_fft._engines.interface import Triple
-from cle_fft._engines.lines import packed_radices, twiddles_and_roots
+from cle_fft._engines.lines import cheapest_passes, packed_radices, twiddles_and_roots
 
 LANES = VECTOR_SWEEP.lanes
 # A cell is one complex number in each lane.
@@ -78,9 +78,10 @@ class Grid(NamedTuple):
 
     def tables(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the twiddles of all three axes, and the root of each row of the plane."""
-        depth, _ = twiddles_and_roots(self.depth, 0)
-        column, row_roots = twiddles_and_roots(self.plane.complex_rows, 0.25)
-        row, _ = twiddles_and_roots(self.plane.row_length, 0)
+        (depth, _), (column, row_roots), (row, _) = (
+            twiddles_and_roots(cheapest_passes(length).radices, turns)
+            for length, turns in zip(self.line_lengths, (0, 0.25, 0), strict=True)
+        )
         row_roots = np.pad(row_roots, (0, -len(row_roots) % LANES))
         return np.concatenate([depth, column, row]), row_roots
 

@@ -14,8 +14,9 @@ from cle_fft._device.programs import Sweep, coalesced_sweep, load_program, longs
 from cle_fft._engines import lines
 from cle_fft._engines.interface import Job, Triple
 from cle_fft._engines.placement import Placement, place, untiled_length
+from cle_fft._engines.plain import Layout
 from cle_fft._engines.sizes import next_smooth
-from cle_fft._engines.vkfft.transform import Layout, checked_transform
+from cle_fft._engines.vkfft.transform import checked_transform
 
 _SOURCES = ("_engines/butterflies.cl", "_engines/vkfft/spectral.cl")
 _VKFFT_PRIMES = (2, 3, 5, 7)
@@ -93,20 +94,18 @@ class FusedDepth:
         ]
 
     def sources(self, placement: Placement) -> Planes:
-        z = placement.axes[0]
-        first = max(-z.source_at_origin, 0) if placement.boundary == "constant" else 0
-        length = z.source_length if placement.boundary == "constant" else z.grid_length
-        return Planes(first, min(length, z.grid_length - first), self._frames, is_plane_major=True)
+        planes = placement.source_planes
+        return Planes(planes.start, len(planes), self._frames, is_plane_major=True)
 
     def results(self, placement: Placement) -> Planes:
-        z = placement.axes[0]
-        return Planes(z.first_result, z.result_length, self._frames, is_plane_major=True)
+        planes = placement.result_planes
+        return Planes(planes.start, len(planes), self._frames, is_plane_major=True)
 
     def allocate(self) -> None:
         device = self._device
         self._program = load_program(device, *_SOURCES, sweep=_DEPTH_SWEEP)
         self.work, self._response = (empty(device, (size // 4,)) for size in self.buffer_bytes[:2])
-        twiddles, _ = lines.twiddles_and_roots(self.grid_shape[0], 0)
+        twiddles, _ = lines.twiddles_and_roots(lines.cheapest_passes(self.grid_shape[0]).radices, 0)
         self._twiddles = packed_copy(device, twiddles, np.complex64)
         self._transforms = {one: checked_transform(device, one, self.work) for one in self._layouts}
 

@@ -1,44 +1,18 @@
 """In-place VkFFT transforms, each checked once against a known answer."""
 
-import math
 import threading
-from typing import NamedTuple
 
 import numpy as np
 import pyopencl.array as cl_array
 
 from cle_fft._device.context import Device
-from cle_fft._device.memory import empty
-from cle_fft._device.programs import coalesced_sweep, load_program, longs
-from cle_fft._device.summary import summarise
-from cle_fft._engines.cache import with_plan
-from cle_fft._engines.interface import Triple
-
-# The root-mean-square error allowed, relative to the signal. Sound plans stay below 1e-6.
-_TOLERANCE = 2e-5
+from cle_fft._engines.cache import cached_plan
+from cle_fft._engines.interface import WrongAnswerError
+from cle_fft._engines.plain import Layout, require_right_answer
 
 
-class Layout(NamedTuple):
-    """`frames` grids, each transformed along its axes of more than one element."""
-
-    frames: int
-    grid_shape: Triple
-    is_real: bool
-    is_double: bool = False
-
-    @property
-    def row_floats(self) -> int:
-        """A real row is followed by room for the one more complex value that its spectrum has."""
-        width = self.grid_shape[2]
-        return width + 2 if self.is_real else 2 * width
-
-    @property
-    def rows(self) -> int:
-        return self.frames * self.grid_shape[0] * self.grid_shape[1]
-
-    @property
-    def nbytes(self) -> int:
-        return (8 if self.is_double else 4) * self.rows * self.row_floats
+class HiddenBufferError(RuntimeError):
+    """VkFFT needs a buffer that was not counted when the job was found to fit."""
 
 
 class Transform:
@@ -66,7 +40,11 @@ class Transform:
             r2c=layout.is_real,
             # Tables, because the fast sines of some GPUs are too coarse.
             useLUT=1,
+            # Otherwise two real rows share a complex transform. Along a single axis those are
+            # separate frames, and each would get the other's NaN and rounding errors.
+            forceCallbackVersionRealTransforms=1 if layout.is_real and not outer else -1,
         )
+        self.fault: str | None = None
         self.nbytes = int(self._app.tmp_buffer_nbytes)
 
     def apply(self, values: cl_array.Array, *, inverse: bool) -> None:
@@ -82,38 +60,26 @@ class Transform:
 def checked_transform(
     device: Device, layout: Layout, scratch: cl_array.Array | None = None
 ) -> Transform:
-    """Return the cached transform, or a new one that passed its check on `scratch`."""
+    """Return the cached transform, or a new one that passed its check.
+
+    A convolution lends its `scratch` for the check, and has counted on no other memory.
+    """
 
     def build() -> Transform:
         transform = Transform(device, layout)
-        buffer = empty(device, (layout.nbytes // 4,)) if scratch is None else scratch
-        _check(device, layout, transform, buffer)
+        if scratch is not None and transform.nbytes:
+            raise HiddenBufferError(
+                f"pyvkfft needs {transform.nbytes} more bytes on {device.name} for a grid of shape "
+                f"{layout.grid_shape}, because an axis is too long for its local memory."
+            )
+        try:
+            require_right_answer(device, layout, transform, "pyvkfft", scratch)
+        except WrongAnswerError as error:
+            # It stays in the cache, or every call would compile it again.
+            transform.fault = str(error)
         return transform
 
-    return with_plan(device, layout, build, lambda transform, _is_new: transform)
-
-
-def _check(device: Device, layout: Layout, transform: Transform, buffer: cl_array.Array) -> None:
-    """Take a signal with a known spectrum there, and that spectrum back; see known_answer.cl."""
-    program = load_program(
-        device,
-        "_engines/vkfft/known_answer.cl",
-        sweep=coalesced_sweep(device),
-        IS_DOUBLE=int(layout.is_double),
-    )
-    grid = longs(*layout.grid_shape, layout.row_floats, layout.is_real)
-    floats = cl_array.Array(device.queue, (layout.nbytes // 4,), np.float32, data=buffer.base_data)
-    pairs = layout.row_floats // 2
-    for inverse in (False, True):
-        program.over_rows("write_question", layout.rows, pairs, grid, np.int32(inverse), floats)
-        transform.apply(floats, inverse=inverse)
-        program.over_rows("square_errors", layout.rows, pairs, grid, np.int32(inverse), floats)
-        totals = summarise(device, floats).totals()
-        error = math.nan if totals.non_finite else math.sqrt(totals.mean)
-        if not error < _TOLERANCE:
-            raise RuntimeError(
-                f"pyvkfft gave a wrong answer (relative error {error:.1e}) on {device.name} for "
-                f"the {'inverse' if inverse else 'forward'} transform of shape "
-                f"{layout.grid_shape}. Update the OpenCL driver and pyvkfft, or set "
-                "CLE_FFT_ENGINE=cpu."
-            )
+    with cached_plan(device, ("vkfft", layout, scratch is None), build) as transform:
+        if transform.fault:
+            raise WrongAnswerError(transform.fault)
+        return transform
