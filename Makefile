@@ -4,12 +4,13 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # For the gradient tests. Install its CPU build into the environment first to save gigabytes.
 TORCH ?= torch==2.13.0
+# NVIDIA's assembler, which tells whether the GPU kernels spill registers.
+PTXAS := "nvidia-cuda-nvcc-cu12; sys_platform == 'linux'"
 
-.PHONY: demo test bench gpu clean
+.PHONY: demo test drivers bench gpu clean
 
 # make demo IMAGE=stack.tif PSF=psf.tif deconvolves your own files.
 demo: $(VENV)/installed
-	-$(BIN)/python scripts/install_pyvkfft.py --if-gpu
 	$(BIN)/cle-fft demo --output demo/output --overwrite \
 		$(if $(IMAGE),--image "$(IMAGE)") $(if $(PSF),--psf "$(PSF)")
 
@@ -23,11 +24,17 @@ test: $(VENV)/installed-test
 	$(BIN)/lint-imports
 	ulimit -s 65536 || true; $(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
 
+# make drivers DRIVERS=rusticl tests on one of them.
+drivers: $(VENV)/installed-test
+	scripts/install_test_tools.sh
+	ulimit -s 65536 || true; scripts/test_on_drivers.sh $(BIN)/python $(DRIVERS)
+
 bench: $(VENV)/installed-test
 	$(PIP) --editable . RedLionfish clij2-fft "opencv-python-headless<4.12" gpytorch
-	-$(BIN)/python scripts/install_pyvkfft.py --if-gpu
+	$(BIN)/python scripts/install_pyvkfft.py
 	$(BIN)/python -m benchmarks.speed --chart docs/speed.png
 	$(BIN)/python -m benchmarks.limits
+	$(BIN)/python -m benchmarks.stores
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.quality
 	$(BIN)/python -m benchmarks.stopping
@@ -38,7 +45,9 @@ bench: $(VENV)/installed-test
 
 # Install the CuPy for your CUDA into the environment first, to have it as a peer.
 gpu: test
-	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/cle-fft bench
+	CLE_FFT_ENGINE=gpu $(BIN)/python -m benchmarks.gpu
+	CLE_FFT_ENGINE=vkfft $(BIN)/python -m benchmarks.gpu
 	$(BIN)/python -m benchmarks.limits
 
 clean:
@@ -52,5 +61,5 @@ $(VENV)/installed: setup.cfg | $(BIN)/python
 	touch $@
 
 $(VENV)/installed-test: setup.cfg | $(BIN)/python
-	$(PIP) --editable ".[test]" $(TORCH)
+	$(PIP) --editable ".[test]" $(TORCH) $(PTXAS)
 	touch $@ $(VENV)/installed

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import subprocess
 import time
 
 import numpy as np
@@ -29,6 +30,13 @@ def seconds_per_iteration(runs, rounds):
     calls = [functools.partial(run, 1 + more) for run, count in runs for more in (0, count)]
     seconds = iter(fastest_seconds(calls, rounds))
     return [(-next(seconds) + next(seconds)) / count for _, count in runs]
+
+
+def release_source(folder):
+    """Unpack release 0.1.0 from this clone's history, and return what to put on PYTHONPATH."""
+    archive = subprocess.check_output(["git", "archive", "f6b8ae9", "src"])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return os.path.join(folder, "src")
 
 
 def noise(shape):

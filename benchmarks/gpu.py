@@ -29,7 +29,7 @@ def deconvolutions(image, psf, has_cupy):
 
     runs = [ours, *[functools.partial(peers.cupy_richardson_lucy, image, psf)] * has_cupy]
     for run in runs:
-        np.testing.assert_allclose(run(3), ours(3), rtol=5e-3)
+        np.testing.assert_allclose(run(3), ours(3), rtol=1e-4)
     return seconds_per_iteration([(run, 50) for run in runs], rounds=3)
 
 

@@ -5,20 +5,15 @@ import os
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
-import pyclesperanto_prototype as cle
-import pyopencl as cl
 
 import cle_fft
 from benchmarks.common import fastest_seconds, gaussian, in_words, noise, print_row, start_table
+from cle_fft._cli.measuring import bytes_per_iteration, copy_speed
 from cle_fft._device.context import current_device
 from cle_fft._engines import select_engine
 
 PSF_SHAPE = (33, 33, 33)
 USUAL, TENFOLD = (64, 256, 256), (128, 576, 576)
-COPIED_BYTES = 512 << 20
 FIRST_RESULT = """
 import time
 import numpy as np, pyclesperanto_prototype
@@ -28,32 +23,6 @@ imported = time.perf_counter()
 cle_fft.deconvolve_richardson_lucy(np.ones((64, 256, 256)), np.ones((33, 33, 33))).get()
 print(imported - started, time.perf_counter() - imported)
 """
-
-
-def copy_bandwidth():
-    """Return the bytes read and written per second; on a CPU, by all cores."""
-    device = current_device()
-    source, target = (np.ones(COPIED_BYTES // 4, np.float32) for _ in range(2))
-    with ThreadPoolExecutor() as pool:
-        if device.is_cpu:
-            parts = [np.array_split(array, os.cpu_count()) for array in (target, source)]
-            calls = [lambda: list(pool.map(np.copyto, *parts))]
-        else:
-            ends = cle.push(target), cle.push(source)
-            calls = [lambda: cl.enqueue_copy(device.queue, *(end.data for end in ends))]
-        return 2 * COPIED_BYTES / fastest_seconds(calls, rounds=10)[0]
-
-
-def bytes_per_iteration(shape, psf_shape, engine):
-    """Count every pass of a plain iteration over an array, as if no grid were rounded up."""
-    extended = [n + k - 1 for n, k in zip(shape, psf_shape, strict=True)]
-    grid, seen_planes = math.prod(extended), shape[0] * math.prod(extended[1:])
-    # Each way along z reads one kind of planes and the response, and writes the other kind.
-    along_depth = 2 * (grid + seen_planes + grid)
-    # The CPU engine turns a plane round in cache. VkFFT takes a pass for each axis, both ways.
-    passes = 1 if engine == "cpu" else 5
-    formulas = math.prod(shape) + 3 * grid
-    return 4 * (along_depth + passes * 2 * (grid + seen_planes) + formulas)
 
 
 def main():
@@ -67,7 +36,7 @@ def main():
         "Per n log n",
         "Plan",
     )
-    bandwidth = copy_bandwidth()
+    bandwidth = copy_speed(current_device())
     start_table(f"PSF {in_words(PSF_SHAPE)}, copying at {bandwidth / 1e9:.0f} GB/s", *columns)
     for shape in (USUAL, TENFOLD):
         plan = cle_fft.RichardsonLucy(psf, shape)

@@ -32,7 +32,7 @@ def cupy_richardson_lucy(image, psf, count):
     extended = [n + k - 1 for n, k in zip(image.shape, psf.shape, strict=True)]
     grid = [fft.next_fast_len(length, real=True) for length in extended]
     seen = tuple(slice(k - 1, k - 1 + n) for n, k in zip(image.shape, psf.shape, strict=True))
-    data, counted = cupy.zeros(grid, "f"), cupy.zeros(grid, "f")
+    data, counted = cupy.full(grid, -1, "f"), cupy.zeros(grid, "f")
     data[seen], counted[seen] = cupy.asarray(image), 1
     # The transforms run unnormalised, and the response carries their factor.
     response = fft.rfftn(cupy.asarray(psf / psf.sum(), "f"), grid, norm="forward")
@@ -43,10 +43,13 @@ def cupy_richardson_lucy(image, psf, count):
         spectrum *= factors
         return fft.irfftn(spectrum, grid, norm="forward", overwrite_x=True)
 
-    divide = cupy.ElementwiseKernel("T y", "T p", "p = y / max(p, T(1e-6))", "divide")
-    update = cupy.ElementwiseKernel("T c, T w", "T x", "x *= max(c, T(0)) * w", "update")
+    divide = cupy.ElementwiseKernel(
+        "T y", "T p", "p = y < 0 ? T(0) : y / max(p, T(1e-6)) - 1", "divide"
+    )
+    update = cupy.ElementwiseKernel("T c, T w", "T x", "x *= max(1 + c * w, T(0))", "update")
     weights = convolve(counted, adjoint)
-    inverse_weights = (weights > 1e-3) / cupy.maximum(weights, cupy.float32(1e-3))
+    # Barely seen voxels are damped, as ours are. Zeroing them moves the edges by 0.5%.
+    inverse_weights = 1 / cupy.maximum(weights, 1e-3 * weights.max())
     estimate = cupy.full(grid, image.mean(), "f")
     for _ in range(count):
         ratio = divide(data, convolve(estimate, response))

@@ -1,7 +1,4 @@
-"""Build pyvkfft for OpenCL into the running environment, without root.
-
-With --if-gpu, do so only where cle would select a GPU.
-"""
+"""Build pyvkfft for OpenCL into the running environment, without root."""
 
 import importlib.util
 import os
@@ -56,9 +53,6 @@ def build() -> None:
 
 
 def main() -> str | None:
-    is_gpu = "from cle_fft._device.context import current_device as d; assert not d().is_cpu"
-    if "--if-gpu" in sys.argv and not succeeds(is_gpu):
-        return None
     if succeeds("import pyvkfft.opencl"):
         return None
     try:

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import cle_fft
 from cle_fft._device.context import current_device
+from cle_fft._device.selection import all_devices, select_device
 from cle_fft._engines.vkfft.library import import_problem
 
 # The same examples every time, unless HYPOTHESIS_PROFILE is hunt.
@@ -21,6 +22,21 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+    parser.addoption(
+        "--platform", help="test on the OpenCL driver with this in its name or version"
+    )
+
+
+def pytest_sessionstart(session):
+    wanted = session.config.getoption("--platform")
+    if wanted is None:
+        return
+    # The loader silently skips a driver that does not load.
+    for number, device in enumerate(all_devices()):
+        if wanted in f"{device.platform.name} {device.platform.version}":
+            select_device(str(number))
+            return
+    raise pytest.UsageError(f"No driver is called {wanted!r}. OCL_ICD_DEBUG=7 may say why.")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -16,7 +16,7 @@ from cle_fft._device import context, programs
 from cle_fft._engines import cpu, select_engine
 from cle_fft._engines.cpu.grid import Grid, Plane
 from cle_fft._engines.cpu.tiling import Tiling
-from cle_fft._engines.gpu import convolver
+from cle_fft._engines.gpu import convolver, stages
 from reference import assert_close
 from small_blocks import use_small_blocks
 
@@ -81,6 +81,7 @@ def main(mode):
         return race_on_purpose(device.queue)
     device = dataclasses.replace(device, is_cpu=mode == "as-cpu", compute_units=2)
     context._describe = lambda queue: device
+    stages._SHARED_GROUP = 8  # The simulator takes as long over an idle item as over a busy one.
     launch = programs.Program.launch
     programs.Program.launch = lambda self, name, *rest: (print(name), launch(self, name, *rest))
     for case in [
@@ -100,10 +101,11 @@ def main(mode):
             convolve_and_deconvolve(*case)
     if select_engine(device).name == "gpu":
         assert_close(cle.forward_fft(np.arange(11)), np.fft.fft(np.arange(11)))
-        convolver._FIXED_CELLS_IF_CYCLING = 0
         use_small_blocks(setattr)
-        for case in [((2, 70), (6,)), ((13, 2, 3), (3, 1, 2)), ((1, 25, 5), (2, 3, 2))]:
+        for case in [((70,), (6,)), ((13, 1, 2), (3, 1, 2)), ((25, 5), (3, 2))]:
             convolve_and_deconvolve(*case)
+        convolver._FIXED_CELLS_IF_CYCLING = 0
+        convolve_and_deconvolve((2, 3, 5), (2, 2, 3))
 
 
 if __name__ == "__main__":

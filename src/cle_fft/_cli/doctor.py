@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> int:
     if options.device:
         select_device(options.device)
     selected = current_device()
-    print("Devices (* is the one that cle selects):")
+    print("Devices (* is the one in use):")
     for number, device in enumerate(devices):
         print(
             f"  {'*' if device == selected.queue.device else ' '} {number}: {device.name.strip()} "
@@ -75,11 +75,13 @@ def _check_pyvkfft(device: Device) -> bool:
     print(f"Engine: {engine or 'none'}")
     if problem is None:
         print("pyvkfft: installed")
-    elif device.is_cpu and engine:
-        print("pyvkfft: not available, and not needed on a CPU")
-    else:
+    elif engine is None:
         _report(f"pyvkfft cannot be loaded ({problem}).", remedies.PYVKFFT)
         return False
+    elif device.is_cpu:
+        print("pyvkfft: not available, and not needed on a CPU")
+    else:
+        _report(f"pyvkfft is optional, and cannot be loaded ({problem}).", remedies.PYVKFFT, "Note")
     return True
 
 

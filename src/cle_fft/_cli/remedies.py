@@ -22,9 +22,9 @@ Without a GPU, install Intel's CPU runtime:
 
 LINKER = {
     "Linux": """\
-PoCL links each kernel as it runs, with `ld` and the C library's development files:
-  Debian, Ubuntu   sudo apt install binutils libc6-dev
-  Fedora, RHEL     sudo dnf install binutils glibc-devel""",
+PoCL links each kernel as it runs, with `ld` and the development files of libc and libgcc:
+  Debian, Ubuntu   sudo apt install binutils libc6-dev gcc
+  Fedora, RHEL     sudo dnf install binutils glibc-devel gcc""",
     "Darwin": """\
 PoCL links each kernel as it runs, with the linker from Apple's command line tools:
   xcode-select --install""",
@@ -36,18 +36,18 @@ or use Intel's CPU runtime, which needs no linker:
 
 PYVKFFT = {
     "Linux": """\
-pyvkfft makes GPUs fast. It is compiled as it installs, which takes about a minute:
+pyvkfft adds the vkfft engine, and double precision on a GPU. It compiles for about a minute:
   sudo apt install g++ ocl-icd-opencl-dev       (Fedora: sudo dnf install gcc-c++ ocl-icd-devel)
   VKFFT_BACKEND=opencl pip install --no-cache-dir --force-reinstall --no-deps pyvkfft
 Without root, in a clone of cle-fft: python scripts/install_pyvkfft.py
 With conda: conda install -c conda-forge pyvkfft""",
     "Darwin": """\
-pyvkfft makes GPUs fast. It is compiled as it installs, which takes about a minute:
+pyvkfft adds the vkfft engine, and double precision on a GPU. It compiles for about a minute:
   xcode-select --install
   VKFFT_BACKEND=opencl pip install --no-cache-dir --force-reinstall --no-deps pyvkfft
 With conda: conda install -c conda-forge pyvkfft""",
     "Windows": """\
-pyvkfft makes GPUs fast. conda-forge has it ready-made:
+pyvkfft adds the vkfft engine, and double precision on a GPU. conda-forge has it ready-made:
   conda install -c conda-forge pyvkfft
 With pip it needs Visual Studio's "Desktop development with C++" and an OpenCL SDK:
   set VKFFT_BACKEND=opencl

@@ -32,11 +32,8 @@ KERNEL void load_stage(STAGE_PARAMETERS, placement p, float gain, global const f
     block b = OWN_BLOCK;
     FOR_EACH_CELL(s, b, *pair = gain * (float2)(padded_value(p, b, source, y, x),
                                                 padded_value(p, b, source, y, x + s.grid_width)))
-    END_OF_PASS;
-    UNROLL for (int number = 0; number < count_passes(s); number++) {
-        make_pass(s, b, number, FORWARD, false, number == count_passes(s) - 1);
-        END_OF_PASS;
-    }
+    END_OF_STEP;
+    FOR_EACH_STEP(count_passes(s), make_pass(s, b, step, FORWARD, false, step == count_passes(s) - 1))
 }
 
 // Crops and applies the formula. Outside the result it gives the zeros that pad the next step.
@@ -52,25 +49,24 @@ INLINE float result_value(placement p, block b, float value, int y, int x, globa
     return value;
 }
 
-// Returns this item's tally.
+INLINE void apply_formulas(stage s, block b, placement p, const bool turns, global float *result,
+                           float *tally FORMULA_PARAMETERS) {
+    FOR_EACH_CELL(s, b, float2 values = *pair;
+        values.x = result_value(p, b, values.x, y, x, result, tally FORMULA_ARGUMENTS);
+        values.y = result_value(p, b, values.y, y, x + s.grid_width, result, tally FORMULA_ARGUMENTS);
+        if (turns) *pair = values)
+}
+
+// The inverse passes, the formula, and if it `turns` the forward passes. Returns this item's tally.
 INLINE float back_to_image(stage s, block b, placement p, const bool turns,
                            global float *result FORMULA_PARAMETERS) {
     int passes = count_passes(s), steps = turns ? 2 * passes + 1 : passes + 1;
     float tally = 0;
-    UNROLL for (int step = 0; step < steps; step++) {
+    FOR_EACH_STEP(steps,
         bool is_forward = turns && step > passes;
-        if (step == passes) {
-            FOR_EACH_CELL(s, b, float2 values = *pair;
-                values.x = result_value(p, b, values.x, y, x, result, &tally FORMULA_ARGUMENTS);
-                values.y = result_value(p, b, values.y, y, x + s.grid_width, result,
-                                        &tally FORMULA_ARGUMENTS);
-                if (turns) *pair = values)
-        } else {
-            make_pass(s, b, is_forward ? step - passes - 1 : passes - 1 - step,
-                      is_forward ? FORWARD : INVERSE, step == 0, is_forward && step == steps - 1);
-        }
-        END_OF_PASS;
-    }
+        if (step == passes) apply_formulas(s, b, p, turns, result, &tally FORMULA_ARGUMENTS);
+        else make_pass(s, b, is_forward ? step - passes - 1 : passes - 1 - step,
+                       is_forward ? FORWARD : INVERSE, step == 0, is_forward && step == steps - 1))
     return tally;
 }
 

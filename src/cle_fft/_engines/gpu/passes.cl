@@ -13,15 +13,27 @@ typedef struct {
     long columns, stride, unit_cells, frame_cells, grid_width, has_windows;
 } stage;
 
-// A large job gets kernels of its own, in which the loops over passes unroll and every size,
-// radix and divisor is a constant. Small jobs share kernels that take the stage as an argument.
+// A large job gets kernels of its own, in which the passes are written out and every size, radix
+// and divisor is a constant. Small jobs share kernels that take the stage as an argument.
 #ifdef FIXED_STAGE
 #define STAGE(given) (stage)FIXED_STAGE
-#define UNROLL _Pragma("unroll")
+// Compilers give up on unrolling these loops, whose bodies shrink only afterwards.
+#define STEP(number, count, statement) \
+    if (number <= 2 * FIXED_PASSES && number < count) { const int step = number; statement; END_OF_STEP; }
+#define SIX_STEPS(first, count, statement) \
+    STEP(first, count, statement) STEP(first + 1, count, statement) STEP(first + 2, count, statement) \
+    STEP(first + 3, count, statement) STEP(first + 4, count, statement) STEP(first + 5, count, statement)
+// A block has at most 8 passes.
+#define FOR_EACH_STEP(count, statement) \
+    SIX_STEPS(0, count, statement) SIX_STEPS(6, count, statement) SIX_STEPS(12, count, statement)
 #else
 #define STAGE(given) given
-#define UNROLL _Pragma("unroll 1")
+#define FOR_EACH_STEP(count, statement) \
+    _Pragma("unroll 1") for (int step = 0; step < count; step++) { statement; END_OF_STEP; }
 #endif
+
+// Global memory too, since the last pass overwrites what other items read in the first.
+#define END_OF_STEP barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
 #define KERNEL __attribute__((reqd_work_group_size(GROUP, 1, 1))) kernel
 
@@ -115,7 +127,7 @@ INLINE int count_passes(stage s) { return s.across.passes + s.down.passes; }
 INLINE void make_pass(stage s, block b, int number, direction way, bool is_first, bool is_last) {
     bool is_down = number >= s.across.passes;
     uint radices = is_down ? s.down.radices : s.across.radices, blocks = 1;
-    UNROLL for (int earlier = is_down ? s.across.passes : 0; earlier < number; earlier++) {
+    for (int earlier = is_down ? s.across.passes : 0; earlier < number; earlier++) {
         blocks *= radices & 15;
         radices >>= 4;
     }
@@ -129,7 +141,6 @@ INLINE void make_pass(stage s, block b, int number, direction way, bool is_first
     uint butterflies = (uint)(s.down.length * s.columns) / radix;
     for (uint n = get_local_id(0); n < butterflies; n += GROUP) {
         switch (radix) {
-            // Radix 1 only copies, side by side, where a block has no pass down its columns.
             RADIX_CASE(1, butterfly(s, b, p, n, r)) RADIX_CASE(2, butterfly(s, b, p, n, r))
             RADIX_CASE(3, butterfly(s, b, p, n, r)) RADIX_CASE(4, butterfly(s, b, p, n, r))
             RADIX_CASE(5, butterfly(s, b, p, n, r)) RADIX_CASE(6, butterfly(s, b, p, n, r))
@@ -137,9 +148,6 @@ INLINE void make_pass(stage s, block b, int number, direction way, bool is_first
         }
     }
 }
-
-// Global memory too, since the last pass overwrites what other items read in the first.
-#define END_OF_PASS barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
 #define STAGE_PARAMETERS \
     stage given, coverage covers, global float2 *work, global const float2 *twiddles, \

@@ -49,6 +49,15 @@ class Stage(NamedTuple):
         return self.down.length * self.columns
 
     @property
+    def across_radices(self) -> tuple[int, ...]:
+        return radices(self.across.length)
+
+    @property
+    def down_radices(self) -> tuple[int, ...]:
+        """Radix 1 only copies, so that global memory is always read side by side."""
+        return radices(self.down.length) or (1,)
+
+    @property
     def is_along_z(self) -> bool:
         return self.down.axis == _Z
 
@@ -127,7 +136,7 @@ def _pieces(length: int) -> tuple[int, ...]:
 def _cost(stages: tuple[Stage, ...]) -> float:
     # The first and the last stage go there and back in one trip.
     trips = sum(stage.trip_cost for stage in stages + stages[1:-1])
-    passes = sum(len(radices(one.across.length) + radices(one.down.length)) for one in stages)
+    passes = sum(len(one.across_radices + one.down_radices) for one in stages)
     return trips + 2 * _PASS_COST * passes
 
 

@@ -2,12 +2,10 @@
 
 INLINE void transform_block(stage s, block b, const direction way) {
     int passes = count_passes(s), steps = way == THERE_AND_BACK ? 2 * passes - 1 : passes;
-    UNROLL for (int step = 0; step < steps; step++) {
+    FOR_EACH_STEP(steps,
         bool is_back = way == INVERSE || (way == THERE_AND_BACK && step >= passes);
         direction own_way = is_back ? INVERSE : step == passes - 1 ? way : FORWARD;
-        make_pass(s, b, is_back ? steps - 1 - step : step, own_way, step == 0, step == steps - 1);
-        END_OF_PASS;
-    }
+        make_pass(s, b, is_back ? steps - 1 - step : step, own_way, step == 0, step == steps - 1))
 }
 
 KERNEL void forward_stage(STAGE_PARAMETERS) { transform_block(STAGE(given), OWN_BLOCK, FORWARD); }

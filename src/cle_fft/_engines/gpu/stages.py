@@ -55,6 +55,7 @@ class Stages:
         group, definitions = _SHARED_GROUP, {}
         if self._is_fixed:
             group = 256 if stage.cells > 1024 else 128 if stage.cells > 512 else 64
+            definitions["FIXED_PASSES"] = str(len(stage.across_radices + stage.down_radices))
             definitions["FIXED_STAGE"] = "{" + ", ".join(map(str, self._fields[stage])) + "}"
         while group > self._device.largest_group:
             group //= 2
@@ -132,8 +133,8 @@ class Stages:
             return [piece.length, piece.lines, len(passes), nibbles, sum(self._grid[: piece.axis])]
 
         return [
-            *of_piece(stage.across, radices(stage.across.length)),
-            *of_piece(stage.down, radices(stage.down.length) or (1,)),
+            *of_piece(stage.across, stage.across_radices),
+            *of_piece(stage.down, stage.down_radices),
             stage.columns,
             stage.stride,
             self._unit_cells(stage),

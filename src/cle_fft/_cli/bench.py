@@ -1,0 +1,122 @@
+"""`cle-fft bench`."""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from typing import Any
+
+from cle_fft import __version__
+from cle_fft._cli.command import add_command
+from cle_fft._device.context import Device, current_device
+from cle_fft._device.selection import all_devices, select_device
+from cle_fft._engines import VARIABLE, select_engine, takes_cpu_kernels
+from cle_fft._engines.vkfft.library import import_problem
+from cle_fft._words import format_shape
+
+_EXAMPLES = """\
+examples:
+  cle-fft bench
+  cle-fft bench --device 1"""
+# For all engines together, which leaves time to start and to stop within a minute.
+_SECONDS = 54
+_PSF_SHAPE = (17, 17, 17)
+_TOLERANCE = 1e-4
+_COLUMNS = ("Engine", "First call", "Iteration", "Of copy speed", "20 iterations", "Answers")
+
+
+def register(commands: Any) -> None:
+    parser = add_command(
+        commands,
+        "bench",
+        run,
+        _EXAMPLES,
+        help="time each engine on this computer, and check its answers",
+        description="Time a deconvolution on each engine, in under a minute. The table is "
+        "Markdown, to paste into a bug report.",
+    )
+    parser.add_argument("--device", help="time this one: a number, or part of a name")
+
+
+def run(options: argparse.Namespace) -> int:
+    from cle_fft._cli.measuring import copy_speed
+
+    deadline = time.monotonic() + _SECONDS
+    if options.device:
+        select_device(options.device)
+    device = current_device()
+    shape, speed = stack_shape(device), copy_speed(device)
+    print(
+        f"cle-fft {__version__}, Python {platform.python_version()}, "
+        f"{platform.system()} {platform.machine()}\n"
+        f"{device.name} ({device.compute_units} units, {device.memory_bytes / 2**30:.1f} GiB), "
+        f"{device.platform} {device.queue.device.driver_version}\n"
+        f"Richardson-Lucy on {format_shape(shape)} with a PSF of {format_shape(_PSF_SHAPE)}. "
+        f"The device copies at {speed / 1e9:.0f} GB/s.\n"
+    )
+    _print_row(*_COLUMNS)
+    _print_row(*["---"] * len(_COLUMNS))
+
+    chosen, problem = select_engine(device).name, import_problem()
+    usable = {"cpu": takes_cpu_kernels(device), "gpu": True, "vkfft": problem is None}
+    engines = sorted((name for name in usable if usable[name]), key=lambda name: name != chosen)
+    notes = [f"{chosen} is the engine in use."]
+    notes += [f"vkfft was left out: {problem}"] if problem else []
+    has_failed = False
+    for done, engine in enumerate(engines):
+        seconds = (deadline - time.monotonic()) / (len(engines) - done)
+        measured = _measure(device, engine, shape, seconds)
+        notes += [f"{engine}: {note}" for note in measured["notes"]]
+        if "verdict" in measured:
+            _print_row(engine, *[""] * (len(_COLUMNS) - 2), measured["verdict"])
+            has_failed |= measured["verdict"] == "FAILED"
+            continue
+        is_right = measured["error"] < _TOLERANCE
+        has_failed |= not is_right
+        _print_row(
+            engine,
+            f"{measured['first_call']:.1f} s",
+            f"{1000 * measured['iteration']:.1f} ms",
+            f"{measured['bytes'] / measured['iteration'] / speed:.0%}",
+            f"{measured['whole_call']:.2f} s",
+            f"{'right' if is_right else 'WRONG'} (error {measured['error']:.0e})",
+        )
+    print("", *notes, sep="\n")
+    return int(has_failed)
+
+
+def stack_shape(device: Device) -> tuple[int, int, int]:
+    """Return a stack that overflows the caches, and that an old device still does in seconds."""
+    is_card = not device.shares_host_memory and device.memory_bytes > 1500 << 20
+    return (64, 512, 512) if is_card else (48, 256, 256)
+
+
+def _measure(device: Device, engine: str, shape: tuple[int, ...], seconds: float) -> dict[str, Any]:
+    """Use a process of its own, since a driver can crash, or compile for minutes."""
+    number = all_devices().index(device.queue.device)
+    job = json.dumps([str(number), shape, _PSF_SHAPE])
+    command = [sys.executable, "-m", "cle_fft._cli.measuring", job]
+    try:
+        ended = subprocess.run(
+            command,
+            env=os.environ | {VARIABLE: engine},
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=seconds,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        note = "Drivers keep the kernels that they have compiled, so another run may get further."
+        return {"verdict": f"unfinished after {seconds:.0f} s", "notes": [note]}
+    if ended.returncode:
+        last_words = ended.stderr.strip().splitlines()[-1:] or [f"exit status {ended.returncode}"]
+        return {"verdict": "FAILED", "notes": last_words}
+    return json.loads(ended.stdout.splitlines()[-1])
+
+
+def _print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
