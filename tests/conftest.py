@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, settings
 
 import cle_fft
 from cle_fft._device.context import current_device
-from cle_fft._device.selection import all_devices, select_device
+from cle_fft._device.hardware import all_devices
+from cle_fft._device.selection import select_device
 from cle_fft._engines.vkfft.library import import_problem
 
 # The same examples every time, unless HYPOTHESIS_PROFILE is hunt.

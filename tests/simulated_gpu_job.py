@@ -38,9 +38,8 @@ def convolve_and_deconvolve(shape, kernel_shape):
 
 def hold_out_and_mask():
     image, mask = random.random((9, 11)), random.random((9, 11)) > 0.2
-    steps = RichardsonLucy(random.random((4, 3)), image.shape).steps(
-        image, mask=mask, hold_out=True
-    )
+    plan = RichardsonLucy(cle.push(random.random((4, 3))), image.shape, background=0.1)
+    steps = plan.steps(image, mask=mask, hold_out=True)
     step = next(steps)
     assert 0 < step.held_out_error() < 1
     step.end_hold_out()
@@ -102,7 +101,7 @@ def main(mode):
     if select_engine(device).name == "gpu":
         assert_close(cle.forward_fft(np.arange(11)), np.fft.fft(np.arange(11)))
         use_small_blocks(setattr)
-        for case in [((70,), (6,)), ((13, 1, 2), (3, 1, 2)), ((25, 5), (3, 2))]:
+        for case in [((70,), (6,)), ((13, 2, 2), (3, 1, 2)), ((3, 9, 5), (2, 2, 2))]:
             convolve_and_deconvolve(*case)
         convolver._FIXED_CELLS_IF_CYCLING = 0
         convolve_and_deconvolve((2, 3, 5), (2, 2, 3))

@@ -1,4 +1,4 @@
-"""The contract of convolution, on both engines."""
+"""The contract of convolution, on every engine."""
 
 import itertools
 
@@ -9,6 +9,7 @@ from scipy import ndimage, signal
 
 import reference
 from cle_fft import Convolution
+from cle_fft._device.programs import Program
 from reference import assert_close
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -116,6 +117,20 @@ def test_a_cached_plan_sees_a_kernel_changed_in_place(random):
     for _ in range(2):
         assert_close(cle.convolve_fft(image, kernel), reference.convolve(image, kernel))
         kernel.set(random.random((4, 7), np.float32))
+
+
+def test_a_numpy_kernel_is_transformed_again_only_if_its_values_changed(random, monkeypatch):
+    image, kernel = random.random((21, 26)), random.random((4, 7))
+    cle.convolve_fft(image, kernel)
+    launch, launches = Program.launch, []
+    monkeypatch.setattr(Program, "launch", lambda *given: launches.append(launch(*given)))
+    counts = []
+    for change in (0, 1, 0):
+        kernel[1, 2] += change
+        launches.clear()
+        assert_close(cle.convolve_fft(image, kernel), reference.convolve(image, kernel))
+        counts.append(len(launches))
+    assert counts[0] == counts[2] < counts[1]
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])

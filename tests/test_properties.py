@@ -22,7 +22,7 @@ LENGTHS = st.one_of(st.integers(1, 9), st.integers(1, 40))
 
 @pytest.fixture
 def any_shape(engine, monkeypatch, empty_cache):
-    """Both engines, with all of our kernels."""
+    """Every engine, with all of our kernels."""
     stand_in_for_vkfft(monkeypatch.setattr)
     yield
     cle_fft.clear_cache()

@@ -1,4 +1,4 @@
-"""The contract of forward_fft and inverse_fft, on both engines."""
+"""The contract of forward_fft and inverse_fft, on every engine."""
 
 import numpy as np
 import pyclesperanto_prototype as cle

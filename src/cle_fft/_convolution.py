@@ -15,6 +15,7 @@ from cle_fft._device.complex_array import ComplexArray
 from cle_fft._device.context import current_device, require_current
 from cle_fft._device.convert import convert
 from cle_fft._device.inputs import AnyArray, as_array, is_lendable, packed, readable
+from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
 from cle_fft._device.outputs import (
     check_destination,
@@ -54,6 +55,7 @@ class Convolution:
     array([ 6., 11.,  9.,  8.,  3.], dtype=float32)
     """
 
+    @takes_cle_arrays
     def __init__(
         self,
         kernel: Any,
@@ -70,6 +72,7 @@ class Convolution:
         self._kernel_shape = kernel.shape
         self._job = _describe_job(self._shape, kernel.shape, boundary, bool(correlate))
         self._lock = threading.Lock()
+        self._host_kernel: np.ndarray | None = None
 
         # A complex kernel is two real ones.
         engine = select_engine(device)
@@ -91,14 +94,17 @@ class Convolution:
     def _buffer_bytes(self) -> list[int]:
         return [size for part in self._parts for size in part.buffer_bytes]
 
+    @takes_cle_arrays
     def __call__(self, image: Any, destination: Any = None) -> Any:
         """Return the convolved image: float32, or complex64 if image or kernel is complex."""
         return self._apply(image, destination, adjoint=False)
 
+    @takes_cle_arrays
     def adjoint(self, image: Any, destination: Any = None) -> Any:
         """Apply the conjugate transpose, so that ``<H x, y> == <x, H.adjoint(y)>``."""
         return self._apply(image, destination, adjoint=True)
 
+    @takes_cle_arrays
     def replace_kernel(self, kernel: Any) -> None:
         """Use another kernel of the same shape from now on, without planning again."""
         device = self._device
@@ -110,9 +116,15 @@ class Convolution:
                 "kernel is complex, but this plan was made for a real one. Make another."
             )
         with self._lock, reporting_exhaustion(device, self._needed_bytes):
+            # Comparing one on the device would wait for the queue, which a new transform does not.
+            on_host, loaded = kernel if isinstance(kernel, np.ndarray) else None, self._host_kernel
+            if on_host is not None and loaded is not None and np.array_equal(on_host, loaded):
+                return
+            self._host_kernel = None
             values = [kernel] if len(self._parts) == 1 else self._real_and_imaginary(kernel)
             for part, real_kernel in zip(self._parts, values, strict=True):
                 part.load_kernel(packed(device, real_kernel))
+            self._host_kernel = None if on_host is None else on_host.copy()
 
     def _apply(self, image: Any, destination: Any, *, adjoint: bool) -> Any:
         device = self._device

@@ -12,7 +12,8 @@ from typing import Any
 from cle_fft import __version__
 from cle_fft._cli.command import add_command
 from cle_fft._device.context import Device, current_device
-from cle_fft._device.selection import all_devices, select_device
+from cle_fft._device.hardware import all_devices
+from cle_fft._device.selection import select_device
 from cle_fft._engines import VARIABLE, select_engine, takes_cpu_kernels
 from cle_fft._engines.vkfft.library import import_problem
 from cle_fft._words import format_shape

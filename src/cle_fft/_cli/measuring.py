@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import cast
 
 import numpy as np
 import pyopencl as cl
@@ -32,7 +33,9 @@ def copy_speed(device: Device) -> float:
         parts = [np.array_split(np.ones(count, np.float32), device.compute_units) for _ in range(2)]
         with ThreadPoolExecutor(device.compute_units) as pool:
             return 8 * count / _fastest(device, lambda: list(pool.map(np.copyto, *parts)), 8)
-    target, source = (zeroed(device, empty(device, (count,))).data for _ in range(2))
+    target, source = (
+        cast(cl.Buffer, zeroed(device, empty(device, (count,))).data) for _ in range(2)
+    )
     return 8 * count / _fastest(device, lambda: cl.enqueue_copy(device.queue, target, source), 8)
 
 
@@ -40,7 +43,7 @@ def bytes_per_iteration(shape: Sequence[int], psf_shape: Sequence[int], engine: 
     """Count every trip of a plain iteration on a stack, as if no grid were rounded up."""
     extended = [n + k - 1 for n, k in zip(shape, psf_shape, strict=True)]
     grid, seen_planes = math.prod(extended), shape[0] * math.prod(extended[1:])
-    # Each way along z reads one kind of planes and the kernel's spectrum, and writes the other kind.
+    # Each way along z reads one kind of planes and the kernel's spectrum, and writes the other.
     along_depth = 2 * (grid + seen_planes + grid)
     formulas = math.prod(shape) + 3 * grid
     return 4 * (along_depth + _PLANE_TRIPS[engine] * 2 * (grid + seen_planes) + formulas)

@@ -40,7 +40,7 @@ class SmoothTransform:
     def apply(self, values: cl_array.Array, *, inverse: bool) -> None:
         device, layout, stages = self._device, self._layout, self._stages
         work = empty(device, (layout.nbytes // 4,))
-        cl.enqueue_copy(device.queue, work.data, cast(cl.Buffer, values.base_data))
+        cl.enqueue_copy(device.queue, *(cast(cl.Buffer, one.base_data) for one in (work, values)))
         stages.forward(stages.stages, work, layout.frames, stages.planes)
         width = layout.grid_shape[2]
         _gather(device, layout, width, inverse, self._positions, None, work, values)
