@@ -11,6 +11,7 @@ import numpy as np
 import cle_fft
 import files
 import reference
+from cle_fft._batch.new_tiles import TileTask
 from cle_fft._cli import main
 
 OPTICS = {"na": 1.2, "immersion_index": 1.333, "voxel_size_um": (0.4, 0.15, 0.15)}
@@ -42,6 +43,26 @@ def finished_tiles(output):
         return 0
     with open(journal) as lines:
         return lines.read().count("}")
+
+
+def computed_tiles(monkeypatch):
+    """List the computed tiles. Before number `stop_at`, call `event` or raise `error`."""
+
+    class Tiles(list):
+        stop_at, error, event = None, KeyboardInterrupt, None
+
+    def compute(task, *arguments):
+        if len(seen) == seen.stop_at:
+            seen.stop_at = None
+            if not seen.event:
+                raise seen.error
+            seen.event()
+        seen.append((task.part, *task.index))
+        return original(task, *arguments)
+
+    seen, original = Tiles(), TileTask.compute
+    monkeypatch.setattr(TileTask, "compute", compute)
+    return seen
 
 
 def errors(text):

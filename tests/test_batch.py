@@ -29,7 +29,8 @@ def test_ome_metadata_is_enough_and_survives(random, output):
     assert result.record["version"] == cle_fft.__version__
     assert result.record["parameters"]["psf"][0][1]["wavelength_nm"] == 670
     for channel, wavelength in enumerate((460, 670)):
-        psf = cle_fft.psf.widefield(**OPTICS, wavelength_nm=wavelength)
+        shape = result.record["parameters"]["psf"][0][channel].get("shape")
+        psf = cle_fft.psf.widefield(**OPTICS, wavelength_nm=wavelength, shape=shape)
         expected = restored(data[0, channel], psf, result.record["iterations"][channel])
         assert relative_error(result.data[0, channel], expected) < 1e-4
     reference.assert_close(result.data[1], 2 * result.data[0])

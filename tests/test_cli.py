@@ -54,7 +54,11 @@ def test_stops_by_itself_with_a_psf_from_the_optics_and_reports(image, tmp_path)
     optics = "--na 1.2 --wavelength 520 --immersion water --voxel-size 0.4,0.15,0.15"
     assert main(f"deconvolve image.tif -o out.tif --report out.png {optics}".split()) == 0
     psf = cle_fft.psf.widefield(
-        na=1.2, wavelength_nm=520, immersion_index=1.333, voxel_size_um=(0.4, 0.15, 0.15)
+        na=1.2,
+        wavelength_nm=520,
+        immersion_index=1.333,
+        voxel_size_um=(0.4, 0.15, 0.15),
+        shape=2 * np.array(image.shape) - 1,
     )
     expected = cle_fft.deconvolve(image, psf)
     with tifffile.TiffFile("out.tif") as file:

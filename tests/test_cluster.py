@@ -1,15 +1,22 @@
 """Real clusters of two worker processes, on loopback."""
 
+import itertools
 import os
 import signal
+import threading
+import time
 
 import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster
 
-from cle_fft import io, tiled
-from cle_fft._batch import runners
+import reference
+from cle_fft import batch, io, tiled
+from cle_fft._batch import new_runners as runners
+from cle_fft._batch.new_tiles import TileTask
+from cle_fft._batch.run import Run
+from cle_fft._io.tiff_writer import OmeTiffSink
 from command_line import PSF, errors, finished_tiles, plane, run, start, wait_for
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -47,7 +54,7 @@ def test_ctrl_c_stops_the_workers_quietly(random):
     assert not psutil.wait_procs(workers, timeout=30)[1]
 
 
-def test_joining_a_scheduler_from_the_command_line_and_from_python(random, capsys):
+def test_joining_a_scheduler_from_the_command_line_and_from_python(random, capsys, monkeypatch):
     image = plane(random)
     np.save("nan.npy", np.full((40, 40), np.nan))
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
@@ -56,11 +63,72 @@ def test_joining_a_scheduler_from_the_command_line_and_from_python(random, capsy
         joined = f"--scheduler {cluster.scheduler_address}"
         assert run(f"{TILED} {joined} -o out.ome.tif") == 0
         assert run(f"deconvolve nan.npy image.npy --psf psf.npy {joined} -o results") == 1
+        # Only this process has the patch, so it sees a write only if it makes it.
+        writes, write = [], OmeTiffSink.write
+        monkeypatch.setattr(OmeTiffSink, "write", lambda *one: writes.append(write(*one)))
+        (outcome,) = batch.deconvolve(
+            "image.npy",
+            "dark.ome.tif",
+            psf=PSF,
+            background=5000,
+            iterations=1,
+            tile_shape=(120, 120),
+            scheduler=cluster.scheduler_address,
+        )
         with Client(cluster):
             lazy = tiled.deconvolve(image, PSF, tile_shape=(60, 60)).compute()
     assert os.listdir("results") == ["image_deconvolved.ome.tif"]
     assert "nan.npy: The image has 1600 voxels that are NaN" in capsys.readouterr().err
     assert np.array_equal(io.read("out.ome.tif").data, lazy)
+    assert len(writes) == 4
+    assert len([note for note in outcome.warnings if "background" in note]) == 1
+
+
+def test_a_tile_that_outlives_ctrl_c_lands_nowhere(random, monkeypatch):
+    """These workers are threads, so that the test can hold one up."""
+    plane(random, 64)
+    np.save("other.npy", 2 * PSF)
+    held, released, ended = (threading.Event() for _ in range(3))
+    compute, calls = TileTask.compute, itertools.count()
+
+    def slow_first(*arguments):
+        if next(calls) == 0:
+            held.set()
+            released.wait(60)
+        return compute(*arguments)
+
+    def interrupt(*_arguments):
+        held.wait(60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(TileTask, "compute", slow_first)
+    web = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with (
+        LocalCluster(
+            n_workers=1, threads_per_worker=2, processes=False, scheduler_kwargs=web, **options
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        line = "convolve image.npy -o out.tif --tile-shape 32 32"
+        line += f" --scheduler {cluster.scheduler_address}"
+        with monkeypatch.context() as patch:
+            patch.setattr(Run, "_write", interrupt)
+            assert run(f"{line} --kernel other.npy") == 130
+        write = Run._write
+
+        def write_then_let_the_old_tile_end(self, block):
+            write(self, block)
+            if finished_tiles("out.tif") == 4:
+                released.set()
+                while client.run(lambda dask_worker: len(dask_worker.state.executing)).popitem()[1]:
+                    time.sleep(0.01)
+                ended.set()
+
+        monkeypatch.setattr(Run, "_write", write_then_let_the_old_tile_end)
+        assert run(f"{line} --kernel psf.npy") == 0
+    assert ended.is_set()
+    reference.assert_close(io.read("out.tif").data, reference.convolve(np.load("image.npy"), PSF))
 
 
 def test_workers_take_turns_among_the_devices(monkeypatch):

@@ -11,9 +11,8 @@ import pytest
 import zarr
 
 from cle_fft import io
-from cle_fft._batch import tiles as running
-from cle_fft._batch.journal import Journal
-from command_line import errors, finished_tiles, plane, run, start, wait_for
+from cle_fft._batch.new_journal import Journal
+from command_line import computed_tiles, errors, finished_tiles, plane, run, start, wait_for
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 TILED = "deconvolve image.npy --psf psf.npy --tile-shape 60 60"
@@ -21,21 +20,7 @@ TILED = "deconvolve image.npy --psf psf.npy --tile-shape 60 60"
 
 @pytest.fixture
 def tiles(monkeypatch):
-    """Lists the tiles that are computed, and raises `error` instead of number `stop_at`."""
-
-    class Tiles(list):
-        stop_at, error = None, KeyboardInterrupt
-
-    def process(*arguments):
-        if len(seen) == seen.stop_at:
-            seen.stop_at = None
-            raise seen.error
-        seen.append(arguments[-2])
-        return original(*arguments)
-
-    seen, original = Tiles(), running._process_tile
-    monkeypatch.setattr(running, "_process_tile", process)
-    return seen
+    return computed_tiles(monkeypatch)
 
 
 def test_bad_files_do_not_stop_a_batch(random, capsys):
@@ -206,3 +191,73 @@ def test_a_name_too_long_for_its_output_stops_no_other(random, capsys):
     np.save("a" * 240, plane(random, 32))
     assert run("convolve . --psf psf.npy -o results") == 1
     assert os.listdir("results") == ["image_convolved.ome.tif"]
+
+
+def test_a_finished_command_with_a_report_can_be_repeated(random):
+    plane(random, 32)
+    line = f"{TILED} --iterations 2 -o out.tif --resume --report out.png"
+    assert run(line) == 0
+    picture = Path("out.png").stat().st_mtime_ns
+    assert (run(line), Path("out.png").stat().st_mtime_ns) == (0, picture)
+    os.remove("out.png")
+    assert run(line) == 0
+    assert Path("out.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("change", ["rewritten", "emptied", "moved away and back"])
+def test_a_zarr_input_that_changes_during_the_run_is_refused(random, capsys, tiles, change):
+    frames = random.poisson(90, (6, 16, 16)).astype(np.uint16)
+    zarr.create_array("in.zarr", data=frames, chunks=(1, 16, 16))
+    np.save("psf.npy", np.ones((3, 3)))
+    events = {
+        "rewritten": lambda: zarr.open_array("in.zarr").__setitem__(5, 1),
+        "emptied": lambda: shutil.rmtree("in.zarr/c"),
+        "moved away and back": lambda: (os.rename("in.zarr", "x"), os.rename("x", "in.zarr")),
+    }
+    tiles.stop_at, tiles.event = 3, events[change]
+    assert run("convolve in.zarr --axes TYX --kernel psf.npy -o out.tif") == 1
+    (line,) = errors(capsys.readouterr().err)
+    assert "has changed since it was opened" in line
+    assert not [name for name in os.listdir() if "out" in name]
+
+
+def test_each_image_that_is_left_out_of_a_folder_is_named(random, capsys):
+    image = plane(random, 32)
+    os.makedirs("night/day 2")
+    for name in ("a", "old_deconvolved"):
+        np.save(f"night/{name}.npy", image)
+    unread = ["b.czi", "c.ND2", "d.png", "e.rare"]
+    for name in [*unread, "notes.txt", ".DS_Store"]:
+        Path("night", name).write_text("data")
+    assert run("convolve night --psf psf.npy -o night") == 0
+    lines = [line for line in capsys.readouterr().err.splitlines() if "left out" in line]
+    names = sorted([*unread, "day 2", "old_deconvolved.npy"])
+    assert all(name in line for name, line in zip(names, lines, strict=True))
+    os.remove("night/a.npy")
+    assert run("convolve night --psf psf.npy -o results") == 1
+    assert "b.czi" in errors(capsys.readouterr().err)[0]
+
+
+def test_the_checks_of_a_file_do_not_grow_with_the_folder(random, monkeypatch):
+    plane(random, 16)
+    calls, stat, counts = [], os.stat, []
+    monkeypatch.setattr(
+        os, "stat", lambda *one, **options: calls.append(1) or stat(*one, **options)
+    )
+    for files in (10, 100):
+        os.makedirs(f"in{files}/results")
+        for number in range(files):
+            shutil.copy("image.npy", f"in{files}/{number}.npy")
+        calls.clear()
+        assert run(f"convolve in{files} --psf psf.npy -o in{files}/results --dry-run") == 0
+        counts.append(len(calls) / files)
+    assert 1 < counts[1] < 1.2 * counts[0]
+
+
+def test_an_output_does_not_replace_another_input_of_the_batch(random, capsys):
+    io.write("a_convolved.ome.tif", io.Stack(plane(random, 16), "YX"))
+    shutil.copy("image.npy", "a.npy")
+    before = Path("a_convolved.ome.tif").read_bytes()
+    assert run("convolve a.npy a_convolved.ome.tif --psf psf.npy -o . --overwrite") == 1
+    assert "a_convolved.ome.tif is an input" in capsys.readouterr().err
+    assert Path("a_convolved.ome.tif").read_bytes() == before

@@ -56,8 +56,18 @@ def test_what_is_written_is_read(stack, name):
     assert again.time_step_s == pytest.approx(stack.time_step_s)
 
 
-@given(st.booleans(), st.data())
-def test_a_spoilt_field_is_refused_or_unknown_and_never_changes_values(is_ome, data):
+def test_a_spoilt_field_is_refused_or_unknown_and_never_changes_values():
+    were_read = []
+
+    @given(st.booleans(), st.data())
+    def check(is_ome, data):
+        were_read.append(read_with_a_spoilt_field(is_ome, data))
+
+    check()
+    assert np.mean(were_read) > 0.3
+
+
+def read_with_a_spoilt_field(is_ome, data):
     values = np.arange(2 * 2 * 3 * 20, dtype=np.uint16).reshape(2, 2, 3, 4, 5)
     if is_ome:
         files.ome_tiff("a.tif", values, ['Name="a" EmissionWavelength="500"'] * 2)
@@ -88,6 +98,7 @@ def test_a_spoilt_field_is_refused_or_unknown_and_never_changes_values(is_ome, d
             one for one in (*stack.voxel_size_um, stack.na, stack.time_step_s) if one is not None
         ]
         assert all(0 < one < np.inf for one in known)
+    return not refusal
 
 
 FLAGS = (
@@ -97,12 +108,19 @@ OPTICS = {"--na": "1.2", "--wavelength": "520", "--immersion": "water", "--voxel
 MORE_OPTICS = ["--pinhole", "--sample-index", "--depth", "--excitation"]
 
 
-@given(
-    st.dictionaries(
-        st.sampled_from([*FLAGS.split(), *OPTICS, *MORE_OPTICS]), ODD_VALUES, min_size=1, max_size=2
-    )
-)
-def test_any_option_works_or_gets_one_line(changes):
+def test_any_option_works_or_gets_one_line():
+    flags, statuses = st.sampled_from([*FLAGS.split(), *OPTICS, *MORE_OPTICS]), []
+
+    @given(st.dictionaries(flags, ODD_VALUES, min_size=1, max_size=2))
+    def check(changes):
+        statuses.append(run_with(changes))
+
+    check()
+    assert set(statuses) == {0, 1, 2}
+    assert run_with({}) == run_with({"--background": "0.1", "--iterations": "3"}) == 0
+
+
+def run_with(changes):
     np.save("image.npy", 100 * PSF)
     options = OPTICS | changes
     if options.get("--iterations", "").startswith("999"):
@@ -119,3 +137,4 @@ def test_any_option_works_or_gets_one_line(changes):
     assert os.listdir() == ["image.npy"]
     assert len(errors(said.getvalue())) == (status == 1)
     assert not re.search(r"\w+Error|encountered in", said.getvalue())
+    return status

@@ -35,6 +35,7 @@ OTHERS = {
     ),
     "conv1d": "(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)",
     "assistant": "module",
+    "batch": "module",
     "fft": "module",
     "grid": "module",
     "io": "module",
@@ -87,6 +88,14 @@ MODULES = {
         "band_pass": (
             "(image, shortest_period=3.0, steepness=2.0, longest_period=0.0, slice_by_slice=False)"
         ),
+    },
+    "batch": {
+        "Outcome": (
+            "(*, input, status, output=None, error=None, summary='', notes=(), warnings=(), "
+            "record=<factory>)"
+        ),
+        "convolve": "(inputs, output, **options)",
+        "deconvolve": "(inputs, output, **options)",
     },
     "io": {
         "Channel": "(*, name=None, wavelength_nm=None, excitation_nm=None, mode=None)",
@@ -194,7 +203,9 @@ BATCH = (
 )
 MICROSCOPE = "--na --wavelength --immersion --sample-index --depth --pinhole --excitation"
 FLAGS = {
-    "deconvolve": f"{BATCH} {MICROSCOPE} --iterations --background --regularization --report",
+    "deconvolve": (
+        f"{BATCH} {MICROSCOPE} --iterations --background --regularization --report --mask"
+    ),
     "convolve": f"{BATCH} --kernel --correlate --extend-edges",
     "psf": f"{MICROSCOPE} --voxel-size --output --beads --shape --overwrite",
     "demo": "--image --psf --output --overwrite",

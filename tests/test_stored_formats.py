@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ import tifffile
 import zarr
 
 from cle_fft import io
-from command_line import run
+from command_line import computed_tiles, run
+from released.make_runs import MODIFIED_NS, RUNS
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 RECORD = {"version": "0.1.0", "iterations": [7]}
@@ -67,3 +69,58 @@ def test_an_unfinished_run_of_format_1():
     result = io.read("out.tif")
     np.testing.assert_allclose(result.data, np.where([1, 1, 0, 0], 99, VALUES), rtol=1e-5)
     assert (result.record["iterations"], result.record["parameters"]) == ([7], parameters)
+
+
+@pytest.fixture
+def released_runs(in_empty_folder):
+    shutil.unpack_archive(Path(__file__).with_name("released") / "runs.zip")
+    os.utime("in.ome.tif", ns=(MODIFIED_NS, MODIFIED_NS))
+
+
+@pytest.mark.usefixtures("released_runs")
+@pytest.mark.parametrize("output", [name for name, (_, tiles) in RUNS.items() if tiles])
+def test_a_run_that_the_release_left_unfinished(output, monkeypatch, capsys):
+    lines = Path(f"{output}.partial/tiles.jsonl").read_text().strip().splitlines()
+    earlier = {(one["part"], *one["tile"]) for one in map(json.loads, lines)}
+    # The second channel's PSF is now cut to suit the image.
+    outdated = {"background.ome.tif": [0, 1], "optics.ome.zarr": [1]}.get(output, [])
+    line, computed = f"{RUNS[output][0]} -o", computed_tiles(monkeypatch)
+    computed.stop_at = 1
+    assert (run(f"{line} {output} --resume"), run(f"{line} {output} --resume")) in [
+        (130, 0),
+        (0, 0),
+    ]
+    assert capsys.readouterr().err.count("computed again") == bool(outdated)
+    resumed, result, computed.stop_at = list(computed), io.read(output), None
+
+    computed.clear()
+    counts = result.record.get("iterations", [])
+    assert run(f"{line} fresh.zarr") == 0
+    assert resumed == [tile for tile in computed if tile not in earlier or tile[0] in outdated]
+    for channel in range(2):
+        # The release may have chosen another count, which the rest of its run keeps.
+        fixed = f"--iterations {counts[channel]}" if counts and not outdated else ""
+        assert run(f"{line} fresh.zarr --overwrite {fixed}") == 0
+        expected = io.read("fresh.zarr").data[:, channel]
+        slack = 1 if expected.dtype.kind == "u" else 0
+        np.testing.assert_allclose(result.data[:, channel], expected, rtol=1e-4, atol=slack)
+
+
+@pytest.mark.usefixtures("released_runs")
+@pytest.mark.parametrize("output", [name for name, (_, tiles) in RUNS.items() if not tiles])
+def test_a_result_of_the_release(output, monkeypatch, capsys):
+    result = io.read(output)
+    assert (result.axes, result.data.shape, result.data.max() > 0) == ("TCYX", (2, 2, 16, 16), True)
+    assert set(result.record) == {
+        "version",
+        "parameters",
+        "tile_shape",
+        "iterations",
+        "stop_reasons",
+    }
+    line, computed = f"{RUNS[output][0]} -o {output} --resume", computed_tiles(monkeypatch)
+    is_outdated = "background" in output
+    assert (run(line), computed) == (0, [])
+    assert ("corrected since" in capsys.readouterr().err) == is_outdated
+    assert run(f"{line} --overwrite") == run(f"{line} --overwrite") == 0
+    assert len(computed) == 8 * is_outdated

@@ -22,7 +22,7 @@ from cle_fft._methods.richardson_lucy import RichardsonLucy
 from cle_fft._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from cle_fft import assistant, fft, grid, io, psf, signal, tiled
+    from cle_fft import assistant, batch, fft, grid, io, psf, signal, tiled
 
 # With this, the napari Assistant writes a function's whole path into the scripts it generates.
 __common_alias__ = "cle_fft"
@@ -31,6 +31,7 @@ __all__ = [
     "Convolution",
     "RichardsonLucy",
     "assistant",
+    "batch",
     "cache_info",
     "clear_cache",
     "conv1d",

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import cle_fft
-from cle_fft._batch.journal import Count
+from cle_fft._batch.picture import write_picture
 from cle_fft._cli.command import add_command
-from cle_fft._cli.kernels import KernelFiles, single_stack
-from cle_fft._cli.picture import write_report
+from cle_fft._cli.messages import tell_all
 from cle_fft._device.context import current_device
 from cle_fft._engines import select_engine
+from cle_fft._io.formats import read_channels
 from cle_fft._io.outputs import check_output
+from cle_fft._psf.choice import KernelOptions, kernels_for
+from cle_fft._psf.microscope import Microscope
 from cle_fft._words import format_shape
 
 _EXAMPLES = """\
@@ -57,10 +59,13 @@ def run(options: argparse.Namespace) -> None:
     print(f"Device: {device.name} ({select_engine(device).name} engine)")
     truth = None
     if inputs:
-        raw, (image, *others) = single_stack(options.image, "the demo's image")
+        raw, (image, *others), notes = read_channels(options.image, "the demo's image")
         if others:
             raise ValueError(f"{options.image} has several channels. Use `cle-fft deconvolve`.")
-        psf = KernelFiles([options.psf], "--psf")(raw)[0].values
+        choice = kernels_for(raw, KernelOptions(Microscope(), options.psf))
+        tell_all("note", [*notes, *choice.notes])
+        tell_all("warning", choice.warnings)
+        psf = choice.kernels[0].values
     else:
         voxel_size = DEMO_OPTICS["voxel_size_um"]
         psf = cle_fft.psf.widefield(**DEMO_OPTICS, shape=DEMO_PSF_SHAPE)
@@ -90,5 +95,10 @@ def run(options: argparse.Namespace) -> None:
     record = {"version": cle_fft.__version__, "iterations": [result.num_iterations]}
     restored = dataclasses.replace(raw, data=result.image, record=record)
     cle_fft.io.write(stack, restored, overwrite=options.overwrite)
-    write_report(picture, images, Count.of(result), raw.voxel_size_um)
+    summary = {
+        "iterations": result.num_iterations,
+        "stop_reason": result.stop_reason,
+        "history": result.history,
+    }
+    write_picture(picture, images, summary, raw.voxel_size_um)
     print(f"Wrote {stack} and {picture}")

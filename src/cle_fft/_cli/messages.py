@@ -1,6 +1,7 @@
 """Lines for the user, and progress bars that they do not tear."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from tqdm import tqdm
@@ -18,15 +19,22 @@ def say(text: str) -> None:
 
 def tell(kind: str, *sentences: object) -> None:
     """Write an error, a warning or a note as one line."""
-    text = " ".join(map(with_flags, sentences))
+    text = " ".join(map(_with_flags, sentences))
     tqdm.write(f"cle-fft: {kind}: {' '.join(text.split())}", sys.stderr)
 
 
-def with_flags(text: object) -> str:
+def tell_all(kind: str, texts: Iterable[str]) -> None:
+    for text in texts:
+        tell(kind, text)
+
+
+def _with_flags(text: object) -> str:
     return worded(text, lambda option: "--" + option.replace("_", "-"))
 
 
 class _Bar(tqdm):
+    """Counts iterations."""
+
     def iterated(self, _step: Any, _history: Any) -> None:
         self.update()
 

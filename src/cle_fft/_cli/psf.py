@@ -10,10 +10,12 @@ import numpy as np
 import cle_fft
 from cle_fft._cli import optics
 from cle_fft._cli.command import add_command
-from cle_fft._cli.kernels import single_stack
+from cle_fft._cli.messages import tell_all
 from cle_fft._cli.numbers import PIXELS, Numbers
+from cle_fft._io.formats import read_channels
 from cle_fft._io.outputs import check_output
 from cle_fft._io.stack import Channel, Stack, spatial_axes
+from cle_fft._psf.choice import KernelOptions, kernels_for
 from cle_fft._words import format_shape
 
 _EXAMPLES = """\
@@ -44,7 +46,6 @@ def run(options: argparse.Namespace) -> None:
     from cle_fft._psf.widths import widths_in_words  # SciPy is slow to import.
 
     check_output(options.output, filter(None, [options.beads]), overwrite=options.overwrite)
-    optics.check_options(options, "--beads" if options.beads else None)
     stack, psfs, descriptions = (_averaged if options.beads else _computed)(options)
     # Channels may differ in size. Padding keeps each origin at K // 2.
     shape = np.max([psf.shape for psf in psfs], axis=0)
@@ -63,8 +64,11 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _averaged(options: argparse.Namespace) -> tuple[Stack, list[Any], list[dict[str, Any]]]:
-    stack, channels = single_stack(options.beads, "an image of beads")
-    stack = optics.with_flags(stack, options)
+    microscope = optics.microscope_of(options)
+    microscope.require_no_optics("beads")
+    stack, channels, notes = read_channels(options.beads, "an image of beads")
+    tell_all("note", notes)
+    stack = microscope.applied_to(stack)
     averages = [cle_fft.psf.from_beads(channel, shape=options.shape) for channel in channels]
     for average in averages:
         dropped = ", ".join(f"{count} {reason}" for reason, count in average.dropped.items())
@@ -79,6 +83,10 @@ def _averaged(options: argparse.Namespace) -> tuple[Stack, list[Any], list[dict[
 def _computed(options: argparse.Namespace) -> tuple[Stack, list[Any], list[dict[str, Any]]]:
     axes = "YX" if len(options.voxel_size or ()) == 2 else "ZYX"
     channels = (Channel(),) * len(options.wavelength or [None])
-    stack = optics.with_flags(Stack(None, axes, channels=channels), options)
-    kernels = optics.models(stack, options, "--beads", options.shape)
+    wanted = KernelOptions(optics.microscope_of(options), role="beads")
+    stack, kernels, notes, warnings = kernels_for(
+        Stack(None, axes, channels=channels), wanted, options.shape
+    )
+    tell_all("note", notes)
+    tell_all("warning", warnings)
     return stack, [one.values for one in kernels], [one.description for one in kernels]

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from cle_fft._batch.journal import Count
 from cle_fft._io.outputs import appearing_when_complete
+from cle_fft._io.sources import View
+from cle_fft._io.stack import Stack, spatial_axes
+from cle_fft._methods.interface import Record
 
 _PANEL_INCHES = 4.0
 _CURVE_INCHES = 2.2
 _MOST_PIXELS_ACROSS = 2000
 
 
-def write_report(
-    path: Path, images: Mapping[str, Any], count: Count, voxel_size: Sequence[float | None]
+def write_picture(
+    path: Path, images: Mapping[str, Any], summary: Record, voxel_size: Sequence[float | None]
 ) -> None:
     """Draw the images side by side, a stack as its middle sections, above the stopping curve."""
     from matplotlib.figure import Figure  # Slow to import, and most commands draw nothing.
@@ -26,16 +28,21 @@ def write_report(
         0.4 + _PANEL_INCHES * float(np.clip(plane.shape[0] * aspect / plane.shape[1], 0.15, 2))
         for plane, aspect in columns["Raw"].values()
     ]
-    heights += [_CURVE_INCHES] * bool(count.history)
+    heights += [_CURVE_INCHES] * bool(summary.get("history"))
     figure = Figure(figsize=(_PANEL_INCHES * len(columns), sum(heights)), layout="constrained")
     grid = figure.add_gridspec(len(heights), len(columns), height_ratios=heights)
     for column, (title, sections) in enumerate(columns.items()):
         for row, (view, (plane, aspect)) in enumerate(sections.items()):
             _draw_section(figure.add_subplot(grid[row, column]), f"{title}, {view}", plane, aspect)
-    if count.history:
-        _draw_curve(figure.add_subplot(grid[-1, :]), count)
+    if summary.get("history"):
+        _draw_curve(figure.add_subplot(grid[-1, :]), summary)
     with appearing_when_complete(path) as partial:
         figure.savefig(partial, format=path.suffix[1:].lower(), dpi=100)
+
+
+def first_frame(stack: Stack) -> View:
+    """Return the first channel at the first time."""
+    return View(stack.data, range(len(stack.axes))[-len(spatial_axes(stack)) :])
 
 
 def check_picture_name(path: Path) -> None:
@@ -50,15 +57,15 @@ def _draw_section(panel: Any, title: str, plane: np.ndarray, aspect: float) -> N
     panel.set_axis_off()
 
 
-def _draw_curve(panel: Any, count: Count) -> None:
-    history = np.array(count.history)
+def _draw_curve(panel: Any, summary: Record) -> None:
+    history = np.array(summary["history"])
     panel.plot(np.arange(1, len(history) + 1), history, marker=".")
     if history.min() > 0:
         panel.set_yscale("log")
-    panel.axvline(count.iterations, color="grey", linestyle=":")
+    panel.axvline(summary["iterations"], color="grey", linestyle=":")
     panel.set_xlabel("Iteration")
     panel.set_ylabel("Held-out error")
-    panel.set_title(f"Stopped after {count.iterations} iterations ({count.stop_reason})")
+    panel.set_title("Stopped after {iterations} iterations ({stop_reason})".format(**summary))
 
 
 def _sections(image: Any, z_stretch: float) -> dict[str, tuple[np.ndarray, float]]:

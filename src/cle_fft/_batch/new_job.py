@@ -1,0 +1,149 @@
+"""What is to be done to the stacks of one input. Making a job reads none of their values."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+
+from cle_fft._batch.mask import ChannelMask
+from cle_fft._batch.notes import Notes, message_of
+from cle_fft._batch.operations import Operation
+from cle_fft._batch.options import Options
+from cle_fft._device.warn import warnings_to
+from cle_fft._io.stack import Stack, channel_view
+from cle_fft._methods.interface import Method, Record
+from cle_fft._psf.choice import Kernel, kernels_for
+from cle_fft._tiled.driver import Part
+from cle_fft._words import Message
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The chosen positions of an input, and a part for each channel of each."""
+
+    operation: Operation
+    dtype: np.dtype
+    stacks: list[Stack] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    # Of each part.
+    channels: list[int] = field(default_factory=list)
+    kernels: list[Kernel] = field(default_factory=list)
+    # All that decides the result, but for the tiles. A run resumes only with the same.
+    parameters: Record = field(default_factory=dict)
+
+    def blank_outputs(self) -> list[Stack]:
+        """Return stacks that have the output's metadata, shape and type."""
+        zero = np.zeros((), self.dtype)
+        return [
+            dataclasses.replace(stack, data=np.broadcast_to(zero, stack.data.shape), record={})
+            for stack in self.stacks
+        ]
+
+    def parts_at(self, position: int) -> range:
+        """Return the numbers of a position's parts."""
+        first = sum(len(stack.channels) for stack in self.stacks[:position])
+        return range(first, first + len(self.stacks[position].channels))
+
+
+def job_for(
+    stacks: Sequence[Stack],
+    operation: Operation,
+    options: Options,
+    source: Mapping[str, object] | None,
+    notes: Notes,
+) -> Job:
+    """`source` describes the input's files, for the record."""
+    job, mask = Job(operation, options.dtype), operation.mask
+    kernels: list[object] = []
+    masks: list[object] = []
+    for number in _chosen_positions(len(stacks), options.position):
+        with _naming_position(number, len(stacks)):
+            choice = kernels_for(stacks[number], operation.kernels)
+            notes.add(*choice.notes, is_about_psf=True)
+            notes.add(*choice.warnings, is_warning=True, is_about_psf=True)
+            with warnings_to(lambda text: notes.add(text, is_warning=True, is_about_psf=True)):
+                methods = operation.methods_for([kernel.values for kernel in choice.kernels])
+            fitted = mask.fitted(choice.stack, number, len(stacks), options.axes) if mask else None
+        _add_stack(job, choice.stack, methods, fitted)
+        job.kernels.extend(choice.kernels)
+        _add_if_new(kernels, [kernel.description for kernel in choice.kernels])
+        if mask and fitted:
+            _add_if_new(masks, mask.description(fitted))
+    job.parameters.update(
+        _merged([job.parts[number].method.parameters for number in job.parts_at(0)]),
+        input=source,
+        axes=options.axes,
+        positions=options.position,
+        voxel_size_um=operation.kernels.microscope.voxel_size,
+        dtype=options.dtype.name,
+        psf=kernels,
+        **({"mask": masks} if masks else {}),
+    )
+    return job
+
+
+def with_channel(axes: str, values: Sequence[_Value], channel_value: _Value) -> tuple[_Value, ...]:
+    """Put the channel axis, if `axes` has one, back among the values for a part's axes."""
+    others = iter(values)
+    return tuple(channel_value if code == "C" else next(others) for code in axes)
+
+
+def _add_stack(job: Job, stack: Stack, methods: Sequence[Method], mask: Stack | None) -> None:
+    for channel, method in enumerate(methods):
+        part = Part(
+            method,
+            channel_view(stack, channel),
+            mask=ChannelMask(mask, stack.axes, channel) if mask else None,
+            group=f"{channel} {stack.channels[channel].name or ''}".strip(),
+            stack=len(job.stacks),
+        )
+        job.parts.append(part)
+        job.channels.append(channel)
+    job.stacks.append(stack)
+
+
+def _merged(parameters: Sequence[Record]) -> Record:
+    """A parameter in which the channels differ becomes a list."""
+    columns = {name: [one[name] for one in parameters] for name in parameters[0]}
+    return {
+        name: values[0] if values.count(values[0]) == len(values) else values
+        for name, values in columns.items()
+    }
+
+
+def _add_if_new(values: list[object], value: object) -> None:
+    if value not in values:
+        values.append(value)
+
+
+def _chosen_positions(count: int, wanted: Sequence[int] | None) -> Sequence[int]:
+    if not all(0 <= number < count for number in wanted or ()):
+        raise ValueError(
+            Message(
+                "It has {count} position(s), so {position} goes from 0 to {last}.",
+                count=count,
+                last=count - 1,
+            )
+        )
+    return wanted or range(count)
+
+
+@contextlib.contextmanager
+def _naming_position(number: int, count: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if count == 1:
+            raise
+        raise ValueError(
+            Message(
+                "Position {number}: {problem} {position} chooses others.",
+                number=number,
+                problem=message_of(error),
+            )
+        ) from error
