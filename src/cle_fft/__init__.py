@@ -1,7 +1,7 @@
-"""FFT convolution and deconvolution for pyclesperanto-prototype, on its own OpenCL queue.
+"""FFT convolution and deconvolution for pyclesperanto and its prototype, on their OpenCL queue.
 
-Importing this package adds `convolve_fft`, `forward_fft`, `inverse_fft` and
-`deconvolve_richardson_lucy` to cle. It does not start OpenCL.
+Importing this package gives either of them `convolve_fft`, `forward_fft`, `inverse_fft` and
+`deconvolve_richardson_lucy`, whichever is imported first. It does not start OpenCL.
 """
 
 import importlib
