@@ -53,7 +53,7 @@ def richardson_lucy(
     if background:  # For frames so small that all their voxels are sampled.
         ranked = np.sort(image[mask]) - background
         lowest, highest = ranked[len(ranked) // 1000], ranked[-1 - len(ranked) // 1000]
-        shift = max(-lowest, 0)
+        shift = np.clip(-2 * lowest, 0, background)
         start = max(ranked.clip(lowest, highest).mean(), 1e-3 * shift)
         image = np.maximum(image - background + shift, 0)
     psf, peak = psf / psf.sum(), image[mask].max()

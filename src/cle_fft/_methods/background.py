@@ -2,8 +2,8 @@
 
 The offset b brings no shot noise, so it is subtracted. But noise takes dark voxels below b, and
 cutting them off there would add light. So the data is y - b + s and the model Hx + s, where the
-shift s is how far the data reaches below b. With s = b, as in the textbook, each step would shrink
-by the signal's share of the total, and a dim specimen would stay blurred.
+shift s is twice as far as the data reaches below b. With s = b, as in the textbook, each step would
+shrink to the signal's share of the total, and a dim specimen would stay blurred.
 
 All comes from a sample that depends only on the frame's shape, so that tiles agree with the whole.
 """
@@ -19,6 +19,8 @@ from cle_fft._words import Message
 _MOST_SAMPLED = 1 << 17
 # So many voxels may be dead, or hot, without a say in the levels.
 _OUTLYING_SHARE = 1e-3
+# With less, noise in dark regions is fitted before the specimen is.
+_SHIFT_PER_REACH = 2
 # Of the shift. From zero, no factor could raise the estimate.
 _LOWEST_START = 1e-3
 _TOO_MANY_BELOW = 0.9
@@ -51,7 +53,7 @@ def levels_of(sample: np.ndarray, background: float) -> Levels:
     signal.partition([outliers, -1 - outliers])
     # The data is never taken below zero.
     lowest, highest = max(signal[outliers], -background), signal[-1 - outliers]
-    shift = max(-lowest, 0.0)
+    shift = min(max(-_SHIFT_PER_REACH * lowest, 0.0), background)
     start = max(signal.clip(lowest, max(highest, lowest)).mean(), _LOWEST_START * shift)
     return Levels(shift, start, bool(np.mean(signal < 0) > _TOO_MANY_BELOW))
 
