@@ -12,6 +12,8 @@ FAINT_SHARE = 1e-5
 _BRIGHT_REACH_SHARE = 0.02
 _HALO_PER_REACH = 2.25
 _HALO_PER_WIDTH = 10
+# Up to this count the halo is at its narrowest. It then grows with the root, and at last in step.
+NARROWEST_HALO_ITERATIONS = 40
 _ITERATIONS_PER_HALO = 100
 
 
@@ -43,7 +45,8 @@ def deconvolution_halo(psf: np.ndarray, num_iterations: int) -> tuple[int, ...]:
         math.sqrt(np.average(np.arange(len(profile)) ** 2, weights=profile))
         for profile in _radial_profiles(bright.astype(float) ** 2)
     ]
-    growth = max(num_iterations / _ITERATIONS_PER_HALO, 1)
+    root = math.sqrt(num_iterations / NARROWEST_HALO_ITERATIONS)
+    growth = max(1, root, num_iterations / _ITERATIONS_PER_HALO)
     return tuple(
         math.ceil(growth * max(_HALO_PER_REACH * (taps // 2), _HALO_PER_WIDTH * width))
         for taps, width in zip(bright.shape, widths, strict=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 from cle_fft import _checks
 from cle_fft._device.context import current_device
+from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import placed_like
 from cle_fft._device.warn import warn
 from cle_fft._engines.cache import within_memory
@@ -23,6 +24,7 @@ class Deconvolved:
     history: tuple[float, ...] = field(repr=False)
 
 
+@takes_cle_arrays
 def deconvolve(
     image: Any,
     psf: Any,

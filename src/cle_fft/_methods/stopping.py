@@ -22,8 +22,8 @@ _LARGEST_HAZE = 20.0
 _NARROW_GAIN = 53.0
 _FEWEST_VOXELS = 8.0
 _EARLIEST = 4
-# An error this small, with the peak at one, is all that float32 can tell.
-_ROUNDING = 1e-11
+# The flat start predicts a blank image this well, with the peak at one.
+_ROUNDING = 2e-12
 
 
 class Count(NamedTuple):
@@ -71,7 +71,7 @@ def _reason_to_stop(errors: Sequence[float], psf: Traits) -> StopReason | None:
     if len(errors) < _EARLIEST:
         return None
     first, previous, latest = errors[0], errors[-2], errors[-1]
-    if min(first, previous, latest) <= _ROUNDING:
+    if first <= _ROUNDING or min(previous, latest) <= 0:
         return "plateau"
     if latest > previous:
         return "minimum"

@@ -104,9 +104,9 @@ class RichardsonLucyMethod:
 
     @property
     def revision(self) -> int:
-        """The first had another model of the background, and no halo for an automatic count."""
-        first_halo = reach.deconvolution_halo(self.kernel, self.settings.num_iterations or 0)
-        return 2 if self.settings.background or self.halo != first_halo else 1
+        """The first had another model of the background, and narrower halos for high counts."""
+        is_widened = (self.num_iterations or 0) > reach.NARROWEST_HALO_ITERATIONS
+        return 2 if self.settings.background or is_widened else 1
 
     def nbytes(self, grid_voxels: Amount) -> Amount:
         own = grids(accelerate=True, regularize=self.settings.regularization > 0).values()

@@ -8,6 +8,7 @@ from typing import Any
 from cle_fft import _checks
 from cle_fft._device.context import current_device, require_current
 from cle_fft._device.inputs import AnyArray, as_array
+from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.warn import warn
 from cle_fft._methods.richardson_lucy.solver import Run, Settings, Solver
 
@@ -81,6 +82,7 @@ class RichardsonLucy:
     5
     """
 
+    @takes_cle_arrays
     def __init__(
         self,
         psf: Any,
@@ -107,6 +109,7 @@ class RichardsonLucy:
         """The device memory that the plan holds. A run adds only its output."""
         return self._solver.nbytes
 
+    @takes_cle_arrays
     def __call__(
         self, image: Any, num_iterations: int = 20, destination: Any = None, *, mask: Any = None
     ) -> Any:
@@ -120,6 +123,7 @@ class RichardsonLucy:
             self._run_id = None
             return self._solver.solve(image, settings, destination, mask)
 
+    @takes_cle_arrays
     def steps(
         self, image: Any, *, mask: Any = None, hold_out: bool = False
     ) -> Generator[Iterate, None, None]:
@@ -138,6 +142,7 @@ class RichardsonLucy:
             warn(message)
         return self._generate(run)
 
+    @takes_cle_arrays
     def replace_psf(self, psf: Any) -> None:
         """Use another PSF of the same shape from now on, without planning again."""
         with self._on_device():
