@@ -190,7 +190,7 @@ def test_device_by_number_or_name(random, capsys):
     assert all("Choose among: 0 (" in one for one in errors(capsys.readouterr().err))
 
 
-@pytest.mark.parametrize("command", ["deconvolve", "convolve", "psf", "demo", "doctor"])
+@pytest.mark.parametrize("command", ["deconvolve", "convolve", "psf", "demo", "doctor", "bench"])
 def test_help_has_examples(command, capsys):
     with pytest.raises(SystemExit):
         run(f"{command} --help")

@@ -210,6 +210,7 @@ FLAGS = {
     "psf": f"{MICROSCOPE} --voxel-size --output --beads --shape --overwrite",
     "demo": "--image --psf --output --overwrite",
     "doctor": "--device",
+    "bench": "--device",
 }
 
 
