@@ -31,6 +31,29 @@ def ome_tiff(path, data, channels, pixels="", objective='ID="Objective:1"', **op
     )
 
 
+def prairie(folder, data):
+    """Write CZYX data as Prairie View does: a file for each plane, and the XML in the first."""
+    places = list(np.ndindex(data.shape[:2]))
+    paths = [folder / f"run_Ch{c + 1}_{z + 1:06}.ome.tif" for c, z in places]
+    blocks = "".join(
+        f'<TiffData FirstC="{c}" FirstZ="{z}" PlaneCount="1">'
+        f'<UUID FileName="{path.name}">{path.name}</UUID></TiffData>'
+        for (c, z), path in zip(places, paths, strict=True)
+    )
+    sizes = " ".join(f'Size{axis}="{n}"' for axis, n in zip("CZYX", data.shape, strict=True))
+    body = f'<Image><Pixels DimensionOrder="XYZCT" SizeT="1" {sizes}>{blocks}</Pixels></Image>'
+    for place, path in zip(places, paths, strict=True):
+        xml = f'<OME UUID="{path.name}">{body}</OME>'
+        # MetaMorph's tag, with a creation time that points at zeros.
+        tags = [(33628, 4, 2, (16, 0), True), (65000, 1, 16, bytes(16), True)]
+        for _ in range(2):
+            tifffile.imwrite(path, data[place], description=xml, metadata=None, extratags=tags)
+            with tifffile.TiffFile(path) as file:
+                tags[0] = (33628, 4, 2, (16, file.pages.first.tags[65000].valueoffset), True)
+        body = f'<BinaryOnly MetadataFile="{paths[0].name}" UUID="{paths[0].name}"/>'
+    return paths
+
+
 def micro_manager(folder, data, **summary):
     """Write uint16 data with axes PTCZYX as Micro-Manager does, in a file for each position."""
     lengths = dict(zip(("Positions", "Frames", "Channels", "Slices"), data.shape, strict=False))

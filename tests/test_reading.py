@@ -1,7 +1,10 @@
 """Reading what other programs wrote."""
 
 import json
+import logging
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ from ome_zarr.writer import write_image
 
 import files
 from cle_fft import io
+from cle_fft._io import values as spellings
 
 GREY = {"photometric": "minisblack"}
 
@@ -189,7 +193,7 @@ def test_npy_and_plain_zarr(tmp_path, values, order):
     np.save(tmp_path / "a.npy", values[0].astype(">f8", order))
     zarr.save_array(tmp_path / "a.zarr", values[0])
     for name in ("a.npy", "a.zarr"):
-        with pytest.raises(ValueError, match=r"axes \?\?YX.*--axes"):
+        with pytest.raises(ValueError, match=r"axes \?\?YX.*Give axes"):
             io.read(tmp_path / name)
         assert np.array_equal(io.read(tmp_path / name, axes="ZCYX").data, values[0].swapaxes(0, 1))
 
@@ -203,7 +207,7 @@ def test_wrong_axes(path, values, axes, message):
 
 def test_pages_under_broken_xml_are_not_taken_for_z(path, values):
     files.ome_tiff(path, values, ['Name="a < b"', "", ""])
-    with pytest.raises(ValueError, match=r"cannot be read|--axes"):
+    with pytest.raises(ValueError, match=r"cannot be read|Give axes"):
         io.read(path)
 
 
@@ -331,3 +335,97 @@ def test_bioformats2raws_layout_brings_its_ome_metadata(path, tmp_path, values):
     assert (stack.na, stack.channels[2].wavelength_nm) == (1.2, 500)
     assert stack.voxel_size_um == (0.4, 0.15, 0.15)
     assert np.array_equal(stack.data, values)
+
+
+def test_axes_named_fastest_first_get_a_warning(path, tmp_path, values):
+    for metadata in ({"axes": "ZYX"}, None):
+        tifffile.imwrite(path, values[0, 0], **GREY, metadata=metadata)
+        with pytest.warns(RuntimeWarning, match="axes XYZ turns it on its side.*slowest first"):
+            assert io.read(path, axes="XYZ").data.shape == (24, 20, 4)
+        assert io.read(path, axes="TYX").axes == "TYX"
+    # A bare array may well be stored that way.
+    np.save(tmp_path / "a.npy", values[0, 0].T)
+    assert np.array_equal(io.read(tmp_path / "a.npy", axes="XYZ").data, values[0, 0])
+
+
+@pytest.mark.parametrize("member", [0, 5])
+def test_a_prairie_set_is_read_silently_from_any_of_its_files(tmp_path, values, caplog, member):
+    paths = files.prairie(tmp_path, values[0])
+    caplog.clear()
+    with caplog.at_level(logging.WARNING):
+        assert np.array_equal(io.read(paths[member]).data, values[0])
+        assert not caplog.records
+        tifffile.TiffFile(paths[0]).close()
+    assert "julianday" in caplog.text, "other users of tifffile keep its log"
+
+    paths[1].rename(tmp_path / "stray.ome.tif")
+    with pytest.raises(ValueError, match="does not list it"):
+        io.read(tmp_path / "stray.ome.tif")
+    with pytest.raises(ValueError, match=r"missing|failed to read"):
+        io.read(paths[member])
+
+
+@pytest.mark.parametrize("name", ["a.ome.tif", "a.tif", "a.ome.zarr"])
+@pytest.mark.parametrize("error", [AttributeError, KeyError, ValueError])
+def test_our_own_bug_is_not_put_down_to_the_file(tmp_path, values, monkeypatch, name, error):
+    io.write(tmp_path / name, io.Stack(values[0, 0], "ZYX"))
+
+    def broken(*_):
+        raise error("oops")
+
+    monkeypatch.setattr(spellings, "size_um", broken)
+    with pytest.raises(RuntimeError, match=f"cle-fft has a bug.*{name}.*{error.__name__}.*oops"):
+        io.read(tmp_path / name)
+
+
+def test_spoilt_zarr_metadata_is_put_down_to_the_file(tmp_path, values):
+    path = tmp_path / "a.ome.zarr"
+    io.write(path, io.Stack(values[0, 0], "ZYX", voxel_size_um=(1, 1, 1)))
+    text, refusals = (path / "zarr.json").read_text(), []
+
+    def places(node):
+        for key in node if isinstance(node, dict) else range(len(node)):
+            yield node, key
+            if isinstance(node[key], dict | list):
+                yield from places(node[key])
+
+    header = json.loads(text)
+    for holder, key in list(places(header["attributes"])):
+        sound = holder[key]
+        for holder[key] in (None, "x", [[]]):
+            (path / "zarr.json").write_text(json.dumps(header))
+            try:
+                assert np.array_equal(io.read(path, axes="ZYX").data, values[0, 0])
+            except ValueError as error:
+                refusals.append(str(error))
+        holder[key] = sound
+    assert refusals
+    assert all(message.startswith(f"{path} cannot be read") for message in refusals)
+
+
+def test_a_format_without_a_reader_is_named(data):
+    with pytest.raises(ValueError, match=r"no reader for Nikon ND2\. Export it as OME-TIFF"):
+        io.read(data / "vendor/cluster.nd2")
+
+
+def test_an_uncompressed_tiff_needs_neither_dask_nor_zarr(path):
+    program = f"""
+import sys, numpy
+from cle_fft import io
+io.write({str(path)!r}, io.Stack(numpy.ones((4, 4), "f4"), "YX"))
+io.read({str(path)!r})
+print(sorted({{"dask", "zarr", "ome_zarr"}} & set(sys.modules)))"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+def test_pickles_of_the_release_load_in_a_fresh_process():
+    # Protocol 0, as the release wrote io.Channel(name="GFP") and named the rest.
+    pickles = [
+        b"ccopy_reg\n_reconstructor\n(ccle_fft.io._stack\nChannel\nc__builtin__\nobject\nNtR"
+        b"(dVname\nVGFP\nsb.",
+        b"ccle_fft.psf._beads\nBeadAverage\n.",
+        b"ccle_fft.psf._models\nwidefield\n.",
+    ]
+    program = f"import pickle; print(*map(pickle.loads, {pickles}))"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert all(word in printed for word in ("Channel(name='GFP'", "BeadAverage", "widefield"))

@@ -15,6 +15,7 @@ from ome_zarr.reader import Reader
 from ome_zarr_models.v05 import Image
 
 from cle_fft import io
+from cle_fft._io.formats import sink_for
 
 NAMES = ("a.ome.tif", "a.tif", "a.ome.zarr")
 HOSTILE = 'GFP"/><Evil a="&amp; <b> µ 核'
@@ -123,6 +124,14 @@ def test_dask_and_device_arrays(tmp_path, stack, name):
         ("a.tif", {"axes": "TZCYX"}, "in the order of TCZYX"),
         ("a.tif", {"voxel_size_um": (1, 1)}, "needs 3 entries"),
         ("a.tif", {"voxel_size_um": (0, 1, 1)}, "None for an unknown"),
+        ("a.ome.tif", {"channels": (io.Channel(wavelength_nm=0),) * 2}, "wavelength_nm needs"),
+        ("a.ome.tif", {"channels": (io.Channel(excitation_nm=-1),) * 2}, "excitation_nm needs"),
+        ("a.ome.tif", {"channels": (io.Channel(mode=3),) * 2}, "must be text"),
+        ("a.ome.tif", {"na": np.nan}, "na needs a number above zero, got nan"),
+        ("a.ome.tif", {"immersion_index": "oil"}, "immersion_index needs"),
+        ("a.ome.zarr", {"time_step_s": -1}, "time_step_s needs"),
+        ("a.ome.zarr", {"origin_um": (0, 0, np.inf)}, "origin_um needs a finite"),
+        ("a.ome.zarr", {"record": {"a": {1}}}, "record must be"),
         ("a.tif", {"data": np.ones((1, 2, 1, 4, 4))}, "cannot hold float64"),
         ("a.tif", {"data": np.ones((1, 2, 1, 4, 4), complex)}, "cannot be written"),
     ],
@@ -131,3 +140,81 @@ def test_what_cannot_be_written_leaves_nothing(tmp_path, stack, name, change, me
     with pytest.raises((ValueError, TypeError), match=message):
         io.write(tmp_path / name, dataclasses.replace(stack, **change))
     assert not os.listdir(tmp_path)
+
+
+def test_any_mode_gives_valid_ome_xml(tmp_path):
+    official = [mode.value for mode in ome_types.model.Channel_AcquisitionMode]
+    typed = {
+        "confocal": "LaserScanningConfocalMicroscopy",
+        "Spinning disk": "SpinningDiskConfocal",
+        "wide-field": "WideField",
+        "lattice": "Other",
+    }
+    channels = tuple(io.Channel(mode=mode) for mode in (*official, *typed))
+    stack = io.Stack(np.ones((len(channels), 2, 2), np.uint8), "CYX", channels=channels)
+    with pytest.warns(RuntimeWarning, match="no acquisition mode 'lattice'"):
+        io.write(tmp_path / "a.ome.tif", stack)
+    (image,) = ome_types.from_tiff(tmp_path / "a.ome.tif", validate=True).images
+    written = [channel.acquisition_mode.value for channel in image.pixels.channels]
+    assert written == [*official, *typed.values()]
+
+
+SMALL = io.Stack(np.ones((4, 4), np.float32), "YX")
+
+
+def several_positions(path):
+    sink = sink_for(path, [SMALL] * 2)
+    sink.create([SMALL] * 2, [(4, 4)] * 2)
+    sink.finish([SMALL] * 2, [[(0, 0)]] * 2)
+
+
+def plate(path):
+    zarr.create_group(path, attributes={"ome": {"plate": {"wells": [{"path": "A/1"}]}}})
+    (path / "A/1").mkdir(parents=True)
+    io.write(path / "A/1/field.zarr", SMALL)
+
+
+def plain_group(path):
+    zarr.create_group(path, zarr_format=2).create_array("raw", data=SMALL.data)
+
+
+def labelled_image(path):
+    io.write(path, SMALL)
+    zarr.open_group(path).create_array("labels/nuclei/0", data=SMALL.data)
+
+
+def converted_series(path):
+    several_positions(path)
+    for name in "01":
+        del zarr.open_group(path / name).attrs["cle_fft"]
+
+
+def image_with_a_users_file(path):
+    several_positions(path)
+    (path / "1/notes.txt").write_text("mine")
+
+
+def plain_folder(path):
+    path.mkdir()
+    (path / "notes.txt").write_text("mine")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [plate, plain_group, labelled_image, converted_series, image_with_a_users_file, plain_folder],
+)
+def test_a_folder_that_is_not_one_image_is_never_replaced(tmp_path, make):
+    make(tmp_path / "a.zarr")
+    before = set(tmp_path.rglob("*"))
+    for overwrite in (False, True):
+        with pytest.raises(OSError, match="output another name"):
+            io.write(tmp_path / "a.zarr", SMALL, overwrite=overwrite)
+    assert set(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("make", [several_positions, lambda path: zarr.save_array(path, np.eye(3))])
+def test_an_earlier_output_or_a_plain_array_is_replaced(tmp_path, make):
+    make(tmp_path / "a.zarr")
+    (tmp_path / "a.zarr/.DS_Store").touch()
+    io.write(tmp_path / "a.zarr", SMALL, overwrite=True)
+    assert np.array_equal(io.read(tmp_path / "a.zarr").data, SMALL.data)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import sys
 from pathlib import Path
 
 from cle_fft._device.warn import warn
@@ -10,8 +11,12 @@ from cle_fft._io.outputs import check_output
 from cle_fft._io.saving import checked, save
 from cle_fft._io.sources import as_dask
 from cle_fft._io.stack import Channel, Stack
+from cle_fft._words import worded
 
 __all__ = ["Channel", "Stack", "read", "write"]
+
+# Pickles from version 0.1.0 name this module.
+sys.modules[f"{__name__}._stack"] = sys.modules[Stack.__module__]
 
 
 def read(
@@ -35,15 +40,16 @@ def read(
     lazy : bool, optional
         Return the data as a dask array instead of a NumPy one.
     """
-    stacks, _, notes = open_file(Path(path), axes)
+    opened = open_file(Path(path), axes)
+    stacks = opened.stacks
     if position is None and len(stacks) == 1:
         position = 0
     if position is None or position not in range(len(stacks)):
         raise ValueError(
             f"{path} holds {len(stacks)} position(s). Pass a position from 0 to {len(stacks) - 1}."
         )
-    for note in notes:
-        warn(note.replace("--axes", "the argument axes"))
+    for note in (*opened.notes, *opened.warnings):
+        warn(note)
     stack = stacks[position]
     return dataclasses.replace(stack, data=as_dask(stack.data) if lazy else stack.data[()])
 
@@ -52,6 +58,7 @@ def write(path: str | os.PathLike[str], stack: Stack, *, overwrite: bool = False
     """Write a stack as OME-TIFF (.ome.tif), ImageJ TIFF (.tif) or OME-Zarr (.ome.zarr).
 
     The file appears only when it is complete. A dask array is written block by block.
+    `overwrite` replaces a file or a single Zarr image, and never a plate or any other folder.
 
     Examples
     --------
@@ -64,5 +71,8 @@ def write(path: str | os.PathLike[str], stack: Stack, *, overwrite: bool = False
     ...     io.read(pathlib.Path(folder, "stack.ome.tif")).voxel_size_um
     (0.3, 0.1, 0.1)
     """
-    check_output(Path(path), [], overwrite=overwrite, option="overwrite=True")
+    try:
+        check_output(Path(path), [], overwrite=overwrite)
+    except FileExistsError as error:
+        raise FileExistsError(worded(error, "{}=True".format)) from None
     save(Path(path), checked(stack))

@@ -4,9 +4,17 @@ Every PSF here is a float32 NumPy array that sums to one, with its peak at ``K /
 voxel sizes are in array order: (z, y, x), or (y, x) in 2-D.
 """
 
+import sys
+
 from cle_fft._psf.beads import from_beads
 from cle_fft._psf.measured import prepare
 from cle_fft._psf.models import confocal, gaussian, widefield
 from cle_fft._psf.widths import fwhm
 
 __all__ = ["confocal", "from_beads", "fwhm", "gaussian", "prepare", "widefield"]
+
+# Pickles from version 0.1.0 name these modules.
+sys.modules.update(
+    (f"{__name__}._{name}", sys.modules[f"cle_fft._psf.{name}"])
+    for name in ("beads", "measured", "models", "widths")
+)

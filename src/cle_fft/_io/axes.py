@@ -2,67 +2,58 @@
 
 import dataclasses
 from pathlib import Path
+from typing import NamedTuple
 
 from cle_fft._io.sources import View
 from cle_fft._io.stack import AXES, Channel, Stack, by_axis
+from cle_fft._words import Message
 
-# Beyond those of AXES, readers use the codes below. S is for colour samples.
+# Beyond those of AXES, readers use these codes. A bare array has only unlabelled axes.
 UNLABELLED = "Q"
 POSITION = "P"
 UNRELIABLE = "?"
+COLOUR = "S"
 
 _COLOURS = ("red", "green", "blue", "alpha")
 _MANY_CHANNELS = 8
 
 
-def arranged(path: Path, raw: Stack, override: str | None, notes: list[str]) -> list[Stack]:
-    """Return a stack for each position. `raw` has the file's axes, and z, y and x calibration."""
-    shape = raw.data.shape
-    if override is not None and len(override) == len(shape):
-        codes = dict(enumerate(override))
-    else:
-        codes = {n: code for n, code in enumerate(raw.axes) if shape[n] > 1 or code in "YX"}
-    lengths = tuple(shape[axis] for axis in codes)
-    found = "".join(codes.values())
-    meaning = _guessed(path, found, lengths, notes) if override is None else override
-    if len(meaning) != len(lengths):
+class Arranged(NamedTuple):
+    """A stack for each position, and what to tell the user about its axes."""
+
+    stacks: list[Stack]
+    notes: list[str]
+    warnings: list[str]
+
+
+def arranged(path: Path, raw: Stack, override: str | None, *, takes_axes: bool) -> Arranged:
+    """Give the axes of a reader's stack their meaning, which is `override` if the user gave one."""
+    shape, is_bare = raw.data.shape, set(raw.axes) == {UNLABELLED}
+    if is_bare:
+        raw = dataclasses.replace(raw, axes=raw.axes[:-2] + "YX")
+    # The user may name the axes of length one, or leave them out.
+    names_all = override is not None and len(override) == len(shape)
+    numbers = [n for n, code in enumerate(raw.axes) if names_all or shape[n] > 1 or code in "YX"]
+    found, lengths = "".join(raw.axes[n] for n in numbers), tuple(shape[n] for n in numbers)
+    if override is None:
+        meaning, notes = _guessed(path, found, lengths, takes_axes=takes_axes)
+        return Arranged(_stacks(raw, dict(zip(meaning, numbers, strict=True))), notes, [])
+    if len(override) != len(lengths):
         raise ValueError(
-            f"{path} has shape {lengths}, so --axes takes {len(lengths)} letters, not {meaning}."
+            Message(
+                "{path} has shape {shape}, so {axes} takes {count} letters, not {given}.",
+                path=path,
+                shape=lengths,
+                count=len(lengths),
+                given=override,
+            )
         )
-
-    place = {
-        code: axis
-        for code, axis in zip(meaning, codes, strict=True)
-        if shape[axis] > 1 or code in "YX"
-    }
-    axes = "".join(code for code in AXES if code in place)
-    count = shape[place["C"]] if "C" in place else 1
-    channels = raw.channels if len(raw.channels) == count else (Channel(),) * count
-    if "C" in place and raw.axes[place["C"]] == "S" and count in (3, 4):
-        channels = tuple(Channel(name=name) for name in _COLOURS[:count])
-    # A size belongs to the axis as it is stored, whatever that is called now.
-    stored = [
-        raw.axes[place[code]] if raw.axes[place[code]] in "ZYX" else code
-        for code in axes
-        if code in "ZYX"
-    ]
-    positions = (
-        [{place[POSITION]: n} for n in range(shape[place[POSITION]])] if "P" in place else []
-    )
-    return [
-        dataclasses.replace(
-            raw,
-            data=View(raw.data, [place[code] for code in axes], fixed),
-            axes=axes,
-            voxel_size_um=_along(stored, raw.voxel_size_um),
-            origin_um=_along(stored, raw.origin_um),
-            channels=channels,
-        )
-        for fixed in positions or [{}]
-    ]
+    warnings = [] if is_bare else _turning_warnings(path, found, override, lengths)
+    return Arranged(_stacks(raw, dict(zip(override, numbers, strict=True))), [], warnings)
 
 
-def checked_override(text: str) -> str:
+def checked_axes(text: str) -> str:
+    """Return the axes as the user named them, in capitals."""
     axes = text.upper()
     if len(set(axes)) < len(axes) or not set("YX") <= set(axes) <= set(AXES + POSITION):
         raise ValueError(
@@ -72,28 +63,81 @@ def checked_override(text: str) -> str:
     return axes
 
 
-def _along(axes: list[str], values: tuple[float | None, ...]) -> tuple[float | None, ...]:
-    return tuple(map(by_axis(values).get, axes))
-
-
-def _guessed(path: Path, found: str, lengths: tuple[int, ...], notes: list[str]) -> str:
-    meaning = found if "C" in found else found.replace("S", "C")
-    if meaning.count(UNLABELLED) == 1 and "Z" not in meaning:
-        notes.append(
-            f"{path} does not label its axis of length {lengths[meaning.index(UNLABELLED)]}, so it "
-            "is taken as z. If it is time or channels, say so with --axes."
+def _stacks(raw: Stack, numbers: dict[str, int]) -> list[Stack]:
+    """`numbers` says which of the stored axes each code stands for."""
+    shape = raw.data.shape
+    numbers = {code: n for code, n in numbers.items() if shape[n] > 1 or code in "YX"}
+    axes = "".join(code for code in AXES if code in numbers)
+    count = shape[numbers["C"]] if "C" in numbers else 1
+    channels = raw.channels if len(raw.channels) == count else (Channel(),) * count
+    if "C" in numbers and raw.axes[numbers["C"]] == COLOUR and count in (3, 4):
+        channels = tuple(Channel(name=name) for name in _COLOURS[:count])
+    # A size belongs to the axis as it is stored, whatever that is called now.
+    stored = [
+        raw.axes[numbers[code]] if raw.axes[numbers[code]] in "ZYX" else code
+        for code in axes
+        if code in "ZYX"
+    ]
+    along = numbers.get(POSITION)
+    positions = [{}] if along is None else [{along: n} for n in range(shape[along])]
+    return [
+        dataclasses.replace(
+            raw,
+            data=View(raw.data, [numbers[code] for code in axes], fixed),
+            axes=axes,
+            voxel_size_um=tuple(map(by_axis(raw.voxel_size_um).get, stored)),
+            origin_um=tuple(map(by_axis(raw.origin_um).get, stored)),
+            channels=channels,
         )
+        for fixed in positions
+    ]
+
+
+def _guessed(
+    path: Path, found: str, lengths: tuple[int, ...], *, takes_axes: bool
+) -> tuple[str, list[str]]:
+    """Return the meaning of the axes, and notes on what was assumed."""
+
+    def advised(finding: str, remedy: str) -> str:
+        return Message("{finding} " + remedy, finding=finding) if takes_axes else finding
+
+    notes = []
+    meaning = found if "C" in found else found.replace(COLOUR, "C")
+    if meaning.count(UNLABELLED) == 1 and "Z" not in meaning:
+        length = lengths[meaning.index(UNLABELLED)]
+        finding = f"{path} does not label its axis of length {length}, so it is taken as z."
+        notes.append(advised(finding, "If it is time or channels, give {axes}."))
         meaning = meaning.replace(UNLABELLED, "Z")
-    unclear = [n for n, code in enumerate(meaning) if code not in AXES + POSITION]
-    if unclear or len(set(meaning)) < len(meaning) or not set("YX") <= set(meaning):
-        shown = "".join("?" if n in unclear else code for n, code in enumerate(meaning))
-        raise ValueError(
+    shown = "".join(code if code in AXES + POSITION else UNRELIABLE for code in meaning)
+    if UNRELIABLE in shown or len(set(shown)) < len(shown) or not set("YX") <= set(shown):
+        finding = (
             f"{path} has shape {lengths} and axes {shown}, which leaves open what is z, time or "
-            "channel. Name each axis with --axes, from P (positions), T, C, Z, Y and X."
+            "channel."
+        )
+        remedy = "Give {axes}: a letter for each axis, from P (positions), T, C, Z, Y and X."
+        raise ValueError(
+            advised(finding, remedy) if takes_axes else f"{finding} Save it as an OME-TIFF."
         )
     if "C" in meaning and "Z" not in meaning and lengths[meaning.index("C")] > _MANY_CHANNELS:
-        notes.append(
-            f"{path} says that it has {lengths[meaning.index('C')]} channels and no z. If they are "
-            f"slices, add --axes {meaning.replace('C', 'Z')}."
+        finding = f"{path} says that it has {lengths[meaning.index('C')]} channels and no z."
+        as_slices = meaning.replace("C", "Z")
+        notes.append(advised(finding, "If they are slices, give {axes} " + as_slices + "."))
+    return meaning, notes
+
+
+def _turning_warnings(path: Path, found: str, given: str, lengths: tuple[int, ...]) -> list[str]:
+    """Fiji and OME name axes fastest first, as XYZ, so users do too, and turn the stack."""
+    # A stack that is 3 or 4 wide is often stored as colour, with its planes mislabelled.
+    plane = [given[found.rindex(code)] for code in "YX" if code in found]
+    if found.endswith(COLOUR) or set(plane) <= set("YX"):
+        return []
+    return [
+        Message(
+            "{path} has axes {found} of shape {shape}, so {axes} {given} turns it on its side. "
+            "Name them in the file's order, slowest first: Fiji's XYZ is ZYX here.",
+            path=path,
+            found=found.replace(UNLABELLED, UNRELIABLE),
+            shape=lengths,
+            given=given,
         )
-    return meaning
+    ]

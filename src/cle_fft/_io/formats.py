@@ -1,4 +1,4 @@
-"""Choosing the reader or writer for a path."""
+"""Opening a file with the right reader, and making the right writer for a name."""
 
 import math
 from collections.abc import Sequence
@@ -7,72 +7,83 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cle_fft._io import limits
-from cle_fft._io.axes import UNLABELLED, arranged, checked_override
+from cle_fft._io.axes import arranged, checked_axes
+from cle_fft._io.damage import Unreadable, check_planes, reading
 from cle_fft._io.outputs import is_zarr
-from cle_fft._io.sources import Box, Raw, View, reading
+from cle_fft._io.readers import READERS, TIFF_SUFFIXES, UNREAD_FORMATS, Contents, reader_for
+from cle_fft._io.sources import Box
 from cle_fft._io.stack import Stack
-from cle_fft._io.tiff_reader import open_tiff
-from cle_fft._io.tiff_writer import ImagejSink, OmeTiffSink
 
+# Of the formats that are written.
 SUFFIXES = {"ome-tiff": ".ome.tif", "imagej": ".tif", "ome-zarr": ".ome.zarr"}
-_TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
 
 
 class Opened(NamedTuple):
+    """A file's stacks, one for each position, whose values are read on demand."""
+
     stacks: list[Stack]
     # All that belong to the data set.
     files: set[Path]
     # What had to be assumed, for the user to check.
     notes: list[str]
+    # What is probably a mistake.
+    warnings: list[str]
 
 
 class Sink(Protocol):
     """An output file. Making one writes nothing. Of a stack's data it takes only shape and type."""
 
-    def create(self, stacks: Sequence[Stack], cores: Sequence[Sequence[int]], /) -> None: ...
+    def create(self, stacks: Sequence[Stack], cores: Sequence[Sequence[int]], /) -> None:
+        """Lay the file out. `cores` has the shape of each stack's blocks."""
 
     def reopen(self) -> None:
         """Go on with what an earlier run created."""
 
-    def write(self, position: int, box: Box, block: np.ndarray) -> None: ...
+    def write(self, position: int, box: Box, block: np.ndarray) -> None:
+        """Blocks may come in any order."""
 
     def finish(
         self, stacks: Sequence[Stack], ranges: Sequence[Sequence[Sequence[float]]], /
-    ) -> None: ...
+    ) -> None:
+        """Store the metadata. `ranges` has each channel's lowest and highest value, by stack."""
 
 
-def open_file(path: Path, axes: str | None = None) -> Opened:
-    """Read the metadata, and none of the values."""
-    override = None if axes is None else checked_override(axes)
-    if not (path.is_file() or is_zarr(path)):
-        raise FileNotFoundError(f"{path} is not a file. Check the name.")
-    opened = Opened([], {path.resolve()}, [])
-    with reading(path):
-        raw = _raw_stacks(path, opened.files)
-        for stack in raw:
-            if stack.data.dtype.kind not in "biuf" or stack.data.ndim < 2 or 0 in stack.data.shape:
-                raise ValueError(f"{stack.data.dtype} of shape {stack.data.shape} is no image")
-            limits.check_planes(math.prod(sorted(stack.data.shape)[:-2]))
-    for stack in raw:
-        opened.stacks.extend(arranged(path, stack, override, opened.notes))
-    return opened._replace(notes=list(dict.fromkeys(opened.notes)))
+def open_file(path: Path, axes: str | None = None, *, takes_axes: bool = True) -> Opened:
+    """Read the metadata, and none of the values.
+
+    `axes` overrides the file's own. Unless the user can give them, no message suggests it.
+    """
+    override = None if axes is None else checked_axes(axes)
+    contents = _contents(path)
+    stacks, notes, warnings = [], [], []
+    for raw in contents.stacks:
+        found = arranged(path, raw, override, takes_axes=takes_axes)
+        stacks += found.stacks
+        notes += found.notes
+        warnings += found.warnings
+    files = {path.resolve(), *contents.other_files}
+    return Opened(stacks, files, list(dict.fromkeys(notes)), list(dict.fromkeys(warnings)))
 
 
 def read_channels(path: Path, what: str) -> tuple[Stack, list[np.ndarray], list[str]]:
     """Read a file that has no times or positions. Returns it, each channel's values, and notes."""
-    opened = open_file(path)
+    opened = open_file(path, takes_axes=False)
     stack = opened.stacks[0]
     if len(opened.stacks) > 1 or "T" in stack.axes:
         raise ValueError(
             f"{path} has several times or positions, and {what} has one. Save one apart."
         )
-    notes = [note.partition(" If ")[0] for note in opened.notes]
-    return stack, list(stack.data[()]) if "C" in stack.axes else [stack.data[()]], notes
+    return stack, list(stack.data[()]) if "C" in stack.axes else [stack.data[()]], opened.notes
 
 
 def is_image_name(path: Path) -> bool:
-    return path.suffix.lower() in (*_TIFF_SUFFIXES, ".npy", ".zarr")
+    """Tell whether the suffix is that of a format that is read."""
+    return any(path.suffix.lower() in reader.suffixes for reader in READERS)
+
+
+def unread_format(path: Path) -> str | None:
+    """Name the format of an image that no reader takes, such as "Zeiss CZI"."""
+    return UNREAD_FORMATS.get(path.suffix.lower())
 
 
 def bare_name(path: Path) -> str:
@@ -82,9 +93,10 @@ def bare_name(path: Path) -> str:
 
 
 def format_of(path: Path) -> str | None:
+    """Return the key in `SUFFIXES` of the format that an output's name asks for."""
     if path.suffix.lower() == ".zarr":
         return "ome-zarr"
-    if path.suffix.lower() not in _TIFF_SUFFIXES:
+    if path.suffix.lower() not in TIFF_SUFFIXES:
         return None
     return "ome-tiff" if path.stem.lower().endswith(".ome") else "imagej"
 
@@ -93,28 +105,29 @@ def sink_for(path: Path, stacks: Sequence[Stack]) -> Sink:
     kind = format_of(path)
     if kind is None:
         raise ValueError(f"End the name of {path.name} in .ome.tif, .tif (ImageJ) or .ome.zarr.")
+    # Each writer's library is slow to import.
     if kind == "ome-zarr":
-        from cle_fft._io.zarr_writer import ZarrSink  # Zarr is slow to import.
+        from cle_fft._io.zarr_writer import ZarrSink
 
         return ZarrSink(path, stacks)
+    from cle_fft._io.tiff_writer import ImagejSink, OmeTiffSink
+
     return (OmeTiffSink if kind == "ome-tiff" else ImagejSink)(path, stacks)
 
 
-def _raw_stacks(path: Path, files: set[Path]) -> list[Stack]:
-    if path.is_dir():
-        from cle_fft._io.zarr_reader import open_zarr
-
-        return open_zarr(path)
-    if path.stat().st_size == 0:
-        raise ValueError("it is empty")
-    return [_open_npy(path)] if path.suffix.lower() == ".npy" else open_tiff(path, files)
-
-
-def _open_npy(path: Path) -> Stack:
-    # Mapping fails at once if the file is shorter than its header claims.
-    array = np.lib.format.open_memmap(path, "r")
-    axes = (UNLABELLED * array.ndim + "YX")[-array.ndim :]
-    if array.flags.c_contiguous:
-        return Stack(Raw(path, array.offset, array.shape, array.dtype), axes)
-    stored = Raw(path, array.offset, array.shape[::-1], array.dtype)
-    return Stack(View(stored, range(array.ndim)[::-1]), axes)
+def _contents(path: Path) -> Contents:
+    if not (path.is_file() or is_zarr(path)):
+        raise FileNotFoundError(f"{path} is not a file. Check the name.")
+    reader = reader_for(path)
+    with reading(path, reader.libraries):
+        if path.is_file() and path.stat().st_size == 0:
+            raise Unreadable("it is empty")
+        contents = reader.open(path)
+        for data in (stack.data for stack in contents.stacks):
+            if data.dtype.kind not in "biuf" or data.ndim < 2 or 0 in data.shape:
+                raise Unreadable(
+                    f"{data.dtype} of shape {data.shape} is no image",
+                    "Give real numbers with at least two axes.",
+                )
+            check_planes(math.prod(sorted(data.shape)[:-2]))
+    return contents

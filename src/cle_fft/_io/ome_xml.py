@@ -10,8 +10,17 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
-from cle_fft._io import limits, values
-from cle_fft._io.stack import REFRACTIVE_INDICES, Channel, Stack, by_axis, channels_of, lengths_of
+from cle_fft._io import values
+from cle_fft._io.damage import check_planes
+from cle_fft._io.stack import (
+    REFRACTIVE_INDICES,
+    Channel,
+    Stack,
+    by_axis,
+    channels_of,
+    lengths_of,
+    ome_mode,
+)
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 _RECORD_NAMESPACE = "cle-fft/record"
@@ -28,11 +37,9 @@ def parsed(text: str | bytes) -> Element:
     planes = 0.0
     for pixels in root.iterfind("{*}Image/{*}Pixels"):
         planes += math.prod(values.positive(pixels.get(f"Size{axis}")) or 1 for axis in "ZCT")
-        limits.check_planes(planes)
+        check_planes(planes)
         for block in pixels.iterfind("{*}TiffData"):
-            limits.check_planes(
-                max((values.number(n) or 0 for n in block.attrib.values()), default=0)
-            )
+            check_planes(max((values.number(n) or 0 for n in block.attrib.values()), default=0))
     return root
 
 
@@ -171,7 +178,7 @@ def _add_image(root: Element, number: int, stack: Stack, first_plane: int) -> in
             Name=channel.name,
             EmissionWavelength=channel.wavelength_nm,
             ExcitationWavelength=channel.excitation_nm,
-            AcquisitionMode=channel.mode,
+            AcquisitionMode=(ome_mode(channel) or "Other") if channel.mode else None,
         )
     planes = lengths["T"] * lengths["C"] * lengths["Z"]
     _add(pixels, "TiffData", IFD=first_plane, PlaneCount=planes)

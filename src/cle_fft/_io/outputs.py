@@ -8,24 +8,38 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from cle_fft._words import Message
+
 
 def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
-def check_output(
-    path: Path, inputs: Iterable[Path], *, overwrite: bool, option: str = "--overwrite"
-) -> None:
+def check_output(path: Path, inputs: Iterable[Path], *, overwrite: bool) -> None:
     """Raise, before any work is done, unless `path` may be written."""
     if not path.parent.is_dir():
         raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
     if not os.access(path.parent, os.W_OK):
         raise PermissionError(f"The folder {path.parent} is not writeable. Choose another.")
     protect(path, inputs)
-    if path.is_dir() and not (path.suffix.lower() == ".zarr" and is_zarr(path)):
-        raise IsADirectoryError(f"{path} is a folder. Give the output another name.")
+    if path.is_dir():
+        _require_replaceable(path)
     if os.path.lexists(path) and not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or add {option}.")
+        raise FileExistsError(
+            Message("{path} exists. Choose another name, or add {overwrite}.", path=path)
+        )
+
+
+def _require_replaceable(folder: Path) -> None:
+    if not (folder.suffix.lower() == ".zarr" and is_zarr(folder)):
+        raise IsADirectoryError(f"{folder} is a folder. Give the output another name.")
+    from cle_fft._io.readers.ome_zarr import is_replaceable  # Zarr is slow to import.
+
+    if not is_replaceable(folder):
+        raise FileExistsError(
+            f"{folder} is not just one image: it may be a plate, or hold labels or other data. It "
+            "is never replaced, so give the output another name."
+        )
 
 
 def protect(path: Path, inputs: Iterable[Path]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cle_fft._device.inputs import on_host
+from cle_fft._io import values
 from cle_fft._io.formats import Sink, sink_for
 from cle_fft._io.outputs import appearing_when_complete
 from cle_fft._io.sources import Box
@@ -38,24 +39,52 @@ def checked(stack: Stack) -> Stack:
     for name, count in (("voxel_size_um", spatial), ("origin_um", spatial), ("channels", channels)):
         if len(getattr(stack, name)) not in (0, count):
             raise ValueError(f"{name} needs {count} entries for axes {stack.axes}, or none.")
-    if not all(size is None or 0 < size < math.inf for size in stack.voxel_size_um):
-        raise ValueError(f"voxel_size_um is {stack.voxel_size_um}. Use None for an unknown size.")
     if not all(isinstance(channel, Channel) for channel in stack.channels):
         raise TypeError('channels must be io.Channel objects, such as io.Channel(name="GFP").')
-    json.dumps(dict(stack.record))
-    plain = [_with_floats(one, "wavelength_nm", "excitation_nm") for one in stack.channels]
-    stack = dataclasses.replace(stack, channels=tuple(plain))
-    return _with_floats(stack, "na", "immersion_index", "time_step_s")
+    texts = [stack.name, *(text for one in stack.channels for text in (one.name, one.mode))]
+    if wrong := [text for text in texts if not isinstance(text, str | None)]:
+        raise TypeError(f"A name or a mode must be text or None, got {wrong[0]!r}.")
+    try:
+        json.dumps(dict(stack.record))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"record must be a mapping of JSON types: {error}.") from None
+    return _with_plain_numbers(stack)
 
 
-def _with_floats(holder: Any, *names: str) -> Any:
-    """JSON takes no NumPy numbers."""
-    values = {name: getattr(holder, name) for name in names}
-    floats = {name: float(str(value)) for name, value in values.items() if value is not None}
-    return dataclasses.replace(holder, **floats)
+def _with_plain_numbers(stack: Stack) -> Stack:
+    """JSON takes no NumPy numbers, and OME no sizes or wavelengths of zero."""
+    channels = tuple(
+        dataclasses.replace(
+            channel,
+            wavelength_nm=_number(channel.wavelength_nm, "wavelength_nm"),
+            excitation_nm=_number(channel.excitation_nm, "excitation_nm"),
+        )
+        for channel in stack.channels
+    )
+    return dataclasses.replace(
+        stack,
+        channels=channels,
+        voxel_size_um=tuple(_number(size, "voxel_size_um") for size in stack.voxel_size_um),
+        origin_um=tuple(_number(place, "origin_um", signed=True) for place in stack.origin_um),
+        time_step_s=_number(stack.time_step_s, "time_step_s"),
+        na=_number(stack.na, "na"),
+        immersion_index=_number(stack.immersion_index, "immersion_index"),
+    )
+
+
+def _number(value: object, name: str, *, signed: bool = False) -> float | None:
+    if value is None:
+        return None
+    # By way of text, a float32 of 0.1 stays 0.1.
+    number = (values.number if signed else values.positive)(str(value))
+    if number is None:
+        wanted = "a finite number" if signed else "a number above zero"
+        raise ValueError(f"{name} needs {wanted}, got {value!r}. Use None for an unknown one.")
+    return number
 
 
 def save(path: Path, stack: Stack) -> None:
+    """Write a `checked` stack. The file appears only when it is complete."""
     with appearing_when_complete(path) as partial:
         sink = sink_for(partial, [stack])
         target, data = _Target(sink, stack), stack.data
@@ -87,6 +116,8 @@ def _is_dask(data: Any) -> bool:
 
 
 class _Target:
+    """What dask stores into. It passes blocks to a sink, and notes each channel's range."""
+
     def __init__(self, sink: Sink, stack: Stack) -> None:
         self._sink, self._channel_axis = sink, stack.axes.find("C")
         self.ranges: list[list[tuple[float, float]]] = [[] for _ in range(lengths_of(stack)["C"])]
@@ -97,5 +128,5 @@ class _Target:
         first, channels = (
             (0, [block]) if axis < 0 else (box[axis].start, np.moveaxis(block, axis, 0))
         )
-        for number, values in enumerate(channels, first):
-            self.ranges[number].append(value_range(values))
+        for number, channel in enumerate(channels, first):
+            self.ranges[number].append(value_range(channel))

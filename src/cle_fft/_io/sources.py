@@ -1,26 +1,15 @@
 """Arrays that read only what is asked of them, and can be sent to another process."""
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cle_fft._io.damage import Unreadable, reading
+
 Box = tuple[slice, ...]
-
-
-@contextlib.contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Name the file in whatever goes wrong, since damage can make a decoder raise anything."""
-    try:
-        yield
-    except (MemoryError, PermissionError):
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-        raise ValueError(f"{path} cannot be read: {cause}. Check that it is complete.") from error
 
 
 class _Unchanged:
@@ -31,7 +20,7 @@ class _Unchanged:
 
     def check(self) -> None:
         if self._stamp_of(self._path) != self._stamp:
-            raise ValueError("it has changed since it was opened")
+            raise Unreadable("it has changed since it was opened", "Try again once it is at rest.")
 
     @staticmethod
     def _stamp_of(path: Path) -> tuple[int, int] | None:
@@ -40,7 +29,7 @@ class _Unchanged:
 
 
 class Source:
-    """Takes slices and integers as an index."""
+    """An array on disk, in native byte order. Indexing it, by slices and integers, reads."""
 
     def __init__(self, shape: Sequence[int], dtype: np.dtype) -> None:
         self.shape = tuple(shape)
@@ -71,7 +60,7 @@ class Raw(Source):
         # Mapped pages count as resident, so only a plane is mapped at a time.
         outer = max(self.ndim - 2 - (self.shape[-1] <= 4), 0)
         plane_bytes = math.prod(self.shape[outer:]) * self.dtype.itemsize
-        with reading(self._path), self._path.open("rb") as file:
+        with reading(self._path, ["numpy"]), self._path.open("rb") as file:
             self._unchanged.check()
             for place in np.ndindex(values.shape[:outer]):
                 number = 0
@@ -84,13 +73,18 @@ class Raw(Source):
 
 
 class Decoded(Source):
-    """An array that each process opens for itself."""
+    """An array that `libraries` decode. Each process opens it for itself, with `opener(path)`."""
 
     def __init__(
-        self, path: Path, opener: Callable[[Path], Any], shape: Sequence[int], dtype: np.dtype
+        self,
+        path: Path,
+        opener: Callable[[Path], Any],
+        libraries: Sequence[str],
+        shape: Sequence[int],
+        dtype: np.dtype,
     ) -> None:
         super().__init__(shape, dtype)
-        self._path, self._opener = path.absolute(), opener
+        self._path, self._opener, self._libraries = path.absolute(), opener, libraries
         self._unchanged = _Unchanged(self._path)
         self._array: Any = None
 
@@ -98,7 +92,7 @@ class Decoded(Source):
         return self.__dict__ | {"_array": None}
 
     def _read(self, box: Box) -> np.ndarray:
-        with reading(self._path):
+        with reading(self._path, self._libraries):
             self._unchanged.check()
             if self._array is None:
                 self._array = self._opener(self._path)
@@ -120,7 +114,7 @@ class View(Source):
 
 
 def as_dask(source: Source, chunks: tuple[int, ...] | None = None) -> Any:
-    """By default a chunk is a plane, or part of a large one."""
+    """Return a dask array. By default a chunk is a plane, or part of a large one."""
     import dask.array as da  # Slow to import.
 
     chunks = chunks or (1,) * (source.ndim - 2) + (4096, 4096)

@@ -9,6 +9,25 @@ from cle_fft._io.sources import View
 AXES = "TCZYX"
 REFRACTIVE_INDICES = {"air": 1.0, "water": 1.333, "silicone": 1.406, "glycerol": 1.47, "oil": 1.515}
 
+# OME's acquisition modes, and what else people call them.
+_MODES = {
+    "WideField": ("epifluorescence",),
+    "LaserScanningConfocalMicroscopy": ("confocal", "laserscanningconfocal", "lsm", "clsm"),
+    "SpinningDiskConfocal": ("spinningdisk", "spinningdisc"),
+    "MultiPhotonMicroscopy": ("multiphoton", "twophoton", "2photon"),
+    "StructuredIllumination": ("sim",),
+    "SecondHarmonicGenerationImaging": ("shg",),
+    "SPIM": ("lightsheet",),
+} | dict.fromkeys(
+    (
+        "BrightField", "FluorescenceCorrelationSpectroscopy", "FluorescenceLifetime", "FSM", "LCM",
+        "NearFieldScanningOpticalMicroscopy", "Other", "PALM", "SingleMoleculeImaging",
+        "SlitScanConfocal", "SpectralImaging", "STED", "STORM", "SweptFieldConfocal", "TIRF",
+        "TotalInternalReflection",
+    ),
+    (),
+)  # fmt: skip
+
 
 @dataclass(frozen=True, kw_only=True)
 class Channel:
@@ -65,7 +84,14 @@ def by_axis(values: tuple[float | None, ...]) -> dict[str, float]:
 
 
 def channels_of(stack: Stack) -> tuple[Channel, ...]:
+    """Return an entry for each channel, even if nothing is known of them."""
     return tuple(stack.channels) or (Channel(),) * lengths_of(stack)["C"]
+
+
+def ome_mode(channel: Channel) -> str | None:
+    """Return OME's name for the channel's mode, however that is spelt, or None if it has none."""
+    word = "".join(filter(str.isalnum, channel.mode or "")).lower()
+    return next((name for name, others in _MODES.items() if word in (name.lower(), *others)), None)
 
 
 def steps_of(stack: Stack) -> dict[str, float]:

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from cle_fft._device.warn import warn
 from cle_fft._io import imagej, ome_xml
 from cle_fft._io.outputs import require_space
 from cle_fft._io.sources import Box
-from cle_fft._io.stack import Stack, by_axis, lengths_of
+from cle_fft._io.stack import Stack, by_axis, lengths_of, ome_mode
 from cle_fft._version import __version__
 
 _LARGEST_CLASSIC_BYTES = (4 << 30) - (32 << 20)
@@ -79,9 +80,14 @@ class _TiffSink:
 
 
 class OmeTiffSink(_TiffSink):
+    """An OME-TIFF, with an image for each position."""
+
     _ORDER = "TCZYX"
 
     def _lay_out(self, stacks: Sequence[Stack]) -> None:
+        channels = (channel for stack in stacks for channel in stack.channels)
+        for mode in {one.mode for one in channels if one.mode and not ome_mode(one)}:
+            warn(f'OME has no acquisition mode {mode!r}, so it is written as "Other".')
         is_big = self._nbytes > _LARGEST_CLASSIC_BYTES
         with tifffile.TiffWriter(self._path, bigtiff=is_big, byteorder="<", ome=False) as file:
             for number, (stack, shape) in enumerate(zip(stacks, self._shapes, strict=True)):
@@ -102,6 +108,8 @@ class OmeTiffSink(_TiffSink):
 
 
 class ImagejSink(_TiffSink):
+    """An ImageJ hyperstack."""
+
     _ORDER = "TZCYX"
 
     def __init__(self, path: Path, stacks: Sequence[Stack]) -> None:

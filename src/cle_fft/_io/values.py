@@ -37,6 +37,10 @@ def positive(value: Any) -> float | None:
     return result if result and result > 0 else None
 
 
+def text(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
 def coordinate_um(value: Any, unit: Any) -> float | None:
     return _converted(value, unit, _MICROMETRES)
 
@@ -54,9 +58,9 @@ def duration_s(value: Any, unit: Any) -> float | None:
     return positive(_converted(value, unit, _SECONDS))
 
 
-def record(text: Any) -> dict[str, Any]:
+def record(as_json: Any) -> dict[str, Any]:
     try:
-        value = json.loads(text)
+        value = json.loads(as_json)
     except (TypeError, ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}

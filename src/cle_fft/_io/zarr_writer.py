@@ -5,18 +5,18 @@ import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import dask.array as da
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec
 
 from cle_fft._io.outputs import require_space
+from cle_fft._io.readers.ome_zarr import OWN_KEY, SERIES_KEY
 from cle_fft._io.sources import Box
 from cle_fft._io.stack import Stack, by_axis, channels_of, steps_of
-from cle_fft._io.zarr_reader import OWN_KEY
 
+_VERSION = "0.5"
 _CHUNK_SIDE = 1024
 _CHUNK_VOXELS = 1 << 20
 _SMALLEST_LEVEL_SIDE = 256
@@ -27,7 +27,7 @@ _BEST_COMPRESSION = 20
 
 
 class ZarrSink:
-    """Several positions become numbered groups, as bioformats2raw lays them out."""
+    """An OME-Zarr. Several positions become numbered groups, as bioformats2raw lays them out."""
 
     def __init__(self, path: Path, stacks: Sequence[Stack]) -> None:
         self._path = path.absolute()
@@ -39,34 +39,31 @@ class ZarrSink:
         require_space(self._path, nbytes // _BEST_COMPRESSION)
         root = zarr.create_group(self._path, zarr_format=3)
         if len(stacks) > 1:
-            root.attrs["ome"] = {"version": "0.5", "bioformats2raw.layout": 3}
+            root.attrs["ome"] = {"version": _VERSION, SERIES_KEY: 3}
         for name, stack, core in zip(self._groups, stacks, cores, strict=True):
             group = root.create_group(name) if name else root
             _create_level(group, 0, stack, stack.data.shape, _chunks(stack, core))
 
     def reopen(self) -> None:
         for position in range(len(self._groups)):
-            self._group(position)["0"]
+            _finest(self._group(position))
 
     def write(self, position: int, box: Box, block: np.ndarray) -> None:
-        self._group(position)["0"][box] = block
+        _finest(self._group(position))[box] = block
 
     def finish(self, stacks: Sequence[Stack], ranges: Sequence[Sequence[Sequence[float]]]) -> None:
-        """`ranges` has the lowest and highest value of each channel of each stack."""
-        from ome_zarr.format import FormatV05  # These take a second to import.
-        from ome_zarr.writer import write_multiscales_metadata
-
         for position, stack in enumerate(stacks):
             group = self._group(position)
-            levels = _add_pyramid(group, stack)
-            write_multiscales_metadata(
-                group,
-                [_dataset(stack, level) for level in range(levels)],
-                FormatV05(),
-                [_axis(stack, axis) for axis in stack.axes],
-                name=stack.name,
-                metadata={"omero": {"channels": _display(stack, ranges[position])}},
-            )
+            pyramid: dict[str, Any] = {
+                "name": stack.name or "/",
+                "axes": [_axis(stack, axis) for axis in stack.axes],
+                "datasets": [_dataset(stack, level) for level in range(_add_pyramid(group, stack))],
+            }
+            group.attrs["ome"] = {
+                "version": _VERSION,
+                "multiscales": [pyramid],
+                "omero": {"channels": _display(stack, ranges[position])},
+            }
             group.attrs[OWN_KEY] = {
                 "channels": [dataclasses.asdict(channel) for channel in channels_of(stack)],
                 "na": stack.na,
@@ -77,11 +74,16 @@ class ZarrSink:
         for leftover in self._path.rglob("*.partial"):
             leftover.unlink()
 
-    def _group(self, position: int) -> Any:
+    def _group(self, position: int) -> zarr.Group:
         return zarr.open_group(self._path, mode="r+", path=self._groups[position])
 
 
+def _finest(group: zarr.Group) -> zarr.Array:
+    return cast(zarr.Array, group["0"])
+
+
 def _chunks(stack: Stack, core: Sequence[int]) -> tuple[int, ...]:
+    """Choose chunks of a handy size that divide the blocks."""
     chunks: list[int] = []
     for axis, length, block in reversed(list(zip(stack.axes, stack.data.shape, core, strict=True))):
         wanted = {"Z": _CHUNK_VOXELS // math.prod(chunks) or 1, "T": 1, "C": 1}.get(
@@ -96,12 +98,12 @@ def _chunks(stack: Stack, core: Sequence[int]) -> tuple[int, ...]:
 
 
 def _create_level(
-    group: Any, level: int, stack: Stack, shape: Sequence[int], chunks: Sequence[int]
-) -> Any:
+    group: zarr.Group, level: int, stack: Stack, shape: Sequence[int], chunks: Sequence[int]
+) -> zarr.Array:
     return group.create_array(
         str(level),
-        shape=shape,
-        chunks=chunks,
+        shape=tuple(shape),
+        chunks=tuple(chunks),
         dtype=stack.data.dtype,
         compressors=BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
         dimension_names=list(stack.axes.lower()),
@@ -109,22 +111,26 @@ def _create_level(
     )
 
 
-def _add_pyramid(group: Any, stack: Stack) -> int:
+def _add_pyramid(group: zarr.Group, stack: Stack) -> int:
     """Halve y and x until a plane is small. Returns the number of levels."""
-    finer, level = group["0"], 1
-    halved = {finer.ndim - 2: 2, finer.ndim - 1: 2}
+    finer, level = _finest(group), 1
     while max(finer.shape[-2:]) > _SMALLEST_LEVEL_SIDE and min(finer.shape[-2:]) > 1:
-        doubled = (*finer.chunks[:-2], *(2 * side for side in finer.chunks[-2:]))
-        source = da.from_array(finer, doubled, name=False)
-        means = da.coarsen(np.mean, source, halved, trim_excess=True)
-        coarser = _create_level(group, level, stack, means.shape, finer.chunks)
-        values = means if finer.dtype.kind == "f" else means.round()
-        # Two threads keep the memory small however many cores there are.
-        da.store(
-            values.astype(finer.dtype), coarser, lock=False, scheduler="threads", num_workers=2
-        )
+        shape = (*finer.shape[:-2], *(side // 2 for side in finer.shape[-2:]))
+        coarser = _create_level(group, level, stack, shape, finer.chunks)
+        _store_halved(finer, coarser)
         finer, level = coarser, level + 1
     return level
+
+
+def _store_halved(finer: zarr.Array, coarser: zarr.Array) -> None:
+    import dask.array as da  # Slow to import, and small images have no pyramid.
+
+    doubled = (*finer.chunks[:-2], *(2 * side for side in finer.chunks[-2:]))
+    source = da.from_array(finer, doubled, name=False)
+    means = da.coarsen(np.mean, source, {finer.ndim - 2: 2, finer.ndim - 1: 2}, trim_excess=True)
+    values = means if finer.dtype.kind == "f" else means.round()
+    # Two threads keep the memory small however many cores there are.
+    da.store(values.astype(finer.dtype), coarser, lock=False, scheduler="threads", num_workers=2)  # type: ignore[arg-type]
 
 
 def _axis(stack: Stack, axis: str) -> dict[str, str]:

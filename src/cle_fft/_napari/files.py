@@ -50,9 +50,10 @@ def save(path: Path, layer: Snapshot, progress: Progress) -> None:
 
 def _read(path: str) -> list[LayerData]:
     """Return a layer for each channel of each position."""
-    stacks, _, notes = open_file(Path(path))
-    for note in notes:
-        show_info(note.partition(" If ")[0])
+    opened = open_file(Path(path), takes_axes=False)
+    stacks = opened.stacks
+    for note in opened.notes:
+        show_info(note)
     nbytes = sum(math.prod(one.data.shape) * one.data.dtype.itemsize for one in stacks)
     layers = []
     for position, stack in enumerate(stacks):

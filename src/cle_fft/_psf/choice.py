@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cle_fft._io.stack import Channel, Stack, lengths_of, spatial_axes
+from cle_fft._io.stack import Channel, Stack, lengths_of, ome_mode, spatial_axes
 from cle_fft._psf.microscope import Microscope
 from cle_fft._psf.models import MODELS, Model
 from cle_fft._psf.supplied import KernelInput, SuppliedKernel, read_kernels
@@ -149,7 +149,7 @@ def _rendered(model: Model, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _require_known_optics(stack: Stack, options: KernelOptions) -> None:
-    modes = " ".join(channel.mode or "" for channel in stack.channels)
+    modes = " ".join(ome_mode(channel) or channel.mode or "" for channel in stack.channels)
     pinhole, instead = options.microscope.pinhole, list_options(options.role)
     mode = next((one for one in _UNMODELLED if one in modes), None)
     if mode and pinhole is None:

@@ -10,27 +10,33 @@ from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
 import tifffile
+from numpy.typing import ArrayLike
 
-from cle_fft._io import imagej, limits, ome_xml, values
-from cle_fft._io.axes import POSITION, UNLABELLED, UNRELIABLE
-from cle_fft._io.sources import Decoded, Raw
+from cle_fft._io import imagej, ome_xml, values
+from cle_fft._io.axes import COLOUR, POSITION, UNLABELLED, UNRELIABLE
+from cle_fft._io.damage import Unreadable, check_planes
+from cle_fft._io.readers import TIFF, TIFF_SUFFIXES, UNREAD_FORMATS, Contents
+from cle_fft._io.readers.tiff_damage import checked_members, damage_as_errors
+from cle_fft._io.sources import Box, Decoded, Raw, Source
 from cle_fft._io.stack import Channel, Stack
-from cle_fft._io.tiff_damage import checked_members, damage_as_errors
 
 # tifffile's codes; I is a run of pages.
 _AXIS_CODES = str.maketrans({"I": UNLABELLED, "R": POSITION, "P": UNRELIABLE})
 _TAG_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def open_tiff(path: Path, files: set[Path]) -> list[Stack]:
-    """Return the images with the file's own axes, and add the other files of a set to `files`."""
+def open_images(path: Path) -> Contents:
+    """Return the images of a file, or of the set of files that it belongs to."""
+    _refuse_other_formats(path)
+    files: set[Path] = set()
     with damage_as_errors(), _opened(path, files) as (file, ome):
         every_series = _series(file)
         images = [] if ome is None else ome_xml.described(ome)
         uuids = {} if ome is None else ome_xml.file_uuids(ome)
         is_ome = every_series[0].kind == "ome"
         if is_ome and len(images) != len(every_series):
-            raise ValueError(f"it describes {len(images)} images and holds {len(every_series)}")
+            raise Unreadable(f"it describes {len(images)} images and holds {len(every_series)}")
         stacks = []
         for number, series in enumerate(every_series):
             members = checked_members(series, uuids)
@@ -39,28 +45,45 @@ def open_tiff(path: Path, files: set[Path]) -> list[Stack]:
             axes = _axes(file, series, trust_pages=ome is None and not file.is_ome)
             fields = _merged([*known, _from_tags(file, series.keyframe)])
             stacks.append(Stack(_source(path, number, series, len(members)), axes, **fields))
-        return stacks
+        return Contents(stacks, frozenset(files))
+
+
+def _refuse_other_formats(path: Path) -> None:
+    name = UNREAD_FORMATS.get(path.suffix.lower())
+    with path.open("rb") as file:
+        if name and file.read(4) not in _SIGNATURES:
+            raise Unreadable(
+                f"cle-fft has no reader for {name}",
+                "Export it as OME-TIFF, with the microscope's software or Fiji's Bio-Formats.",
+            )
 
 
 @contextlib.contextmanager
 def _opened(path: Path, files: set[Path]) -> Iterator[tuple[tifffile.TiffFile, Element | None]]:
+    """Open a file with its OME metadata. A companion that holds that is added to `files`."""
     with tifffile.TiffFile(path) as file:
         if not file.pages:
-            raise ValueError("it holds no image")
+            raise Unreadable("it holds no image")
         summary = (file.micromanager_metadata or {}).get("Summary", {})
         counts = (summary.get(name) for name in ("Channels", "Slices", "Frames", "Positions"))
-        limits.check_planes(math.prod(values.positive(count) or 1 for count in counts))
-        limits.check_planes(values.number((file.imagej_metadata or {}).get("images")) or 1)
+        check_planes(math.prod(values.positive(count) or 1 for count in counts))
+        check_planes(values.number((file.imagej_metadata or {}).get("images")) or 1)
         ome = _parsed(file.ome_metadata)
         options: dict[str, Any] = {}
         name = None if ome is None or file.is_mmstack else ome_xml.companion_name(ome)
         if name:
-            files.add(companion := path.with_name(Path(name).name).resolve())
-            text = _companion_text(companion)
-            ome, options = _parsed(text), {"omexml": text}
+            files.add(companion := (path.parent / Path(name).name).resolve())
+            if not companion.is_file():
+                raise Unreadable(f"its metadata is in {companion.name}, which is missing")
+            if companion.suffix.lower() in TIFF_SUFFIXES:
+                # Given that file's XML, tifffile would take this file's planes for that one's.
+                ome, path = _set_metadata(companion, path), companion
+            else:
+                text = companion.read_text("utf-8-sig", "replace")
+                ome, options = _parsed(text), {"omexml": text}
         elif _is_appended_plane_by_plane(file):
             options = {"is_shaped": False}
-        if not options:
+        else:
             yield file, ome
             return
     with tifffile.TiffFile(path, **options) as file:
@@ -74,13 +97,16 @@ def _parsed(text: str | None) -> Element | None:
         return None
 
 
-def _companion_text(path: Path) -> str | None:
-    if not path.is_file():
-        raise ValueError(f"its metadata is in {path.name}, which is missing")
-    if path.suffix.lower() in (".tif", ".tiff"):
-        with tifffile.TiffFile(path) as file:
-            return file.ome_metadata
-    return path.read_text("utf-8-sig")
+def _set_metadata(first: Path, member: Path) -> Element:
+    """Return the metadata of the file that describes a set, which must include `member`."""
+    with tifffile.TiffFile(first) as file:
+        ome = _parsed(file.ome_metadata)
+    if ome is None or member.name not in ome_xml.file_uuids(ome):
+        raise Unreadable(
+            f"its metadata is in {first.name}, which does not list it",
+            "Give the files of a set their original names.",
+        )
+    return ome
 
 
 def _is_appended_plane_by_plane(file: tifffile.TiffFile) -> bool:
@@ -99,7 +125,7 @@ def _axes(file: tifffile.TiffFile, series: tifffile.TiffPageSeries, *, trust_pag
     axes = series.axes.translate(_AXIS_CODES)
     # Unless told otherwise, tifffile stores any three or four slices as planes of colour.
     if series.kind == "shaped" and "axes" not in _shaped_metadata(file) and axes.endswith("SYX"):
-        axes = axes.replace("S", UNLABELLED)
+        axes = axes.replace(COLOUR, UNLABELLED)
     # Pages of an OME-TIFF whose XML is unreadable may well mix channels, slices and times.
     return axes if trust_pages else axes.replace(UNLABELLED, UNRELIABLE)
 
@@ -110,8 +136,9 @@ def _shaped_metadata(file: tifffile.TiffFile) -> dict[str, Any]:
 
 def _from_tags(file: tifffile.TiffFile, page: tifffile.TiffPage) -> dict[str, Any]:
     def pixel(tag: str) -> float | None:
-        pixels, length = page.tags.valueof(tag, (0, 0))[:2]
-        return length / pixels if pixels else None
+        ratio = page.tags.valueof(tag)
+        is_known = isinstance(ratio, tuple) and len(ratio) > 1 and ratio[0]
+        return ratio[1] / ratio[0] if is_known else None
 
     unit = _TAG_UNITS.get(page.tags.valueof("ResolutionUnit", 2))
     metadata = file.imagej_metadata or _shaped_metadata(file)
@@ -142,16 +169,24 @@ def _merged(descriptions: list[dict[str, Any]]) -> dict[str, Any]:
     return fields | {"voxel_size_um": tuple(known)}
 
 
-def _source(path: Path, number: int, series: tifffile.TiffPageSeries, members: int) -> Any:
+def _source(path: Path, number: int, series: tifffile.TiffPageSeries, members: int) -> Source:
     holder = series.keyframe.parent
     if series.dataoffset is None or members > 1:
-        return Decoded(path, functools.partial(_as_zarr, number), series.shape, series.dtype)
+        opener = functools.partial(_Planes, number)
+        return Decoded(path, opener, TIFF.libraries, series.shape, series.dtype)
     dtype = np.dtype(holder.byteorder + series.dtype.char)
     return Raw(Path(holder.filehandle.path), series.dataoffset, series.shape, dtype)
 
 
-def _as_zarr(number: int, path: Path) -> Any:
-    import zarr  # Slow to import, and uncompressed files do without it.
+class _Planes:
+    """A series that is compressed or scattered, decoded piece by piece."""
 
-    with _opened(path, set()) as (file, _):
-        return zarr.open_array(_series(file)[number].aszarr(level=0), mode="r")
+    def __init__(self, number: int, path: Path) -> None:
+        import zarr  # Slow to import, and uncompressed files do without it.
+
+        with damage_as_errors(), _opened(path, set()) as (file, _):
+            self._array = zarr.open_array(_series(file)[number].aszarr(level=0), mode="r")
+
+    def __getitem__(self, box: Box) -> ArrayLike:
+        with damage_as_errors():
+            return self._array[box]
