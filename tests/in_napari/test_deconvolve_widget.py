@@ -2,6 +2,7 @@ import gc
 import glob
 import tempfile
 import threading
+import weakref
 
 import dask.array as da
 import numpy as np
@@ -48,7 +49,9 @@ def held_run(user, image, gate):
 
 
 def workers_are_gone():
-    return not any(thread.name.startswith("cle-fft") for thread in threading.enumerate())
+    from qtpy.QtCore import QThreadPool
+
+    return QThreadPool.globalInstance().activeThreadCount() == 0
 
 
 def test_the_sample_needs_one_click_and_is_saved_calibrated(user, viewer, tmp_path):
@@ -87,7 +90,7 @@ def test_an_ome_file_brings_its_optics(user, viewer, tmp_path, random):
     assert (cy5.name, list(cy5.scale)) == ("run Cy5", [1, 0.4, 0.15, 0.15])
     widget = user.open("Deconvolve")
     widget.image.value, widget.iterations.value = cy5, 5
-    psf = cle_fft.psf.widefield(**OPTICS, wavelength_nm=670)
+    psf = cle_fft.psf.widefield(**OPTICS, wavelength_nm=670, shape=(11, 59, 69))
     assert relative_error(user.run(widget).data[1], restored(data[1, 1], psf, 5)) < 1e-4
 
 
@@ -102,7 +105,7 @@ def test_channels_between_slices_in_nanometres(user, viewer, random):
     widget.optics.wavelength.value = "460, 670"
     result = user.run(widget)
     for channel, wavelength in enumerate((460, 670)):
-        psf = cle_fft.psf.widefield(**OPTICS, wavelength_nm=wavelength)
+        psf = cle_fft.psf.widefield(**OPTICS, wavelength_nm=wavelength, shape=(11, 59, 69))
         assert relative_error(result.data[:, channel], restored(data[:, channel], psf, 5)) < 1e-4
 
 
@@ -208,3 +211,26 @@ def test_deleting_the_layers_mid_run_loses_nothing(user, viewer, image, gate):
     user.wait_until(lambda: not widget.is_running)
     (result,) = viewer.layers
     assert relative_error(result.data, cle_fft.deconvolve(image, PSF).image) < 1e-4
+
+
+def test_napari_cancels_a_run_when_it_quits(user, image, gate):
+    from napari.qt.threading import WorkerBase
+
+    widget = held_run(user, image, gate)
+    threading.Timer(0.2, gate.set).start()
+    WorkerBase.await_workers(60_000)
+    user.wait_until(lambda: not widget.is_running)
+    assert (widget.status.text(), len(gate.iterations)) == ("Cancelled.", 4)
+
+
+def test_a_finished_run_holds_on_to_no_array(user):
+    widget, arrays = user.open("Deconvolve"), []
+
+    def prepare():
+        source = np.ones(3)
+        arrays.append(weakref.ref(source))
+        return lambda _progress: 2 * source
+
+    widget.start(prepare, lambda result: arrays.append(weakref.ref(result)))
+    user.wait_until(lambda: not widget.is_running)
+    assert [array() is None for array in arrays] == [True, True]

@@ -1,20 +1,25 @@
 """The Convolve widget."""
 
-from typing import Any
+import dataclasses
 
 import napari
+import numpy as np
 from magicgui.widgets import CheckBox
 
+from cle_fft._batch.operations import convolution
 from cle_fft._checks import normalised_kernel
+from cle_fft._io.stack import Stack
 from cle_fft._napari.forms import rows
-from cle_fft._napari.panel import Panel, Task, axes_box, is_psf
-from cle_fft._napari.processing import Processed, kernels_from, process
+from cle_fft._napari.panel import Panel, axes_box, is_psf
+from cle_fft._napari.processing import Processed, process
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
-from cle_fft._tiled import work as tile_work
+from cle_fft._napari.worker import Task
 
 
 class Convolve(Panel):
+    """Convolves a layer with another."""
+
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__(viewer, "Convolve")
         self.image = self.layer_box("Image")
@@ -36,27 +41,24 @@ class Convolve(Panel):
         source, axes = Snapshot.of(self.image.value), self.axes.value
         if not self.kernel.value:
             raise ValueError("Choose the layer that is the kernel.")
-        kernel_layer, stack, normalize = (
-            Snapshot.of(self.kernel.value),
-            source.stack(axes),
-            self.normalize.value,
-        )
-        flags = {"correlate": self.correlate.value, "extend_edges": self.extend_edges.value}
-        parameters = {
-            "command": "convolve",
-            "psf": [[{"layer": kernel_layer.name}]],
-            "normalize": normalize,
-            **flags,
-        }
+        stack, kernel = source.stack(axes), Snapshot.of(self.kernel.value).kernel_stack("kernel")
+        normalize = self.normalize.value
+        options = {"correlate": self.correlate.value, "extend_edges": self.extend_edges.value}
 
         def work(progress: Progress) -> Processed:
-            kernels = kernels_from(kernel_layer, stack, "kernel", progress)
-            kernels = list(map(normalised_kernel, kernels)) if normalize else kernels
-            works: list[Any] = [tile_work.Convolve.of(kernel, **flags) for kernel in kernels]
-            return process(source, axes, stack, works, parameters, progress)
+            operation = convolution(kernel=_normalised(kernel) if normalize else kernel, **options)
+            return process(source, axes, stack, operation, progress)
 
         return work
 
     def finish(self, result: Processed) -> None:
         self.add_layers(result.layers)
         self.status.setText("Done.")
+
+
+def _normalised(kernel: Stack) -> Stack:
+    """Scale each channel to sum to one."""
+    values = kernel.data[()].astype(np.float32)
+    if "C" in kernel.axes:
+        return dataclasses.replace(kernel, data=np.stack(list(map(normalised_kernel, values))))
+    return dataclasses.replace(kernel, data=normalised_kernel(values))

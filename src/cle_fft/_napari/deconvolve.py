@@ -1,6 +1,5 @@
 """The Deconvolve widget."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +8,16 @@ from magicgui.widgets import FloatSpinBox
 from qtpy.QtWidgets import QFileDialog, QPushButton
 from superqt import QCollapsible
 
-from cle_fft._batch.job import deconvolution_parameters
-from cle_fft._deconvolve.loop import Settings
+from cle_fft._batch.operations import deconvolution
 from cle_fft._io.formats import format_of
-from cle_fft._io.stack import Stack
 from cle_fft._napari.files import save
-from cle_fft._napari.forms import Optics, VoxelSize, model_psf, rows
-from cle_fft._napari.panel import Panel, Task, axes_box, is_psf
+from cle_fft._napari.forms import Optics, VoxelSize, rows
+from cle_fft._napari.panel import Panel, axes_box, is_psf
 from cle_fft._napari.plots import Curve, Preview
-from cle_fft._napari.processing import Processed, kernels_from, process
+from cle_fft._napari.processing import Processed, process
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
-from cle_fft._tiled import work as tile_work
+from cle_fft._napari.worker import Task
 
 _FILE_KINDS = {
     "OME-TIFF (*.ome.tif)": ".ome.tif",
@@ -31,6 +28,8 @@ _ENDINGS = {"fixed": "", "cap": "; it was still improving"}
 
 
 class Deconvolve(Panel):
+    """Deconvolves a layer, with a PSF from another layer or from the optics."""
+
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__(viewer, "Deconvolve")
         self.image = self.layer_box("Image")
@@ -80,29 +79,24 @@ class Deconvolve(Panel):
         source, axes = Snapshot.of(self.image.value), self.axes.value
         if self.psf.value is self.image.value:
             raise ValueError("The image is chosen as its own PSF. Choose another, or the optics.")
-        sizes, spatial = self.voxel_size.sizes(), [axis for axis in "ZYX" if axis in axes]
-        if sizes and len(sizes) != len(spatial):
-            raise ValueError(f"Enter {len(spatial)} voxel sizes: {', '.join(spatial).lower()}.")
-        stack = source.stack(axes, sizes or (None,) * len(spatial))
-        psf_layer = Snapshot.of(self.psf.value) if self.psf.value else None
-        models = [] if psf_layer else self._models(stack)
-        if models:
-            stack = _with_optics(stack, models)
-        settings = Settings(
-            int(self.iterations.value) or None, self.regularization.value, self.background.value
-        )
-        parameters = {
-            **deconvolution_parameters(settings),
-            "psf": [[{"layer": psf_layer.name}] if psf_layer else models],
+        stack = source.stack(axes, self.voxel_size.sizes_for(axes))
+        options: dict[str, Any] = {
+            "iterations": int(self.iterations.value) or None,
+            "background": self.background.value,
+            "regularization": self.regularization.value,
         }
+        if self.voxel_size.is_edited and None not in stack.voxel_size_um:
+            options["voxel_size"] = stack.voxel_size_um
+        if self.psf.value:
+            options["psf"] = Snapshot.of(self.psf.value).kernel_stack("PSF")
+        else:
+            options |= self.optics.options(stack.voxel_size_um)
+            stack = self.optics.with_chosen_mode(stack)
 
         def work(progress: Progress) -> Processed:
-            if psf_layer:
-                psfs = kernels_from(psf_layer, stack, "PSF", progress)
-            else:
-                psfs = [model_psf(**model) for model in models]
-            works: list[Any] = [tile_work.Deconvolve.of(psf, settings) for psf in psfs]
-            return process(source, axes, stack, works, parameters, progress)
+            operation = deconvolution(**options)
+            operation.kernels.other_channels = source.other_channels
+            return process(source, axes, stack, operation, progress)
 
         return work
 
@@ -116,9 +110,10 @@ class Deconvolve(Panel):
         self._result = layers[0] if len(layers) == 1 else None
         self.save_button.setVisible(self._result is not None)
         self.preview.show_plane(None)
-        self.curve.show_history(result.counts[-1].history)
-        counts = ", ".join(str(count.iterations) for count in result.counts)
-        ending = _ENDINGS.get(result.counts[-1].stop_reason, "; it stopped by itself")
+        last = result.summaries[-1]
+        self.curve.show_history(last.get("history", ()))
+        counts = ", ".join(str(summary["iterations"]) for summary in result.summaries)
+        ending = _ENDINGS.get(last["stop_reason"], "; it stopped by itself")
         self.status.setText(f"Done after {counts} iterations{ending}.")
 
     def save_result(self, path: Path) -> None:
@@ -141,15 +136,6 @@ class Deconvolve(Panel):
         else:
             self.save_result(path)
 
-    def _models(self, stack: Stack) -> list[dict[str, Any]]:
-        models = self.optics.descriptions(stack.voxel_size_um)
-        if len(models) not in (1, len(stack.channels)):
-            raise ValueError(
-                f"With axes {stack.axes} there are {len(stack.channels)} channel(s). Enter as many "
-                "wavelengths, or one for all."
-            )
-        return models * (len(stack.channels) // len(models))
-
     def _follow_image(self) -> None:
         if self._watched:
             self._watched.events.scale.disconnect(self._show_voxel_size)
@@ -164,7 +150,7 @@ class Deconvolve(Panel):
     def _show_voxel_size(self, _change: Any = None) -> None:
         layer, axes = self.image.value, self.axes.value
         fits = layer and axes in Snapshot.of(layer).axes_choices()
-        self.voxel_size.show_sizes(Snapshot.of(layer).voxel_size_um(axes) if fits else ())
+        self.voxel_size.show_numbers(Snapshot.of(layer).voxel_size_um(axes) if fits else ())
 
     def _on_new_layer(self, event: Any) -> None:
         self.reset_choices()
@@ -177,12 +163,3 @@ class Deconvolve(Panel):
             self.image.value = others[-1]
         if psfs := [layer for layer in new_layers if is_psf(layer)]:
             self.psf.value = psfs[-1]
-
-
-def _with_optics(stack: Stack, models: list[dict[str, Any]]) -> Stack:
-    channels = tuple(
-        dataclasses.replace(channel, wavelength_nm=model["wavelength_nm"])
-        for channel, model in zip(stack.channels, models, strict=True)
-    )
-    na, index = models[0]["na"], models[0]["immersion_index"]
-    return dataclasses.replace(stack, channels=channels, na=na, immersion_index=index)

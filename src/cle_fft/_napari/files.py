@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from napari.utils.notifications import show_info
 
@@ -15,7 +14,7 @@ from cle_fft._io.sources import as_dask
 from cle_fft._io.stack import Stack, channel_view
 from cle_fft._napari.layers import LayerData, layer_of
 from cle_fft._napari.progress import Progress
-from cle_fft._napari.snapshot import Snapshot
+from cle_fft._napari.snapshot import OTHER_CHANNELS_KEY, Snapshot
 from cle_fft.io import write
 
 _LARGEST_IN_MEMORY = 1 << 30
@@ -36,14 +35,14 @@ def save(path: Path, layer: Snapshot, progress: Progress) -> None:
     progress.stage = f"Saving {path.name}"
     stack = layer.stack(next(iter(layer.axes_choices()), ""))
 
-    def checked(block: np.ndarray) -> np.ndarray:
+    def unless_cancelled(block: np.ndarray) -> np.ndarray:
         progress.update(0)
         return block
 
     data = as_dask(stack.data)
     write(
         path,
-        dataclasses.replace(stack, data=data.map_blocks(checked, meta=data._meta)),
+        dataclasses.replace(stack, data=data.map_blocks(unless_cancelled, meta=data._meta)),
         overwrite=True,
     )
 
@@ -66,11 +65,14 @@ def _read(path: str) -> list[LayerData]:
 def _channel_layer(stack: Stack, number: int, name: str, *, is_lazy: bool) -> LayerData:
     axes, channel = stack.axes.replace("C", ""), stack.channels[number]
     view = channel_view(stack, number)
-    data: da.Array | np.ndarray = as_dask(view) if is_lazy else view[()]
+    data = as_dask(view) if is_lazy else view[()]
     single = dataclasses.replace(stack, data=data, axes=axes, channels=(channel,), name=name)
     if "C" not in stack.axes:
         return layer_of(single)
     colormap = _COLORMAPS[number % len(_COLORMAPS)]
-    return layer_of(
+    data, attributes, kind = layer_of(
         single, name=f"{name} {channel.name or number}", colormap=colormap, blending="additive"
     )
+    others = stack.channels[:number] + stack.channels[number + 1 :]
+    attributes["metadata"][OTHER_CHANNELS_KEY] = others
+    return data, attributes, kind

@@ -6,17 +6,18 @@ from typing import Any
 
 import napari
 import numpy as np
-import psutil
 from magicgui.widgets import ComboBox
 from napari.layers import Labels
 from qtpy.QtWidgets import QPushButton
 
 from cle_fft import fft
+from cle_fft._device.host_memory import available_host_bytes
 from cle_fft._napari.forms import rows
 from cle_fft._napari.layers import LayerData, contrast_limits
-from cle_fft._napari.panel import Panel, Task, axes_box
+from cle_fft._napari.panel import Panel, axes_box
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
+from cle_fft._napari.worker import Task
 
 # In a layer's metadata.
 _SPECTRUM_KEY = "cle_fft_spectrum"
@@ -26,6 +27,8 @@ _BYTES_PER_VOXEL = 28
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Spectrum:
+    """The complex values behind a layer that shows their magnitude."""
+
     values: np.ndarray  # Centred.
     axes: tuple[int, ...]
     is_of_real_image: bool
@@ -34,6 +37,8 @@ class _Spectrum:
 
 
 class ForwardFft(Panel):
+    """Shows a layer's spectrum."""
+
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__(viewer, "Transform")
         self.image = self.layer_box("Image")
@@ -56,6 +61,8 @@ class ForwardFft(Panel):
 
 
 class InverseFft(Panel):
+    """Transforms a spectrum back, with or without what is painted on it."""
+
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__(viewer, "Transform back")
         self.spectrum = self.layer_box("Spectrum", lambda layer: _SPECTRUM_KEY in layer.metadata)
@@ -108,10 +115,7 @@ class InverseFft(Panel):
 
 def _forward(source: Snapshot, axes: tuple[int, ...], progress: Progress) -> LayerData:
     progress.stage = "Transforming"
-    needed, free = (
-        _BYTES_PER_VOXEL * math.prod(source.finest.shape),
-        psutil.virtual_memory().available,
-    )
+    needed, free = _BYTES_PER_VOXEL * math.prod(source.finest.shape), available_host_bytes()
     if needed > free:
         raise MemoryError(
             f"The spectrum of {source.name} needs {needed / 2**30:.1f} GiB, and {free / 2**30:.1f} "

@@ -23,7 +23,12 @@ def in_layer_order(data: Any, stack_axes: str, layer_axes: str) -> Any:
 
 
 def result_layers(
-    source: Snapshot, axes: str, name: str, stack: Stack, levels: list[Any], limits: Sequence[float]
+    source: Snapshot,
+    axes: str,
+    name: str,
+    stack: Stack,
+    levels: Sequence[Any],
+    limits: Sequence[float],
 ) -> list[LayerData]:
     """Return `stack`, whose data are `levels`, as a layer like `source`; colour as one for each."""
     arranged = [in_layer_order(level, stack.axes, axes) for level in levels]

@@ -8,21 +8,29 @@ import numpy as np
 from superqt import QCollapsible
 
 from cle_fft import psf
+from cle_fft._batch.notes import Note
 from cle_fft._io.stack import Channel, Stack
-from cle_fft._napari.forms import Optics, VoxelSize, model_psf, rows
+from cle_fft._napari.forms import Optics, VoxelSize, rows
 from cle_fft._napari.layers import LayerData, psf_layer
-from cle_fft._napari.panel import Panel, Task, is_psf
+from cle_fft._napari.panel import Panel, is_psf
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
+from cle_fft._napari.worker import Task
+from cle_fft._psf.choice import KernelOptions, kernels_for
+from cle_fft._psf.microscope import Microscope
 from cle_fft._psf.widths import widths_in_words
 
 
 class _Made(NamedTuple):
+    """The new layers, and their widths in words."""
+
     layers: list[LayerData]
     report: str
 
 
 class MakePsf(Panel):
+    """Makes a PSF layer from the optics, or from a layer of beads."""
+
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__(viewer, "Make PSF")
         self.beads = self.layer_box("From", none="the optics")
@@ -37,19 +45,19 @@ class MakePsf(Panel):
         viewer.layers.events.inserted.connect(self._on_new_layer)
 
     def task(self) -> Task:
-        sizes = self.voxel_size.sizes()
         if not self.beads.value:
-            models = self.optics.descriptions(sizes)
-            return lambda _progress: _computed(models)
+            sizes = self.voxel_size.numbers()
+            options = self.optics.options(sizes)
+            options["voxel_size"] = sizes
+            microscope = Microscope(**options)
+            return lambda progress: _computed(microscope, progress)
         source = Snapshot.of(self.beads.value)
         axes = source.axes_choices()[:1]
         if axes not in (["ZYX"], ["YX"]):
             raise ValueError(
                 f"{source.name} must be one plane or z stack of one channel. Split it."
             )
-        if sizes and len(sizes) != len(axes[0]):
-            raise ValueError(f"Enter {len(axes[0])} voxel sizes: {', '.join(axes[0].lower())}.")
-        stack = source.stack(axes[0], sizes)
+        stack = source.stack(axes[0], self.voxel_size.sizes_for(axes[0]))
         return lambda progress: _averaged(stack, progress)
 
     def finish(self, result: _Made) -> None:
@@ -68,28 +76,29 @@ class MakePsf(Panel):
         images = [one for one in self.beads.choices if one and not is_psf(one)]
         if layer := self.beads.value or (images and images[-1]):
             source = Snapshot.of(layer)
-            self.voxel_size.show_sizes(source.voxel_size_um(next(iter(source.axes_choices()), "")))
+            self.voxel_size.show_numbers(
+                source.voxel_size_um(next(iter(source.axes_choices()), ""))
+            )
             self.optics.show_what_is_known(source.origin)
 
 
-def _computed(models: list[dict[str, Any]]) -> _Made:
+def _computed(microscope: Microscope, progress: Progress) -> _Made:
+    axes = "YX" if len(microscope.voxel_size or ()) == 2 else "ZYX"
+    blank = Stack(None, axes, channels=(Channel(),) * len(microscope.wavelength or ()))
+    choice = kernels_for(blank, KernelOptions(microscope, role="beads"))
+    progress.notes.extend(Note(text, is_warning=True) for text in choice.warnings)
     layers, lines = [], []
-    for model in models:
-        values, sizes, wavelength = (
-            model_psf(**model),
-            model["voxel_size_um"],
-            model["wavelength_nm"],
-        )
-        stack = Stack(
-            values,
-            "ZYX"[-values.ndim :],
-            voxel_size_um=sizes,
-            channels=(Channel(wavelength_nm=wavelength),),
-            name=f"PSF {wavelength:g} nm",
-            record={"parameters": {"psf": [[model]]}},
+    for kernel, channel in zip(choice.kernels, choice.stack.channels, strict=True):
+        stack = dataclasses.replace(
+            choice.stack,
+            data=kernel.values.copy(),
+            channels=(channel,),
+            name=f"PSF {channel.wavelength_nm:g} nm",
+            record={"parameters": {"psf": [[kernel.description]]}},
         )
         layers.append(psf_layer(stack))
-        lines.append(f"{wavelength:g} nm: {widths_in_words(values, sizes)}")
+        widths = widths_in_words(kernel.values, stack.voxel_size_um)
+        lines.append(f"{channel.wavelength_nm:g} nm: {widths}")
     return _Made(layers, "\n".join(lines))
 
 

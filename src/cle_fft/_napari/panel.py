@@ -2,16 +2,14 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import napari
 from magicgui.widgets import ComboBox
 from napari.layers import Image, Layer
-from napari.utils.notifications import show_error, show_info
+from napari.utils.notifications import show_error, show_info, show_warning
 from qtpy.QtCore import QEvent, QTimer
 from qtpy.QtWidgets import (
-    QApplication,
     QHBoxLayout,
     QLabel,
     QProgressBar,
@@ -20,15 +18,15 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from cle_fft._napari.forms import field_name
 from cle_fft._napari.layers import LayerData
 from cle_fft._napari.progress import CancelledError, Progress
 from cle_fft._napari.snapshot import Snapshot
-from cle_fft._words import explained
+from cle_fft._napari.worker import Run, Task
+from cle_fft._words import worded
 
 _POLL_MS = 50
 _SLIDER_REACH = 4
-
-Task = Callable[[Progress], Any]
 
 
 class Panel(QWidget):
@@ -38,8 +36,8 @@ class Panel(QWidget):
         super().__init__()
         self.viewer = viewer
         self._layer_boxes: list[ComboBox] = []
-        self._running: tuple[Future[Any], Progress, Callable[[Any], None]] | None = None
-        self._timer = QTimer(self, interval=_POLL_MS, timeout=self._poll)
+        self._running: tuple[Run, Callable[[Any], None]] | None = None
+        self._timer = QTimer(self, interval=_POLL_MS, timeout=self._show_progress)
 
         self.form, self.below = QVBoxLayout(), QVBoxLayout()
         self.run_button, self.cancel_button = QPushButton(verb), QPushButton("Cancel")
@@ -65,6 +63,7 @@ class Panel(QWidget):
         raise NotImplementedError
 
     def finish(self, result: Any) -> None:
+        """Show what the task returned."""
         raise NotImplementedError
 
     def follow(self, progress: Progress) -> None:
@@ -122,6 +121,7 @@ class Panel(QWidget):
         self.start(self.task, self.finish)
 
     def start(self, prepare: Callable[[], Task], finish: Callable[[Any], None]) -> None:
+        """Run the task that `prepare` returns, and pass its result to `finish`."""
         if self.is_running:
             return
         try:
@@ -129,18 +129,16 @@ class Panel(QWidget):
         except Exception as error:
             self.fail(error)
             return
-        progress, worker = Progress(), ThreadPoolExecutor(1, "cle-fft")
-        for ending in (self.destroyed, QApplication.instance().aboutToQuit):
-            ending.connect(lambda *_, stop=progress.cancelled.set: stop())
-        self._running = (worker.submit(task, progress), progress, finish)
-        worker.shutdown(wait=False)
+        run = Run(task, self._on_finished)
+        self.destroyed.connect(run.cancel)
+        self._running = (run, finish)
         self.status.setText("")
         self._show_running(True)
         self._timer.start()
 
     def cancel(self) -> None:
         if self._running:
-            self._running[1].cancelled.set()
+            self._running[0].cancel()
 
     def event(self, event: QEvent) -> bool:
         # napari closes a widget by taking it out of its dock.
@@ -149,36 +147,37 @@ class Panel(QWidget):
             self.cancel()
         return super().event(event)
 
-    def _poll(self) -> None:
+    def _show_progress(self) -> None:
         if self._running is None:
             return
-        future, progress, finish = self._running
-        is_done = future.done()
+        progress = self._running[0].progress
         while progress.notes:
-            show_info(progress.notes.pop(0))
+            note = progress.notes.pop(0)
+            (show_warning if note.is_warning else show_info)(worded(note.text, field_name))
         self.progress_bar.setRange(0, progress.total or 0)
         self.progress_bar.setValue(progress.done)
         counted = f", iteration {progress.done}" if progress.done and not progress.total else ""
-        self.status.setText(
-            "Cancelling" if progress.cancelled.is_set() else progress.stage + counted
-        )
+        self.status.setText("Cancelling" if progress.is_cancelled() else progress.stage + counted)
         self.follow(progress)
-        if not is_done:
+
+    def _on_finished(self) -> None:
+        if self._running is None:
             return
-        self._running = None
+        self._show_progress()
+        (run, finish), self._running = self._running, None
         self._timer.stop()
         self._show_running(False)
         try:
-            progress.update(0)
-            finish(future.result())
+            finish(run.take_result())
         except CancelledError:
             self.status.setText("Cancelled.")
         except Exception as error:
             self.fail(error)
 
     def fail(self, error: Exception) -> None:
-        self.status.setText(explained(error))
-        show_error(explained(error))
+        text = worded(error, field_name)
+        self.status.setText(text)
+        show_error(text)
 
     def _show_running(self, is_running: bool) -> None:
         self.run_button.setEnabled(not is_running)

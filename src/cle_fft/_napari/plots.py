@@ -12,6 +12,8 @@ _MARGIN = 6
 
 
 class Preview(QWidget):
+    """A plane of the estimate, while a run lasts."""
+
     def __init__(self) -> None:
         super().__init__()
         self.setFixedHeight(180)
@@ -41,6 +43,8 @@ class Preview(QWidget):
 
 
 class Curve(QWidget):
+    """The error that the stopping rule follows, by iteration."""
+
     def __init__(self) -> None:
         super().__init__()
         self.setFixedHeight(100)

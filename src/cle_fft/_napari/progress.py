@@ -1,13 +1,13 @@
 """What a worker thread tells its widget. The widget polls it, so no Qt object crosses threads."""
 
 import contextlib
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from cle_fft._richardson_lucy import Iterate
+from cle_fft._batch.notes import Note
+from cle_fft._methods import interface
 
 PREVIEW_SIDE = 256
 # Previews take at most about this share of the time.
@@ -16,13 +16,15 @@ _SECONDS_BETWEEN_PREVIEWS = 0.2
 
 
 class CancelledError(Exception):
-    pass
+    """Ends a task that the user has cancelled."""
 
 
 class Progress:
-    def __init__(self) -> None:
-        self.cancelled = threading.Event()
-        self.notes: list[str] = []
+    """A task's state, and its bar for the pipeline. Once cancelled, each update raises."""
+
+    def __init__(self, is_cancelled: Callable[[], bool] = lambda: False) -> None:
+        self.is_cancelled = is_cancelled
+        self.notes: list[Note] = []
         self.stage = "Starting"
         self.total: int | None = None
         self.done = 0
@@ -38,10 +40,10 @@ class Progress:
 
     def update(self, n: int) -> None:
         self.done += n
-        if self.cancelled.is_set():
+        if self.is_cancelled():
             raise CancelledError
 
-    def iterated(self, step: Iterate, history: Sequence[float]) -> None:
+    def iterated(self, step: interface.Progress, history: Sequence[float]) -> None:
         self.history = tuple(history) or self.history
         started = time.monotonic()
         if started >= self._next_preview:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pyopencl.array as cl_array
@@ -12,6 +13,8 @@ from cle_fft._io.stack import AXES, Channel, Stack, by_axis, lengths_of, spatial
 
 # In a layer's metadata: the stack, without data, that it was made from.
 ORIGIN_KEY = "cle_fft"
+# And, if the layer is one of a file's channels, the others.
+OTHER_CHANNELS_KEY = "cle_fft_other_channels"
 # The first of each is the default.
 _AXES_BY_COUNT = {
     2: ("YX",),
@@ -30,13 +33,16 @@ class Snapshot:
 
     data: Any
     state: dict[str, Any]
+    # The file that it was opened from.
+    path: Path | None = None
 
     @classmethod
     def of(cls, layer: Any) -> "Snapshot":
         if layer is None:
             raise ValueError("Open an image first, or try File > Open Sample > cle-fft.")
         data, state, _ = layer.as_layer_data_tuple()
-        return cls(data, state)
+        path = Path(layer.source.path) if layer.source.path else None
+        return cls(data, state, path if path and path.exists() else None)
 
     @property
     def name(self) -> str:
@@ -50,6 +56,10 @@ class Snapshot:
     def origin(self) -> Stack:
         stored = self.state.get("metadata", {}).get(ORIGIN_KEY)
         return stored if isinstance(stored, Stack) else Stack(None, "")
+
+    @property
+    def other_channels(self) -> tuple[Channel, ...]:
+        return self.state.get("metadata", {}).get(OTHER_CHANNELS_KEY, ())
 
     def axes_choices(self) -> list[str]:
         """List what the axes may be, the most likely first."""
@@ -110,6 +120,14 @@ class Snapshot:
             else (Channel(),) * channels,
             name=self.name,
         )
+
+    def kernel_stack(self, role: str) -> Stack:
+        """Return a layer that serves as PSF or kernel."""
+        is_planes = "".join(self.state["axis_labels"]).upper() == "CYX"
+        axes = {2: "YX", 3: "CYX" if is_planes else "ZYX", 4: "CZYX"}.get(len(self.finest.shape))
+        if axes is None or self.state.get("rgb"):
+            raise ValueError(f"The {role} must be a grey plane or stack, or one for each channel.")
+        return self.stack(axes)
 
     def derived(self, name: str, **more: Any) -> dict[str, Any]:
         """Return the attributes of a layer that lies where this one does, and looks like it."""

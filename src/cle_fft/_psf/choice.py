@@ -17,6 +17,10 @@ _CONFOCAL = "Confocal"
 _UNMODELLED = ("MultiPhoton", "SPIM", "STED", "StructuredIllumination", "SecondHarmonic")
 _SAME_WAVELENGTH = 0.05
 _ORIGIN = "{model}, NA {na:g}, {wavelength_nm:g} nm, immersion index {immersion_index:g}"
+_INCOMPARABLE = (
+    "The file does not give its other channels' wavelengths. To compare the channels' brightness, "
+    "make all their PSFs in one go, which gives them one depth."
+)
 # So that a folder of files with the same optics computes its PSFs once.
 _CACHED_PSFS = 16
 
@@ -55,6 +59,8 @@ class KernelOptions:
     ) -> None:
         self.microscope, self.role = microscope, role
         self.supplied: list[SuppliedKernel] = []
+        # For a stack that holds only some of a file's channels. They share in a PSF's shape.
+        self.other_channels: Sequence[Channel] = ()
         if supplied is not None:
             microscope.require_no_optics(role)
             self.supplied = read_kernels(supplied, role)
@@ -76,6 +82,14 @@ def kernels_for(stack: Stack, options: KernelOptions, shape: Sequence[int] | Non
     )
 
 
+def is_confocal(channel: Channel) -> bool:
+    return _CONFOCAL in _mode(channel)
+
+
+def _mode(channel: Channel) -> str:
+    return ome_mode(channel) or channel.mode or ""
+
+
 def _supplied(stack: Stack, options: KernelOptions) -> Choice:
     supplied, channels = options.supplied, len(stack.channels)
     if len(supplied) not in (1, channels):
@@ -94,8 +108,8 @@ def _supplied(stack: Stack, options: KernelOptions) -> Choice:
         if one.values.ndim > len(spatial_axes(stack)):
             raise ValueError(
                 Message(
-                    "{name} is a z stack, and the image has axes {found}. Give its focal plane, "
-                    "or name the image's z axis with {axes}.",
+                    "{name} is a z stack, and the image has axes {found}. If the image has no z, "
+                    "give the focal plane alone; otherwise name its z axis with {axes}.",
                     name=one.name,
                     found=stack.axes,
                 )
@@ -121,10 +135,7 @@ def _computed(stack: Stack, options: KernelOptions, shape: Sequence[int] | None)
     _require_known_optics(stack, options)
     descriptions = [_described(stack, channel, options.microscope) for channel in stack.channels]
     models = [_model(**description) for description in descriptions]
-    if shape is None:
-        shapes = _shapes(stack, models, is_widefield=options.microscope.pinhole is None)
-    else:
-        shapes = [tuple(shape)] * len(models)
+    shapes = _shapes(stack, options, models) if shape is None else [tuple(shape)] * len(models)
     kernels = []
     for description, model, lengths in zip(descriptions, models, shapes, strict=True):
         # A description names a shape only where that is not the function's default.
@@ -133,7 +144,10 @@ def _computed(stack: Stack, options: KernelOptions, shape: Sequence[int] | None)
         kernels.append(
             Kernel(_rendered(model, lengths), description, _ORIGIN.format(**description))
         )
-    return Choice(stack, kernels, [], [model.warning for model in models if model.warning])
+    warnings = [model.warning for model in models if model.warning]
+    is_any_unknown = not all(channel.wavelength_nm for channel in options.other_channels)
+    notes = [_INCOMPARABLE] if is_any_unknown and _shares_a_shape(stack, options) else []
+    return Choice(stack, kernels, notes, warnings)
 
 
 @functools.lru_cache(_CACHED_PSFS)
@@ -149,7 +163,7 @@ def _rendered(model: Model, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _require_known_optics(stack: Stack, options: KernelOptions) -> None:
-    modes = " ".join(ome_mode(channel) or channel.mode or "" for channel in stack.channels)
+    modes = " ".join(map(_mode, stack.channels))
     pinhole, instead = options.microscope.pinhole, list_options(options.role)
     mode = next((one for one in _UNMODELLED if one in modes), None)
     if mode and pinhole is None:
@@ -165,7 +179,7 @@ def _require_known_optics(stack: Stack, options: KernelOptions) -> None:
         "wavelength": [channel.wavelength_nm for channel in stack.channels],
         "immersion": [stack.immersion_index],
         "voxel_size": stack.voxel_size_um,
-        "pinhole": [pinhole] if _CONFOCAL in modes else [],
+        "pinhole": [pinhole] if any(map(is_confocal, stack.channels)) else [],
     }
     if missing := [name for name, values in needed.items() if None in values]:
         raise ValueError(
@@ -194,12 +208,23 @@ def _described(stack: Stack, channel: Channel, microscope: Microscope) -> dict[s
     return {name: value for name, value in every.items() if value is not None}
 
 
-def _shapes(stack: Stack, models: list[Model], *, is_widefield: bool) -> list[tuple[int, ...]]:
+def _shares_a_shape(stack: Stack, options: KernelOptions) -> bool:
+    """Tell whether the channels need PSFs of one shape to keep their ratio.
+
+    Each plane of a widefield PSF holds the same light, so a deeper array gives a brighter result.
+    """
+    return "Z" in stack.axes and options.microscope.pinhole is None
+
+
+def _shapes(stack: Stack, options: KernelOptions, models: list[Model]) -> list[tuple[int, ...]]:
     shapes = np.array([model.default_shape for model in models])
-    # Each plane of a widefield PSF holds the same light, so the deeper its array, the brighter
-    # the result. Only channels with arrays of one size keep their ratio.
-    if "Z" in stack.axes and is_widefield:
-        shapes[:] = shapes.max(axis=0)
+    if _shares_a_shape(stack, options):
+        others = [
+            _model(**_described(stack, channel, options.microscope))
+            for channel in options.other_channels
+            if channel.wavelength_nm
+        ]
+        shapes[:] = np.max([model.default_shape for model in (*models, *others)], axis=0)
     if stack.data is not None:
         # Nothing beyond 2N - 1 carries light from one place in the image to another.
         lengths = np.array([lengths_of(stack)[axis] for axis in spatial_axes(stack)])

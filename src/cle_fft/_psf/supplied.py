@@ -41,14 +41,14 @@ class SuppliedKernel:
 
     def __post_init__(self) -> None:
         digest = hashlib.sha256(repr(self.values.shape).encode() + self.values.tobytes())
-        source = {"file": self.path.name} if self.path else {}
+        source = {"file": self.path.name} if self.path else {"name": self.name}
         self.description: dict[str, object] = {**source, "sha256": digest.hexdigest()}
         self._sampled: dict[_Sizes, tuple[np.ndarray, list[str]]] = {}
 
     def sampled_at(self, voxel_size_um: _Sizes) -> tuple[np.ndarray, list[str]]:
         """Return the values, resampled if need be, and notes on that."""
         if voxel_size_um not in self._sampled:
-            self._sampled[voxel_size_um] = matched(
+            self._sampled[voxel_size_um] = _matched(
                 self.values, self.voxel_size_um, voxel_size_um, self.name
             )
         return self._sampled[voxel_size_um]
@@ -117,7 +117,7 @@ def _check_psf(psf: SuppliedKernel) -> None:
         )
 
 
-def matched(
+def _matched(
     kernel: np.ndarray, own_sizes: _Sizes, image_sizes: _Sizes, name: str
 ) -> tuple[np.ndarray, list[str]]:
     """Return the kernel, resampled if need be, and what the user should be told about it."""
