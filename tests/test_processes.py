@@ -90,6 +90,18 @@ def pocl():
     linker._complaint.cache_clear()
 
 
+def test_a_missing_linker_is_an_error_and_no_abort(pocl, tmp_path):
+    script = """
+import cle_fft
+try:
+    cle_fft.convolve_fft([1, 2], [1, 2])
+except RuntimeError as error:
+    print(error)
+"""
+    (message,) = run(script, PATH=str(tmp_path), POCL_CACHE_DIR=str(tmp_path))
+    assert "apt install binutils" in message
+
+
 def test_missing_development_files_are_named(pocl, tmp_path, monkeypatch):
     (tmp_path / "ld").write_text("#!/bin/sh\necho 'ld: cannot find -lc' >&2\nexit 1\n")
     (tmp_path / "ld").chmod(0o755)

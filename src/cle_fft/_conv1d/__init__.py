@@ -9,19 +9,19 @@ from cle_fft._conv1d.geometry import checked_geometry
 from cle_fft._conv1d.methods import correlate_channels
 from cle_fft._device import views
 from cle_fft._device.context import current_device
-from cle_fft._device.inputs import as_array
+from cle_fft._device.inputs import ArrayInput, as_array
 from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import placed_like
 
 
 @takes_cle_arrays
 def conv1d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayInput,
+    weight: ArrayInput,
+    bias: ArrayInput | None = None,
+    stride: int | tuple[int] = 1,
+    padding: int | tuple[int] | str = 0,
+    dilation: int | tuple[int] = 1,
     groups: int = 1,
 ) -> Any:
     """Compute `torch.nn.functional.conv1d`, at a speed that holds for kernels of any length.

@@ -1,9 +1,9 @@
 """conv1d for torch tensors. Only this module imports torch, and only once the user has."""
 
-from typing import Any
-
 import numpy as np
 import torch
+from torch import Tensor
+from torch.autograd.function import FunctionCtx
 
 from cle_fft._conv1d.geometry import Geometry, checked_geometry
 from cle_fft._conv1d.methods import correlate_channels
@@ -11,11 +11,13 @@ from cle_fft._device.context import current_device
 from cle_fft._device.inputs import on_host
 
 
-def conv1d_of_tensors(signals: Any, weight: Any, bias: Any, options: tuple[Any, ...]) -> Any:
+def conv1d_of_tensors(
+    signals: object, weight: object, bias: object, options: tuple[object, ...]
+) -> Tensor:
     given = [value for value in (signals, weight, bias) if value is not None]
-    like = next(value for value in given if isinstance(value, torch.Tensor))
+    like = next(value for value in given if isinstance(value, Tensor))
     tensors = [
-        value if isinstance(value, torch.Tensor) else torch.tensor(np.asarray(value)).to(like)
+        value if isinstance(value, Tensor) else torch.tensor(np.asarray(value)).to(like)
         for value in given
     ]
     if {tensor.dtype for tensor in tensors} != {like.dtype} or not like.is_floating_point():
@@ -23,19 +25,21 @@ def conv1d_of_tensors(signals: Any, weight: Any, bias: Any, options: tuple[Any, 
             "input, weight and bias must have one real floating-point dtype, got "
             f"{[tensor.dtype for tensor in tensors]}. Cast them with .float()."
         )
-    signals, weight, *biases = tensors
+    batch, filters, *biases = tensors
     geometry = checked_geometry([tuple(tensor.shape) for tensor in tensors], *options)
-    output = _Correlation.apply(signals.reshape(-1, *signals.shape[-2:]), weight, geometry)
+    output = _Correlation.apply(batch.reshape(-1, *batch.shape[-2:]), filters, geometry)
     if biases:
         output = output + biases[0][:, None]
-    return output if signals.ndim == 3 else output[0]
+    return output if batch.ndim == 3 else output[0]
 
 
 class _Correlation(torch.autograd.Function):
     """Both gradients are correlations too, so they are as fast and can be differentiated again."""
 
     @staticmethod
-    def forward(context: Any, signals: Any, weight: Any, geometry: Geometry) -> Any:
+    def forward(
+        context: FunctionCtx, signals: Tensor, weight: Tensor, geometry: Geometry
+    ) -> Tensor:
         context.save_for_backward(signals, weight)
         context.geometry = geometry
         dtype = np.dtype(np.float64 if signals.dtype == torch.float64 else np.float32)
@@ -44,7 +48,9 @@ class _Correlation(torch.autograd.Function):
         return torch.from_numpy(output.get()).to(signals)
 
     @staticmethod
-    def backward(context: Any, gradient: Any) -> tuple[Any, Any, None]:
+    def backward(
+        context: FunctionCtx, gradient: Tensor
+    ) -> tuple[Tensor | None, Tensor | None, None]:
         signals, weight = context.saved_tensors
         g, (for_signals, for_weight, _) = context.geometry, context.needs_input_grad
         return (
@@ -54,7 +60,7 @@ class _Correlation(torch.autograd.Function):
         )
 
 
-def _signal_gradient(g: Geometry, gradient: Any, weight: Any) -> Any:
+def _signal_gradient(g: Geometry, gradient: Tensor, weight: Tensor) -> Tensor:
     dense = gradient.new_zeros((*gradient.shape[:2], g.positions))
     dense[..., :: g.stride] = gradient
     transposed = weight.reshape(g.groups, g.outputs, g.inputs, g.taps).transpose(1, 2).flip(-1)
@@ -70,7 +76,7 @@ def _signal_gradient(g: Geometry, gradient: Any, weight: Any) -> Any:
     return spread[..., g.before : g.before + g.length]
 
 
-def _weight_gradient(g: Geometry, gradient: Any, signals: Any) -> Any:
+def _weight_gradient(g: Geometry, gradient: Tensor, signals: Tensor) -> Tensor:
     """The batch and the input channels change roles, and so do stride and dilation."""
     by_input = signals.reshape(g.batch, g.groups, g.inputs, g.length).transpose(0, 2)
     exchanged = g._replace(

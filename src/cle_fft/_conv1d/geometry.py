@@ -1,12 +1,14 @@
 """The sizes of a 1-D convolution."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cle_fft._checks import integers
 
 
 class Geometry(NamedTuple):
+    """The sizes and options of one call, checked."""
+
     batch: int
     groups: int
     inputs: int  # Channels in each group, as are the outputs.
@@ -33,7 +35,11 @@ class Geometry(NamedTuple):
 
 
 def checked_geometry(
-    shapes: Sequence[tuple[int, ...]], stride: Any, padding: Any, dilation: Any, groups: Any
+    shapes: Sequence[tuple[int, ...]],
+    stride: object,
+    padding: object,
+    dilation: object,
+    groups: object,
 ) -> Geometry:
     """Check the shapes of input, weight and, if there is one, bias against the options."""
     signal, weight, *bias = shapes
@@ -76,7 +82,7 @@ def checked_geometry(
     return geometry
 
 
-def _padding(padding: Any, span: int, stride: int) -> tuple[int, int]:
+def _padding(padding: object, span: int, stride: int) -> tuple[int, int]:
     if not isinstance(padding, str):
         zeros = _whole(padding, "padding", 0)
         return zeros, zeros
@@ -89,7 +95,7 @@ def _padding(padding: Any, span: int, stride: int) -> tuple[int, int]:
     return span // 2, span - span // 2
 
 
-def _whole(value: Any, name: str, least: int) -> int:
+def _whole(value: object, name: str, least: int) -> int:
     numbers = integers(value, name)
     if len(numbers) != 1 or numbers[0] < least:
         raise ValueError(f"{name} must be one whole number of at least {least}, got {value!r}.")

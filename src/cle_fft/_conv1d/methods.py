@@ -26,6 +26,8 @@ _BLOCKS_OVERHEAD = 1e6
 
 
 class _Task(NamedTuple):
+    """The arguments that every method takes."""
+
     device: Device
     geometry: Geometry
     dtype: np.dtype

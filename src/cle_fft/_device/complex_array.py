@@ -22,6 +22,8 @@ _SOURCE = "_device/complex_array.cl"
 
 
 class _Operation(enum.IntEnum):
+    """Numbered as in complex_array.cl."""
+
     ADD = 0
     SUBTRACT = 1
     MULTIPLY = 2
@@ -130,13 +132,13 @@ class ComplexArray(cl_array.Array):
         unary = {np.absolute: self.__abs__, np.conjugate: self.conj, np.negative: self.__neg__}
         return unary[ufunc]() if ufunc in unary else NotImplemented
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> Any:
         selected = views.sliced(self, index)
         copy = self._copy_of(selected)
         return copy if copy.ndim else copy.get()[()]
 
     @takes_cle_arrays
-    def __setitem__(self, index: Any, value: object) -> None:
+    def __setitem__(self, index: object, value: object) -> None:
         device = self._checked_device()
         target = views.sliced(self, index)
         if target.size:

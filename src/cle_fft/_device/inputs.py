@@ -2,18 +2,21 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeGuard, cast
+from typing import Any, TypeAlias, TypeGuard, cast
 
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from cle_fft._device import views
 from cle_fft._device.context import Device
 from cle_fft._device.convert import convert
 from cle_fft._device.memory import empty, lend, uploaded, zeroed
 from cle_fft._device.views import AnyArray
+
+# What a user may pass: these, or an array of pyclesperanto, CuPy or torch.
+ArrayInput: TypeAlias = ArrayLike | cl_array.Array
 
 # Up to here, a turn of the queue takes longer than an extra copy.
 _SMALL_SIZE = 1 << 16

@@ -67,6 +67,8 @@ def lend(device: Device, values: np.ndarray) -> cl_array.Array:
 
 
 class _LentBuffer(cl.Buffer):
+    """A buffer in the memory of a NumPy array."""
+
     queue: cl.CommandQueue
 
     def __del__(self) -> None:

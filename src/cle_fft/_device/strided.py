@@ -12,14 +12,16 @@ _INTEGER_NAMES = {1: "char", 2: "short", 4: "int", 8: "long"}
 _FLOAT_NAMES = {2: "half", 4: "float", 8: "double"}
 
 
-class Layout(NamedTuple):
+class Strides(NamedTuple):
+    """How a kernel walks two arrays together. `packed` is its `layout` argument."""
+
     packed: np.void
     outer_axes: int
     rows: int
     width: int
 
 
-def layout_of(first: cl_array.Array, second: cl_array.Array, *, merge: bool = True) -> Layout:
+def layout_of(first: cl_array.Array, second: cl_array.Array, *, merge: bool = True) -> Strides:
     """Describe two arrays of one shape, in units of their real parts.
 
     With `merge`, axes that both store as one become one, which makes the rows longer.
@@ -37,7 +39,7 @@ def layout_of(first: cl_array.Array, second: cl_array.Array, *, merge: bool = Tr
     for length, first_stride, second_stride in axes:
         fields += [length, first_stride // first_unit, second_stride // second_unit]
     width = axes[-1][0]
-    return Layout(longs(*fields), len(axes) - 1, first.size // width, width)
+    return Strides(longs(*fields), len(axes) - 1, first.size // width, width)
 
 
 def real_type(dtype: np.dtype) -> np.dtype:

@@ -28,7 +28,7 @@ def view(array: AnyArray, select: Callable[[np.ndarray], np.ndarray]) -> Any:
     )
 
 
-def sliced(array: AnyArray, index: Any) -> Any:
+def sliced(array: AnyArray, index: object) -> Any:
     parts = index if isinstance(index, tuple) else (index,)
     for part in parts:
         is_basic = part is None or part is ... or isinstance(part, slice | int | np.integer)

@@ -101,7 +101,7 @@ def _last_axis(length: int, first: cl_array.Array, second: cl_array.Array) -> np
     return longs(length, first.strides[-1] // unit, second.strides[-1] // unit)
 
 
-def _program(device: Device, dtype: np.dtype, layout: strided.Layout) -> Program:
+def _program(device: Device, dtype: np.dtype, layout: strided.Strides) -> Program:
     return load_program(
         device,
         strided.SOURCE,

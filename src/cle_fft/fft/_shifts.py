@@ -1,6 +1,7 @@
 """Moving the zero frequency to the centre and back."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,25 +10,25 @@ import pyopencl.array as cl_array
 from cle_fft._device import views
 from cle_fft._device.context import current_device
 from cle_fft._device.convert import convert
-from cle_fft._device.inputs import as_array
+from cle_fft._device.inputs import ArrayInput, as_array
 from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.memory import empty
 from cle_fft._device.outputs import placed_like
 
 
 @takes_cle_arrays
-def fftshift(x: Any, axes: Any = None) -> Any:
+def fftshift(x: ArrayInput, axes: int | Sequence[int] | None = None) -> Any:
     """Compute `scipy.fft.fftshift`. A device array stays on the device."""
     return _rolled(x, axes, 1) if isinstance(x, cl_array.Array) else np.fft.fftshift(x, axes)
 
 
 @takes_cle_arrays
-def ifftshift(x: Any, axes: Any = None) -> Any:
+def ifftshift(x: ArrayInput, axes: int | Sequence[int] | None = None) -> Any:
     """Compute `scipy.fft.ifftshift`. A device array stays on the device."""
     return _rolled(x, axes, -1) if isinstance(x, cl_array.Array) else np.fft.ifftshift(x, axes)
 
 
-def _rolled(x: cl_array.Array, axes: Any, direction: int) -> Any:
+def _rolled(x: cl_array.Array, axes: int | Sequence[int] | None, direction: int) -> Any:
     device = current_device()
     as_array(device, x, "x")
     shifts = [0] * x.ndim

@@ -2,14 +2,14 @@
 
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from cle_fft._checks import distinct_axes, integers
 from cle_fft._device.context import current_device
-from cle_fft._device.inputs import AnyArray, as_array
+from cle_fft._device.inputs import AnyArray, ArrayInput, as_array
 from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import placed_like
 from cle_fft._engines.interface import Fourier
@@ -21,7 +21,7 @@ _NORMS = ("backward", "ortho", "forward")
 def _along_one_axis(name: str) -> Callable[..., Any]:
     @takes_cle_arrays
     def function(
-        x: Any,
+        x: ArrayInput,
         n: int | None = None,
         axis: int = -1,
         norm: str | None = None,
@@ -43,9 +43,9 @@ def _along_one_axis(name: str) -> Callable[..., Any]:
 def _along_axes(name: str, default_axes: tuple[int, ...] | None) -> Callable[..., Any]:
     @takes_cle_arrays
     def function(
-        x: Any,
-        s: Any = None,
-        axes: Any = default_axes,
+        x: ArrayInput,
+        s: Sequence[int] | None = None,
+        axes: Sequence[int] | None = default_axes,
         norm: str | None = None,
         overwrite_x: bool = False,
         workers: int | None = None,
@@ -67,7 +67,7 @@ def _published(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     return function
 
 
-def _input(x: Any, plan: None) -> AnyArray:
+def _input(x: ArrayInput, plan: None) -> AnyArray:
     if plan is not None:
         raise NotImplementedError("plan must be None. Plans are cached without being asked for.")
     if isinstance(x, list | tuple):
@@ -77,7 +77,9 @@ def _input(x: Any, plan: None) -> AnyArray:
     return as_array(current_device(), x, "x", may_be_empty=True)
 
 
-def _run(name: str, x: AnyArray, s: Any, axes: Any, norm: str | None, workers: int | None) -> Any:
+def _run(
+    name: str, x: AnyArray, s: object, axes: object, norm: str | None, workers: int | None
+) -> Any:
     inverse, is_real = name.startswith("i"), "rfft" in name
     if is_real and not inverse and x.dtype.kind == "c":
         raise TypeError(f"x must be a real sequence, got {x.dtype}. Use fft, or pass x.real.")
@@ -96,7 +98,7 @@ def _run(name: str, x: AnyArray, s: Any, axes: Any, norm: str | None, workers: i
 
 
 def _axes_and_lengths(
-    shape: tuple[int, ...], s: Any, axes: Any, *, halved: bool
+    shape: tuple[int, ...], s: object, axes: object, *, halved: bool
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
     given = None if s is None else integers(s, "shape")
     if axes is not None:

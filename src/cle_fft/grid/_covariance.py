@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cle_fft._checks import iteration_count, non_negative
 from cle_fft.grid._conjugate_gradients import System
@@ -46,7 +47,7 @@ class Covariance:
     True
     """
 
-    def __init__(self, columns: Sequence[Any], *, noise: Any = 0.0) -> None:
+    def __init__(self, columns: Sequence[ArrayLike], *, noise: ArrayLike = 0.0) -> None:
         self._columns = [real_values(column, "columns") for column in columns]
         shapes = [column.shape for column in self._columns]
         if not shapes or any(len(shape) != 1 or shape == (0,) for shape in shapes):
@@ -63,12 +64,12 @@ class Covariance:
                 "finite and not negative. Leave points out with solve_iterative's mask."
             )
 
-    def apply(self, x: Any) -> np.ndarray:
+    def apply(self, x: ArrayLike) -> np.ndarray:
         """Multiply by the matrix, by FFT on the device."""
         batch = self._batch(x, "x")
         return (self._kernel()(batch) + self._noise * batch).reshape(np.shape(x))
 
-    def solve_direct(self, b: Any) -> np.ndarray:
+    def solve_direct(self, b: ArrayLike) -> np.ndarray:
         """Solve exactly. The noise must be even."""
         return self._exact.solve(self._batch(b, "b")).reshape(np.shape(b))
 
@@ -77,7 +78,12 @@ class Covariance:
         return self._exact.logdet()
 
     def solve_iterative(
-        self, b: Any, *, mask: Any = None, tolerance: float = 1e-6, max_iterations: int = 1000
+        self,
+        b: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+        tolerance: float = 1e-6,
+        max_iterations: int = 1000,
     ) -> Solution:
         """Solve by preconditioned conjugate gradients, with any noise and with missing points.
 
@@ -98,7 +104,7 @@ class Covariance:
         )
         return Solution(np.concatenate(xs).reshape(np.shape(b)), max(counts), max(residuals))
 
-    def posterior_mean(self, y: Any, *, method: str = "direct", **options: Any) -> np.ndarray:
+    def posterior_mean(self, y: ArrayLike, *, method: str = "direct", **options: Any) -> np.ndarray:
         """Return the expected noise-free values on the whole grid, missing points included.
 
         `method` is "direct", or "iterative" with the `options` of `solve_iterative`.
@@ -132,7 +138,7 @@ class Covariance:
             raise ValueError(f"{name} has shape {values.shape}, but the grid has {self.shape}.")
         return np.broadcast_to(values.reshape(self.shape) if values.ndim else values, self.shape)
 
-    def _batch(self, value: Any, name: str, observed: Any = True) -> np.ndarray:
+    def _batch(self, value: ArrayLike, name: str, observed: ArrayLike = True) -> np.ndarray:
         values, size = real_values(value, name), math.prod(self.shape)
         fits = values.shape[-len(self.shape) :] == self.shape or values.shape[-1:] == (size,)
         if not fits or not values.size:
@@ -145,7 +151,7 @@ class Covariance:
         return batch
 
 
-def real_values(value: Any, name: str) -> np.ndarray:
+def real_values(value: ArrayLike, name: str) -> np.ndarray:
     values = np.asarray(value)
     if values.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, got dtype {values.dtype}.")

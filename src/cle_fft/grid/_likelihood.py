@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize
 
 from cle_fft._checks import non_negative
@@ -27,6 +28,8 @@ class Likelihood(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """The most likely parameters, and the covariance that they give."""
+
     length_scales: tuple[float, ...]
     variance: float
     noise: float
@@ -35,7 +38,7 @@ class Fit:
 
 
 def log_marginal_likelihood(
-    y: Any, *, length_scales: Any, variance: float, noise: float, kernel: str = "rbf"
+    y: ArrayLike, *, length_scales: ArrayLike, variance: float, noise: float, kernel: str = "rbf"
 ) -> Likelihood:
     """Return the exact log likelihood of the grid `y`, and its gradient.
 
@@ -60,7 +63,7 @@ def log_marginal_likelihood(
     return Likelihood(float(value), np.array([*by_lengths, by_variance, by_noise]))
 
 
-def fit(y: Any, *, kernel: str = "rbf", length_scales: Any = None) -> Fit:
+def fit(y: ArrayLike, *, kernel: str = "rbf", length_scales: ArrayLike | None = None) -> Fit:
     """Find the length scales, variance and noise under which the grid `y` is most likely.
 
     `length_scales` is where the search starts; by default it tries several. The result has
@@ -102,7 +105,7 @@ def fit(y: Any, *, kernel: str = "rbf", length_scales: Any = None) -> Fit:
     return Fit(tuple(lengths), variance * power, noise * power, log_likelihood, covariance)
 
 
-def _checked_grid(y: Any) -> np.ndarray:
+def _checked_grid(y: ArrayLike) -> np.ndarray:
     values = real_values(y, "y")
     if not (values.ndim and values.size):
         raise ValueError(f"y must be a grid of values, got shape {values.shape}.")
@@ -110,15 +113,15 @@ def _checked_grid(y: Any) -> np.ndarray:
     return values
 
 
-def _per_axis(length_scales: Any, ndim: int) -> np.ndarray:
+def _per_axis(length_scales: ArrayLike, ndim: int) -> np.ndarray:
     lengths = real_values(length_scales, "length_scales")
     if lengths.shape not in ((), (ndim,)) or not np.all(lengths > 0):
-        raise ValueError(f"length_scales must be 1 or {ndim} positive values, got {length_scales}.")
+        raise ValueError(f"length_scales must be 1 or {ndim} positive values, got {lengths}.")
     return np.broadcast_to(lengths, (ndim,))
 
 
 def _columns(
-    shape: tuple[int, ...], length_scales: Any, variance: float, kernel: str
+    shape: tuple[int, ...], length_scales: ArrayLike, variance: float, kernel: str
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Return the columns and their derivatives by length scale; the first carries the variance."""
     if kernel not in SMOOTHNESS:

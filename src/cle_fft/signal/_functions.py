@@ -1,13 +1,14 @@
 """The public functions: SciPy's rules for types and special cases."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cle_fft._device import views
 from cle_fft._device.context import Device, current_device
-from cle_fft._device.inputs import AnyArray, as_array, fill, packed, packed_copy
+from cle_fft._device.inputs import AnyArray, ArrayInput, as_array, fill, packed, packed_copy
 from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import placed_like
 from cle_fft._device.summary import summarise
@@ -21,7 +22,9 @@ _LARGEST_EXACT_NORMS = 2.0**46
 
 
 @takes_cle_arrays
-def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
+def fftconvolve(
+    in1: ArrayInput, in2: ArrayInput, mode: str = "full", axes: int | Sequence[int] | None = None
+) -> Any:
     """Convolve two arrays by FFT, as `scipy.signal.fftconvolve` does.
 
     Examples
@@ -47,7 +50,9 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any
     return placed_like(device, packed(device, result, result_type), first, second)
 
 
-def oaconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
+def oaconvolve(
+    in1: ArrayInput, in2: ArrayInput, mode: str = "full", axes: int | Sequence[int] | None = None
+) -> Any:
     """Give the result of `scipy.signal.oaconvolve`.
 
     It is `fftconvolve`, whose engine cuts real float32 input into blocks wherever that is faster.
@@ -56,7 +61,7 @@ def oaconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
 
 
 @takes_cle_arrays
-def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
+def convolve(in1: ArrayInput, in2: ArrayInput, mode: str = "full", method: str = "auto") -> Any:
     """Convolve two arrays, as `scipy.signal.convolve` does.
 
     `method="auto"` takes the faster of "direct" and "fft" that is exact for integers.
@@ -102,7 +107,7 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
 
 
 @takes_cle_arrays
-def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
+def correlate(in1: ArrayInput, in2: ArrayInput, mode: str = "full", method: str = "auto") -> Any:
     """Cross-correlate two arrays, as `scipy.signal.correlate` does; see `convolve` for `method`.
 
     Examples
@@ -123,7 +128,9 @@ def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> A
     return convolve(first, mirrored, mode, method)
 
 
-def _inputs(device: Device, in1: Any, in2: Any, mode: str) -> tuple[AnyArray, AnyArray]:
+def _inputs(
+    device: Device, in1: ArrayInput, in2: ArrayInput, mode: str
+) -> tuple[AnyArray, AnyArray]:
     first, second = (
         value
         if isinstance(value, np.ndarray) and value.dtype == object
@@ -140,7 +147,7 @@ def _inputs(device: Device, in1: Any, in2: Any, mode: str) -> tuple[AnyArray, An
 
 
 def _by_scipy(
-    device: Device, name: str, first: AnyArray, second: AnyArray, dtype: np.dtype, *options: Any
+    device: Device, name: str, first: AnyArray, second: AnyArray, dtype: np.dtype, *options: object
 ) -> Any:
     """For single numbers, and types that the device lacks."""
     import scipy.fft

@@ -1,6 +1,6 @@
 """What `mode` and `axes` ask for: a box out of the full convolution."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cle_fft._checks import distinct_axes
 from cle_fft._device.inputs import AnyArray
@@ -35,7 +35,7 @@ def require_mode(mode: str) -> None:
         raise ValueError(f"acceptable mode flags are 'valid', 'same', or 'full', got {mode!r}.")
 
 
-def describe(first: AnyArray, second: AnyArray, mode: str, axes: Any = None) -> Problem:
+def describe(first: AnyArray, second: AnyArray, mode: str, axes: object = None) -> Problem:
     """Choose the kernel so that the starts lie inside it, and if possible as the smaller."""
     named = range(first.ndim) if axes is None else distinct_axes(axes, first.ndim)
     if not named:
