@@ -48,8 +48,7 @@ def test_each_flag_is_a_documented_keyword(random, command):
     flags = {name: one for name, one in vars(parser().parse_args(line)).items() if name != "run"}
     docs = inspect.getdoc(batch.deconvolve) + inspect.getdoc(batch.convolve)
     assert all(re.search(rf"\b{name}\b", docs) for name in flags)
-    defaults = {"dtype": np.float32, "background": 0, "regularization": 0}
-    (outcome,) = getattr(batch, command)(**{n: defaults.get(n, one) for n, one in flags.items()})
+    (outcome,) = getattr(batch, command)(**flags)
     assert outcome.status == "written"
 
 
@@ -149,6 +148,8 @@ def test_each_channel_has_its_background(random, capsys):
     assert np.array_equal(each.data, np.stack([low.data[:, 0], high.data[:, 1]], 1))
     assert each.record["parameters"]["background"] == [100, 400]
     assert same.record == low.record
+    assert run(f"{line} in.tif -o dark.tif --background 100 4000") == 0
+    assert "warning: Channel 1: --background is 4000" in capsys.readouterr().err
     assert run(f"{line} in.tif -o out.tif --background 1 2 3") == 1
     assert "2 channel(s), so --background" in errors(capsys.readouterr().err)[0]
 

@@ -42,6 +42,11 @@ class FolderWatch:
         self._states = {path: _state(path) for path in paths if path.is_dir()}
         self._due = 0.0
 
+    def including(self, path: Path) -> "FolderWatch":
+        watch = FolderWatch([path])
+        watch._states |= self._states
+        return watch
+
     def check(self) -> None:
         started = time.monotonic()
         for path, state in self._states.items():

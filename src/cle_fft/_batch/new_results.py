@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cle_fft._batch.new_job import Job
 from cle_fft._batch.new_journal import Done
-from cle_fft._batch.notes import Notes
+from cle_fft._batch.notes import Notes, kind_of
 from cle_fft._io.saving import widest
 from cle_fft._io.stack import Stack
 from cle_fft._methods.interface import Record
@@ -57,9 +57,7 @@ def value_ranges(job: Job, done: Sequence[Done]) -> list[list[tuple[float, float
 
 
 def note_losses(job: Job, done: Sequence[Done], notes: Notes) -> None:
-    for one in done:
-        for text in one.warnings:
-            notes.add_repeated_warning(text)
+    notes.add(*_warnings_of_tiles(job, done), is_warning=True)
     voxels = sum(math.prod(stack.data.shape) for stack in job.stacks)
     if (share := sum(one.negative for one in done) / voxels) > _MANY_NEGATIVE:
         text = Message(
@@ -89,6 +87,21 @@ def note_losses(job: Job, done: Sequence[Done], notes: Notes) -> None:
             share=max(shares),
         )
         notes.add(text, is_warning=True)
+
+
+def _warnings_of_tiles(job: Job, done: Sequence[Done]) -> list[str]:
+    """Return the first of each kind, with the channels that raised it if there are several."""
+    kinds: dict[str, tuple[str, dict[str, None]]] = {}
+    for one in sorted(done, key=lambda one: (one.part, one.tile)):
+        for text in one.warnings:
+            _, groups = kinds.setdefault(kind_of(text), (text, {}))
+            groups[job.parts[one.part].group] = None
+    if max(job.channels) == 0:
+        return [text for text, _ in kinds.values()]
+    return [
+        Message("Channel {groups}: {text}", groups=", ".join(groups), text=text)
+        for text, groups in kinds.values()
+    ]
 
 
 def _by_part(parts: int, done: Sequence[Done]) -> list[list[Done]]:

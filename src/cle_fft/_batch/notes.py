@@ -32,12 +32,13 @@ class Notes:
         for text in texts:
             self._notes.setdefault(text, Note(text, is_warning, is_about_psf))
 
-    def add_repeated_warning(self, text: str) -> None:
-        """Tiles give the same warning with their own figures. Keep the first."""
-        self._notes.setdefault(_NUMBER.sub("#", text), Note(text, is_warning=True))
-
     def taking_warnings(self) -> contextlib.AbstractContextManager[None]:
-        return warnings_to(self.add_repeated_warning)
+        return warnings_to(lambda text: self.add(text, is_warning=True))
+
+
+def kind_of(text: str) -> str:
+    """Return what warnings have in common that differ only in their figures."""
+    return _NUMBER.sub("#", text)
 
 
 def message_of(error: BaseException) -> str:

@@ -46,12 +46,14 @@ def process_files(
     keywords: Mapping[str, Any],
     listener: Listener,
 ) -> list[Outcome]:
-    """Raise for what is wrong with the options. What is wrong with an input is its outcome."""
-    shared = {one.name for one in dataclasses.fields(Options)}
-    options = Options(**{name: one for name, one in keywords.items() if name in shared})
-    operation = make_operation(
-        **{name: one for name, one in keywords.items() if name not in shared}
-    )
+    """Raise for what is wrong with the options. What is wrong with an input is its outcome.
+
+    A keyword that is None has its default.
+    """
+    given = {name: value for name, value in keywords.items() if value is not None}
+    shared = given.keys() & {one.name for one in dataclasses.fields(Options)}
+    options = Options(**{name: given.pop(name) for name in shared})
+    operation = make_operation(**given)
     paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else list(map(Path, inputs))
     with contextlib.ExitStack() as stack:
         runner = runner_for(options, stack)
@@ -60,7 +62,8 @@ def process_files(
         for path, note in left_out.items():
             listener.noted(path, note)
         protected = Protected([*outputs, *operation.paths])
-        batch = _Batch(operation, options, runner, listener, protected, Path(output))
+        watch = FolderWatch(operation.mask.paths if operation.mask else [])
+        batch = _Batch(operation, options, runner, listener, protected, watch, Path(output))
         outcomes = _go_through((_Input(batch, *pair) for pair in outputs.items()), runner)
     return outcomes + [
         _with_notes(Outcome(input=path, status="skipped", summary=note.text), [note])
@@ -77,6 +80,7 @@ class _Batch:
     runner: Runner
     listener: Listener
     protected: Protected
+    watch: FolderWatch
     output: Path
     # The input that first claimed each file of a data set, and each output.
     data_sets: dict[Path, Path] = field(default_factory=dict)
@@ -132,7 +136,7 @@ class _Input:
             return self._as("skipped", f"Skipped {source}: it belongs to the data set of {first}.")
         if batch.claimed.setdefault(output, source) != source:
             raise FileExistsError(f"{batch.claimed[output]} has the same output name. Rename one.")
-        watch = FolderWatch([source, *batch.operation.paths])
+        watch = batch.watch.including(source)
         opened = open_file(source, batch.options.axes)
         batch.data_sets.update(dict.fromkeys(opened.files, source))
         self._notes.add(*opened.notes)

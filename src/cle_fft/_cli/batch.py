@@ -64,7 +64,7 @@ def add_batch_command(
 
 
 def _run(make_operation: Callable[..., Operation], arguments: argparse.Namespace) -> int:
-    flags = {name: value for name, value in vars(arguments).items() if value is not None}
+    flags = dict(vars(arguments))
     del flags["run"]
     inputs, output = flags.pop("inputs"), flags.pop("output")
     with contextlib.ExitStack() as stack:

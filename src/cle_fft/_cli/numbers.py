@@ -42,11 +42,13 @@ class Numbers:
         return tuple(self._converted(text, digits, unit or shared) for digits, unit in pairs)
 
     def _has_decimal_comma(self, text: str) -> bool:
-        """A comma also separates numbers, so 460,520 is two, and 0,3 and 1,5 1,5 are not."""
+        """A comma also separates numbers: 460,520 is two, but 0,3, 100,5 and 1,5 1,5 are not."""
         if self.kind is int or "." in text:
             return False
         is_spaced = len(text.split()) > 1 and re.search(r"\d,\d\d?(?!\d)", text)
-        return bool(is_spaced or (not self.allows_zero and re.search(r"(?<!\d)0\d*,\d", text)))
+        has_tenths = re.fullmatch(r"\d\d+,[1-9]\D*", text)
+        starts_with_zero = not self.allows_zero and re.search(r"(?<!\d)0\d*,\d", text)
+        return bool(is_spaced or has_tenths or starts_with_zero)
 
     def _converted(self, text: str, digits: str, unit: str) -> float:
         if unit and unit not in self.units:
@@ -96,4 +98,7 @@ def _plain(text: str) -> str:
 
 
 def _decimal_comma(text: str) -> str:
-    return f"{text!r} seems to have a decimal comma. Write decimals with a point, as in 0.3."
+    return (
+        f"{text!r} seems to have a decimal comma. Write decimals with a point, as in 0.3, and "
+        "several values with spaces between them."
+    )
