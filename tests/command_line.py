@@ -11,7 +11,7 @@ import numpy as np
 import cle_fft
 import files
 import reference
-from cle_fft._batch.new_tiles import TileTask
+from cle_fft._batch.tiles import TileTask
 from cle_fft._cli import main
 
 OPTICS = {"na": 1.2, "immersion_index": 1.333, "voxel_size_um": (0.4, 0.15, 0.15)}

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 import tifffile
+from scipy import ndimage
 
 import cle_fft
 import files
@@ -224,3 +225,32 @@ def test_a_series_that_does_not_suit_the_psf_is_named_and_can_be_left_out(random
     assert "from 0 to 1" in second
     assert run(f"{line} --position 1") == 0
     reference.assert_close(io.read("out.tif").data, reference.convolve(stack, np.ones((3, 3, 3))))
+
+
+def test_axes_that_contradict_the_file_are_pointed_out(random, capsys):
+    plane(random, 16)
+    io.write("in.tif", io.Stack(np.ones((4, 8, 9), np.float32), "ZYX"))
+    assert run("convolve in.tif --kernel psf.npy --axes XYZ -o out.tif --dry-run") == 0
+    assert re.search("warning: .*--axes", capsys.readouterr().err)
+
+
+def test_a_dim_specimen_keeps_its_light_above_the_cameras_offset(data):
+    source = data / "cases/dim_spots.tif"
+    raw = io.read(source)
+    io.write("bare.tif", io.Stack(raw.data - np.float32(100), "ZYX"))
+    line = "deconvolve --na 1.4 --immersion oil --wavelength 520nm --voxel-size 0.3, 0.1, 0.1"
+    assert run(f"{line} --background 100 {source} -o offset.tif") == 0
+    assert run(f"{line} bare.tif -o without.tif") == 0
+    offset, without = io.read("offset.tif").data, io.read("without.tif").data
+    assert offset.sum() == pytest.approx(without.sum(), rel=0.1)
+    assert offset.max() > raw.data.max()
+
+
+def test_channels_keep_their_ratio_above_the_cameras_offset(data):
+    cases = data / "cases"
+    line = f"deconvolve {cases / 'ratio_1_to_5.tif'} --psf {cases / 'ratio_psf.tif'}"
+    assert run(f"{line} --background 100 -o out.tif") == 0
+    result = io.read("out.tif").data
+    spots = ndimage.binary_dilation(result[1] > 0.02 * result[1].max())
+    dim, bright = result[:, spots].sum(axis=1)
+    assert bright / dim == pytest.approx(5, rel=0.1)

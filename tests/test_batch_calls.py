@@ -68,7 +68,8 @@ def test_each_input_has_an_outcome_and_no_message_names_a_flag(random):
     assert (bad.input, bad.output, type(bad.error)) == (Path("night/b.npy"), None, ValueError)
     assert (left_out.status, len(left_out.warnings)) == ("skipped", 1)
     (again,) = batch.deconvolve(["night/a.npy"], "results", **options)
-    assert "overwrite" in str(again.error)
+    assert "add overwrite" in str(again.error)
+    assert "--" not in " ".join([*good.notes, str(bad.error), str(again.error)])
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,9 @@ from distributed import Client, LocalCluster
 
 import reference
 from cle_fft import batch, io, tiled
-from cle_fft._batch import new_runners as runners
-from cle_fft._batch.new_tiles import TileTask
+from cle_fft._batch import runners
 from cle_fft._batch.run import Run
+from cle_fft._batch.tiles import TileTask
 from cle_fft._io.tiff_writer import OmeTiffSink
 from command_line import PSF, errors, finished_tiles, plane, run, start, wait_for
 

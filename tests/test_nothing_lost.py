@@ -11,7 +11,7 @@ import pytest
 import zarr
 
 from cle_fft import io
-from cle_fft._batch.new_journal import Journal
+from cle_fft._batch.journal import Journal
 from command_line import computed_tiles, errors, finished_tiles, plane, run, start, wait_for
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -261,3 +261,12 @@ def test_an_output_does_not_replace_another_input_of_the_batch(random, capsys):
     assert run("convolve a.npy a_convolved.ome.tif --psf psf.npy -o . --overwrite") == 1
     assert "a_convolved.ome.tif is an input" in capsys.readouterr().err
     assert Path("a_convolved.ome.tif").read_bytes() == before
+
+
+def test_a_plate_is_not_overwritten(random, capsys):
+    plane(random, 16)
+    zarr.create_group("plate.zarr", attributes={"ome": {"plate": {}}}).create_group("A")
+    before = sorted(Path().rglob("*"))
+    assert run("convolve image.npy --psf psf.npy -o plate.zarr --overwrite") == 1
+    assert "plate.zarr" in errors(capsys.readouterr().err)[0]
+    assert sorted(Path().rglob("*")) == before

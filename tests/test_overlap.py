@@ -9,8 +9,8 @@ import pytest
 
 import reference
 from cle_fft import batch, io
-from cle_fft._batch.new_tiles import TileTask
 from cle_fft._batch.run import Run
+from cle_fft._batch.tiles import TileTask
 from command_line import PSF, finished_tiles, plane
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cle_fft._batch.new_job import Job
+from cle_fft._batch.job import Job
 from cle_fft._tiled.driver import Tiles
 from cle_fft._words import format_shape
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cle_fft._batch.inputs import described
-from cle_fft._batch.new_job import job_for
-from cle_fft._batch.new_journal import Done
-from cle_fft._batch.new_results import note_losses, recorded, summaries_of, value_ranges
-from cle_fft._batch.new_runners import Block, LocalRunner
-from cle_fft._batch.new_tiles import BarMaker, block_shapes, budget_for, prepared, run_tiles
+from cle_fft._batch.job import job_for
+from cle_fft._batch.journal import Done
 from cle_fft._batch.notes import Note, Notes
 from cle_fft._batch.operations import Operation
 from cle_fft._batch.options import Options
+from cle_fft._batch.results import note_losses, recorded, summaries_of, value_ranges
+from cle_fft._batch.runners import Block, LocalRunner
+from cle_fft._batch.tiles import BarMaker, block_shapes, budget_for, prepared, run_tiles
 from cle_fft._io.formats import open_file, sink_for
 from cle_fft._io.stack import Stack
 from cle_fft._methods.interface import Record

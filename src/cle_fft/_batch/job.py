@@ -1,62 +1,40 @@
-"""What is to be done to one file."""
+"""What is to be done to the stacks of one input. Making a job reads none of their values."""
 
+import contextlib
 import dataclasses
-import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
-from cle_fft._deconvolve.loop import Settings
-from cle_fft._io.sources import Box, View
+from cle_fft._batch.mask import ChannelMask
+from cle_fft._batch.notes import Notes, message_of
+from cle_fft._batch.operations import Operation
+from cle_fft._batch.options import Options
+from cle_fft._device.warn import warnings_to
 from cle_fft._io.stack import Stack, channel_view
-from cle_fft._tiled.layout import Layout, layout_with_core, layout_within
-from cle_fft._tiled.work import Work
+from cle_fft._methods.interface import Method, Record
+from cle_fft._psf.choice import Kernel, kernels_for
+from cle_fft._tiled.driver import Part
+from cle_fft._words import Message
 
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """One channel at one position, through all time points."""
-
-    position: int
-    channel: int
-    stack: Stack
-    work: Work
-    layout: Layout
-
-    @property
-    def image(self) -> View:
-        return channel_view(self.stack, self.channel)
-
-    @property
-    def group(self) -> str:
-        """Parts of one group share an iteration count."""
-        return f"{self.channel} {self.stack.channels[self.channel].name or ''}".strip()
-
-    def with_core(self, core: Sequence[int]) -> "Part":
-        return dataclasses.replace(
-            self, layout=layout_with_core(self.layout.shape, self.work, core)
-        )
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    output: Path
-    stacks: list[Stack]
-    parts: list[Part]
-    dtype: np.dtype
-    # All that decides the result, but for the tiles. A run resumes only with the same.
-    parameters: dict[str, Any]
+    """The chosen positions of an input, and a part for each channel of each."""
 
-    @property
-    def cores(self) -> list[tuple[int, ...]]:
-        """The shape of the blocks in which each stack is written."""
-        shapes = {
-            part.position: with_channel(part.stack.axes, part.layout.core, 1) for part in self.parts
-        }
-        return list(shapes.values())
+    operation: Operation
+    dtype: np.dtype
+    stacks: list[Stack] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    # Of each part.
+    channels: list[int] = field(default_factory=list)
+    kernels: list[Kernel] = field(default_factory=list)
+    # All that decides the result, but for the tiles. A run resumes only with the same.
+    parameters: Record = field(default_factory=dict)
 
     def blank_outputs(self) -> list[Stack]:
         """Return stacks that have the output's metadata, shape and type."""
@@ -66,59 +44,106 @@ class Job:
             for stack in self.stacks
         ]
 
-
-def parts_of(
-    position: int, stack: Stack, works: Sequence[Work], core: Sequence[int] | None, budget: int
-) -> list[Part]:
-    """All channels get one tile shape, because a Zarr array has one chunk shape.
-
-    `budget` chooses it unless `core` is given.
-    """
-    shape = [n for n, axis in zip(stack.data.shape, stack.axes, strict=True) if axis != "C"]
-    taps = np.max([work.kernel.shape for work in works], axis=0)
-    halo = np.max([work.halo for work in works], axis=0).tolist()
-    widest = dataclasses.replace(works[0], kernel=np.broadcast_to(0, taps), halo=tuple(halo))
-    layout = layout_with_core(shape, widest, core) if core else layout_within(shape, widest, budget)
-    # A tile is always a single frame.
-    core = layout.core[-len(taps) :]
-    return [
-        Part(position, channel, stack, work, layout_with_core(shape, work, core))
-        for channel, work in enumerate(works)
-    ]
+    def parts_at(self, position: int) -> range:
+        """Return the numbers of a position's parts."""
+        first = sum(len(stack.channels) for stack in self.stacks[:position])
+        return range(first, first + len(self.stacks[position].channels))
 
 
-def with_channel(axes: str, values: Sequence[Any], channel_value: Any) -> tuple[Any, ...]:
+def job_for(
+    stacks: Sequence[Stack],
+    operation: Operation,
+    options: Options,
+    source: Mapping[str, object] | None,
+    notes: Notes,
+) -> Job:
+    """`source` describes the input's files, for the record."""
+    job, mask = Job(operation, options.dtype), operation.mask
+    kernels: list[object] = []
+    masks: list[object] = []
+    for number in _chosen_positions(len(stacks), options.position):
+        with _naming_position(number, len(stacks)):
+            choice = kernels_for(stacks[number], operation.kernels)
+            notes.add(*choice.notes, is_about_psf=True)
+            notes.add(*choice.warnings, is_warning=True, is_about_psf=True)
+            with warnings_to(lambda text: notes.add(text, is_warning=True, is_about_psf=True)):
+                methods = operation.methods_for([kernel.values for kernel in choice.kernels])
+            fitted = mask.fitted(choice.stack, number, len(stacks), options.axes) if mask else None
+        _add_stack(job, choice.stack, methods, fitted)
+        job.kernels.extend(choice.kernels)
+        _add_if_new(kernels, [kernel.description for kernel in choice.kernels])
+        if mask and fitted:
+            _add_if_new(masks, mask.description(fitted))
+    job.parameters.update(
+        _merged([job.parts[number].method.parameters for number in job.parts_at(0)]),
+        input=source,
+        axes=options.axes,
+        positions=options.position,
+        voxel_size_um=operation.kernels.microscope.voxel_size,
+        dtype=options.dtype.name,
+        psf=kernels,
+        **({"mask": masks} if masks else {}),
+    )
+    return job
+
+
+def with_channel(axes: str, values: Sequence[_Value], channel_value: _Value) -> tuple[_Value, ...]:
     """Put the channel axis, if `axes` has one, back among the values for a part's axes."""
     others = iter(values)
     return tuple(channel_value if code == "C" else next(others) for code in axes)
 
 
-def place_in_stack(axes: str, channel: int, box: Box, core: np.ndarray) -> tuple[Box, np.ndarray]:
-    block = core.reshape(with_channel(axes, core.shape, 1))
-    return with_channel(axes, box, slice(channel, channel + 1)), block
+def _add_stack(job: Job, stack: Stack, methods: Sequence[Method], mask: Stack | None) -> None:
+    for channel, method in enumerate(methods):
+        part = Part(
+            method,
+            channel_view(stack, channel),
+            mask=ChannelMask(mask, stack.axes, channel) if mask else None,
+            group=f"{channel} {stack.channels[channel].name or ''}".strip(),
+            stack=len(job.stacks),
+        )
+        job.parts.append(part)
+        job.channels.append(channel)
+    job.stacks.append(stack)
 
 
-def deconvolution_parameters(settings: Settings) -> dict[str, Any]:
-    """Return the settings as an output records them."""
+def _merged(parameters: Sequence[Record]) -> Record:
+    """A parameter in which the channels differ becomes a list."""
+    columns = {name: [one[name] for one in parameters] for name in parameters[0]}
     return {
-        "command": "deconvolve",
-        "iterations": settings.num_iterations,
-        "regularization": settings.regularization,
-        "background": settings.background,
+        name: values[0] if values.count(values[0]) == len(values) else values
+        for name, values in columns.items()
     }
 
 
-def fingerprint(paths: Iterable[Path]) -> dict[str, int]:
-    """Return what changes when an input does, without reading it."""
-    files = [one for path in paths for one in (path.rglob("*") if path.is_dir() else [path])]
-    details = [file.stat() for file in files if file.is_file()]
-    return {
-        "bytes": sum(one.st_size for one in details),
-        "modified_ns": max(one.st_mtime_ns for one in details),
-    }
+def _add_if_new(values: list[object], value: object) -> None:
+    if value not in values:
+        values.append(value)
 
 
-def differences(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    """Name the parameters that changed. One that is None equals one that is absent."""
-    now = json.loads(json.dumps(now))
-    return sorted(name for name in {*earlier, *now} if earlier.get(name) != now.get(name))
+def _chosen_positions(count: int, wanted: Sequence[int] | None) -> Sequence[int]:
+    if not all(0 <= number < count for number in wanted or ()):
+        raise ValueError(
+            Message(
+                "It has {count} position(s), so {position} goes from 0 to {last}.",
+                count=count,
+                last=count - 1,
+            )
+        )
+    return wanted or range(count)
+
+
+@contextlib.contextmanager
+def _naming_position(number: int, count: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if count == 1:
+            raise
+        raise ValueError(
+            Message(
+                "Position {number}: {problem} {position} chooses others.",
+                number=number,
+                problem=message_of(error),
+            )
+        ) from error

@@ -7,31 +7,23 @@ It holds the output under its final name, `run.json` with what was decided at th
 import contextlib
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
 
-from cle_fft._deconvolve.loop import Deconvolved
 from cle_fft._io.outputs import appearing_when_complete
+from cle_fft._methods.interface import Record
+from cle_fft._words import Message
 
-_FORMAT = 1
+# Format 1 has no revisions, and no tile's rounding or warnings.
+_FORMAT = 2
 _LOCK = "cle-fft.lock"
 
 
-class Count(NamedTuple):
-    iterations: int
-    stop_reason: str
-    history: list[float]
-
-    @classmethod
-    def of(cls, run: Deconvolved) -> "Count":
-        return cls(run.num_iterations, run.stop_reason, list(run.history))
-
-
 class Done(NamedTuple):
-    """A tile that is written. It has a count only if it chose its own."""
+    """A tile that is written."""
 
     part: int
     tile: list[int]
@@ -39,16 +31,29 @@ class Done(NamedTuple):
     saturated: int
     low: float
     high: float
-    chosen: Count | None
+    # What the method recorded, if the tile chose its own settings.
+    chosen: Record | None
+    # For an integer output: the sum of the values' magnitudes, and of what rounding changed.
+    magnitude: float = 0.0
+    rounding: float = 0.0
+    warnings: Sequence[str] = ()
 
 
 class Start(NamedTuple):
-    parameters: dict[str, Any]
+    """What was decided before the first tile."""
+
+    parameters: Record
+    # Of each part.
     cores: list[list[int]]
-    counts: dict[str, Count]
+    # The settings that the tiles of each group share.
+    counts: dict[str, Record]
+    # Of each part's method. None in format 1, where all are 1.
+    revisions: list[int] | None
 
 
 class Journal:
+    """The files beside a growing output. Only the holder of the lock may change them."""
+
     def __init__(self, output: Path) -> None:
         self.folder = output.with_name(f"{output.name}.partial")
         self.growing = self.folder / output.name
@@ -60,7 +65,7 @@ class Journal:
         if self.folder.exists() and not (self.folder / _LOCK).exists() and self._is_foreign():
             raise FileExistsError(f"{self.folder} is in the way. Move it, or rename the output.")
         self.folder.mkdir(exist_ok=True)
-        lock = filelock.FileLock(self.folder / _LOCK, blocking=False)
+        lock = filelock.FileLock(self.folder / _LOCK, blocking=False, thread_local=False)
         try:
             lock.acquire()
         except filelock.Timeout:
@@ -89,36 +94,45 @@ class Journal:
                 entry.unlink()
 
     def begin(self, start: Start) -> None:
-        counts = {group: count._asdict() for group, count in start.counts.items()}
         with appearing_when_complete(self._start) as partial:
-            partial.write_text(json.dumps({"format": _FORMAT, **start._asdict(), "counts": counts}))
+            partial.write_text(json.dumps({"format": _FORMAT, **start._asdict()}))
 
     def start(self) -> Start:
         try:
             stored = json.loads(self._start.read_text())
-            if stored["format"] == _FORMAT:
-                counts = {group: Count(**count) for group, count in stored["counts"].items()}
-                return Start(stored["parameters"], stored["cores"], counts)
+            if stored["format"] in (1, _FORMAT):
+                counts = {group: dict(count) for group, count in stored["counts"].items()}
+                return Start(stored["parameters"], stored["cores"], counts, stored.get("revisions"))
             problem = "is from a later version of cle-fft. Upgrade,"
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, AttributeError):
             problem = "is damaged. Restore it,"
-        raise ValueError(f"{self._start} {problem} or start again with --overwrite alone.")
+        raise ValueError(
+            Message(
+                "{path} {problem} or start again with {overwrite} alone.",
+                path=self._start,
+                problem=problem,
+            )
+        )
 
     def add(self, done: Done) -> None:
-        entry = done._asdict() | {"chosen": done.chosen and done.chosen._asdict()}
         with self._tiles.open("a") as file:
-            # The line break comes first, to end a line that a kill has cut short.
-            file.write("\n" + json.dumps(entry))
+            file.write(_line(done))
+
+    def keep_only(self, tiles: Iterable[Done]) -> None:
+        with appearing_when_complete(self._tiles) as partial:
+            partial.write_text("".join(map(_line, tiles)))
 
     def finished_tiles(self) -> list[Done]:
         tiles = []
         for line in self._tiles.read_bytes().splitlines() if self._tiles.exists() else []:
-            with contextlib.suppress(ValueError, TypeError, KeyError):
-                entry = json.loads(line)
-                tiles.append(
-                    Done(**entry | {"chosen": entry["chosen"] and Count(**entry["chosen"])})
-                )
+            with contextlib.suppress(ValueError, TypeError):
+                tiles.append(Done(**json.loads(line)))
         return tiles
 
     def _is_foreign(self) -> bool:
         return not self.folder.is_dir() or (any(self.folder.iterdir()) and not self._start.exists())
+
+
+def _line(done: Done) -> str:
+    """The line break comes first, to end a line that a kill has cut short."""
+    return "\n" + json.dumps(done._asdict())

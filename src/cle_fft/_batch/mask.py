@@ -78,7 +78,7 @@ class Mask:
 
     def _open(self, axes: str | None) -> list[Stack]:
         if self.paths:
-            return open_file(self.paths[0], axes).stacks
+            return open_file(self.paths[0], axes, takes_axes=False).stacks
         values = self._array
         axes = axes or "ZYX"[-values.ndim :]
         is_ordered = axes == "".join(axis for axis in "TCZYX" if axis in axes)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from cle_fft._batch.new_tiles import Bar
 from cle_fft._batch.notes import Note
+from cle_fft._batch.tiles import Bar
 from cle_fft._methods.interface import Progress
 
 Status = Literal["written", "finished", "planned", "skipped", "failed"]

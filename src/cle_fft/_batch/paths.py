@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cle_fft._batch.notes import Note
 from cle_fft._batch.operations import Operation
 from cle_fft._batch.options import Options
-from cle_fft._io.formats import SUFFIXES, bare_name, format_of, is_image_name
+from cle_fft._io.formats import SUFFIXES, bare_name, format_of, is_image_name, unread_format
 from cle_fft._io.outputs import is_zarr, protect
 from cle_fft._words import Message
 
@@ -109,7 +109,7 @@ def _reason_to_leave_out(path: Path) -> Note | None:
     if path.is_dir():
         return Note(f"The subfolder {path} is left out. Name it as an input to take its images.")
     return Note(
-        f"{path} is left out: by its name, it is in no format that is read. If it is an image, "
-        "convert it to OME-TIFF.",
+        f"{path} is left out, since {unread_format(path) or 'its format'} is not read. If it is an "
+        "image, convert it to OME-TIFF.",
         is_warning=True,
     )

@@ -14,19 +14,19 @@ from typing import Any, TypeVar
 
 from cle_fft._batch.dry_run import described_in_words
 from cle_fft._batch.inputs import FolderWatch, Protected, described
-from cle_fft._batch.new_job import Job, job_for
-from cle_fft._batch.new_journal import Journal
-from cle_fft._batch.new_results import recorded
-from cle_fft._batch.new_runners import LocalRunner, Runner, Task, runner_for
-from cle_fft._batch.new_tiles import budget_for, tasks_of
+from cle_fft._batch.job import Job, job_for
+from cle_fft._batch.journal import Journal
 from cle_fft._batch.notes import Note, Notes, message_of
 from cle_fft._batch.operations import Operation
 from cle_fft._batch.options import Options
 from cle_fft._batch.outcome import Listener, Outcome, Status
 from cle_fft._batch.paths import listing_of
 from cle_fft._batch.picture import first_frame, write_picture
+from cle_fft._batch.results import recorded
 from cle_fft._batch.resuming import finished_record, unfinished_run
 from cle_fft._batch.run import Run, Written
+from cle_fft._batch.runners import LocalRunner, Runner, Task, runner_for
+from cle_fft._batch.tiles import budget_for, tasks_of
 from cle_fft._io.formats import open_file
 from cle_fft._io.outputs import check_output, protect
 from cle_fft._methods.interface import Record
@@ -140,6 +140,7 @@ class _Input:
         opened = open_file(source, batch.options.axes)
         batch.data_sets.update(dict.fromkeys(opened.files, source))
         self._notes.add(*opened.notes)
+        self._notes.add(*opened.warnings, is_warning=True)
         files = described(source, opened.files)
         job = job_for(opened.stacks, batch.operation, batch.options, files, self._notes)
         self._check_output(opened.files)

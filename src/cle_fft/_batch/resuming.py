@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cle_fft._batch.new_job import Job
-from cle_fft._batch.new_journal import Done, Journal, Start
+from cle_fft._batch.job import Job
+from cle_fft._batch.journal import Done, Journal, Start
 from cle_fft._batch.notes import Notes
 from cle_fft._batch.options import Options
 from cle_fft._io.formats import open_file

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cle_fft._batch.inputs import FolderWatch, InputChangedError
-from cle_fft._batch.new_job import Job
-from cle_fft._batch.new_journal import Done, Journal, Start
-from cle_fft._batch.new_results import note_losses, recorded, summaries_of, value_ranges
-from cle_fft._batch.new_runners import Block, Runner
-from cle_fft._batch.new_tiles import BarMaker, block_shapes, budget_for, prepared, run_tiles
+from cle_fft._batch.job import Job
+from cle_fft._batch.journal import Done, Journal, Start
 from cle_fft._batch.notes import Notes
 from cle_fft._batch.options import Options
+from cle_fft._batch.results import note_losses, recorded, summaries_of, value_ranges
 from cle_fft._batch.resuming import Unfinished, unfinished_run
+from cle_fft._batch.runners import Block, Runner
+from cle_fft._batch.tiles import BarMaker, block_shapes, budget_for, prepared, run_tiles
 from cle_fft._io.formats import Sink, sink_for
 from cle_fft._io.outputs import check_output, publish, writing
 from cle_fft._methods.interface import Record

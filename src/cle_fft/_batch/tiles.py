@@ -1,24 +1,25 @@
-"""Choosing a job's iteration counts, and computing its tiles into a sink."""
+"""A job's tiles: laying them out, and computing each into a block of the output."""
 
-import dataclasses
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol, cast
 
 import numpy as np
 
-from cle_fft._batch.job import Job, Part, place_in_stack
-from cle_fft._batch.journal import Count, Done
-from cle_fft._batch.runners import Runner
+from cle_fft._batch.job import Job, with_channel
+from cle_fft._batch.journal import Done
+from cle_fft._batch.options import Options
+from cle_fft._batch.runners import Block, LocalRunner, Runner
 from cle_fft._device.outputs import fill_on_host
+from cle_fft._device.warn import warnings_to
 from cle_fft._io.saving import value_range
-from cle_fft._io.sources import Box
-from cle_fft._richardson_lucy import Iterate
-from cle_fft._tiled.count import Problem, choose_count
-from cle_fft._tiled.graph import tile_tasks
-from cle_fft._tiled.layout import Index, Layout
-from cle_fft._tiled.work import Deconvolve, Work
+from cle_fft._io.sources import Source
+from cle_fft._methods.interface import Progress, Tile, Watcher, unwatched
+from cle_fft._tiled.driver import Part, Tiles, lay_out, prepare
+from cle_fft._tiled.layout import Index
 
 
 class Bar(Protocol):
@@ -26,109 +27,188 @@ class Bar(Protocol):
 
     def update(self, n: int, /) -> object: ...
 
-    def iterated(self, step: Iterate, history: Sequence[float], /) -> None:
+    def iterated(self, step: Progress, history: Sequence[float], /) -> None:
         """Takes the place of `update(1)` for an iteration in this process."""
 
 
-class Target(Protocol):
-    def write(self, position: int, box: Box, block: np.ndarray) -> None: ...
-
-
 # Its arguments are a description, the total if that is known, and the progress so far.
-BarMaker = Callable[[str, int | None, int], AbstractContextManager[Bar]]
+BarMaker = Callable[[str, int | None, int], contextlib.AbstractContextManager[Bar]]
 
 
-class _Destination(NamedTuple):
-    sink: Target
+class _Frame:
+    """Reads once what the tiles of a frame need to know of the whole."""
+
+    def __init__(self, tiles: Tiles, index: Index) -> None:
+        self._tiles, self._index = tiles, index
+
+    @functools.cached_property
+    def sample(self) -> np.ndarray | None:
+        return self._tiles.sample(self._index)
+
+
+@dataclass(frozen=True, eq=False)
+class TileTask:
+    """One tile, from the input to a block of the output. It can travel to a worker."""
+
+    tiles: Tiles
+    frame: _Frame
+    index: Index
     part: int
-    position: int
     channel: int
     axes: str
     dtype: np.dtype
+    clips_negatives: bool
+
+    @property
+    def key(self) -> object:
+        return self.tiles.part.image, self.tiles.layout, self.index
+
+    @property
+    def nbytes(self) -> int:
+        return self.tiles.nbytes
+
+    @property
+    def read_bytes(self) -> int:
+        return _read_bytes(self.tiles)
+
+    @property
+    def block_bytes(self) -> int:
+        return _block_bytes(self.tiles)
+
+    def sample(self) -> np.ndarray | None:
+        return self.frame.sample
+
+    def read(self, sample: np.ndarray | None) -> Tile:
+        return self.tiles.read(self.index, sample)
+
+    def compute(self, tile: Tile, watch: Watcher) -> Block:
+        warnings: list[str] = []
+        with warnings_to(warnings.append):
+            result = self.tiles.compute(tile, watch)
+        values, saturated, magnitude, rounding = result.image, 0, 0.0, 0.0
+        if not np.isfinite(values).all():
+            raise ValueError("The image has NaN, infinite or huge values. Replace them first.")
+        if self.dtype != values.dtype:
+            floats, values = values, np.empty(values.shape, self.dtype)
+            saturated = fill_on_host(floats, values)
+            magnitude = sum(float(np.abs(one).sum()) for one in floats)
+            rounding = sum(float(np.abs(one - np.rint(one)).sum()) for one in floats)
+        done = Done(
+            self.part,
+            list(self.index),
+            self._count_negatives(tile),
+            saturated,
+            *value_range(values),
+            result.record or None,
+            magnitude,
+            rounding,
+            [*warnings, *result.warnings],
+        )
+        core = self.tiles.layout.core_at(self.index)
+        box = with_channel(self.axes, core, slice(self.channel, self.channel + 1))
+        values = values.reshape([one.stop - one.start for one in box])
+        return Block(self.tiles.part.stack, box, values, done)
+
+    def _count_negatives(self, tile: Tile) -> int:
+        if not self.clips_negatives or tile.image.dtype.kind not in "if":
+            return 0
+        is_negative = tile.image[tile.core] < 0
+        if tile.mask is not None:
+            is_negative &= tile.mask[tile.core]
+        return int(np.count_nonzero(is_negative))
 
 
-def choose_counts(job: Job, runner: Runner, make_bar: BarMaker) -> dict[str, Count]:
-    """Leave out groups of a single tile: it stops by itself, and need not run twice."""
-    groups: dict[str, list[Part]] = {}
-    for part in job.parts:
-        groups.setdefault(part.group, []).append(part)
-    counts = {}
-    for group, parts in groups.items():
-        work = parts[0].work
-        if not isinstance(work, Deconvolve):
-            continue
-        if work.settings.num_iterations:
-            counts[group] = Count(work.settings.num_iterations, "fixed", [])
-        elif sum(part.layout.tiles for part in parts) > 1:
-            with make_bar("Choosing the count", None, 0) as bar:
-                problems = [
-                    Problem(_followed(part.work, runner, bar), part.layout, (part.image,))
-                    for part in parts
-                ]
-                counts[group] = Count.of(choose_count(problems, scheduler=runner.scheduler))
-    return counts
+def budget_for(job: Job, options: Options, runner: Runner) -> int | None:
+    """Return the bytes for a tile, less room to read the next and write the last meanwhile.
+
+    A frame that fits is not cut up for that: the halos would cost more than the overlap saves.
+    """
+    if options.tile_shape:
+        return None
+    budget = options.memory or runner.budget
+    if not isinstance(runner, LocalRunner):
+        return budget
+    layouts = lay_out(job.parts, budget=budget)
+    largest = max(layouts, key=lambda tiles: tiles.nbytes)
+    needed = largest.nbytes + _read_bytes(largest) + _block_bytes(largest)
+    frame = largest.layout.counts[largest.batch_axes :]
+    if math.prod(frame) == 1 or needed <= runner.limit:
+        return budget
+    smaller = budget * largest.nbytes // needed
+    try:
+        lay_out(job.parts, budget=smaller)
+    except MemoryError:
+        return budget
+    return smaller
+
+
+def prepared(
+    parts: Sequence[Part],
+    tile_shape: Sequence[int] | None,
+    budget: int | None,
+    runner: Runner,
+    make_bar: BarMaker,
+) -> list[Tiles]:
+    """Let the driver choose the shared settings, with a bar from its first iteration on."""
+    with contextlib.ExitStack() as stack:
+        bar = functools.cache(lambda: stack.enter_context(make_bar("Choosing the count", None, 0)))
+        watch = (
+            (lambda step, history: bar().iterated(step, history)) if runner.is_local else unwatched
+        )
+        return prepare(parts, tile_shape, budget, watch, runner.scheduler)
+
+
+def tasks_of(job: Job, tiling: Sequence[Tiles]) -> Iterator[TileTask]:
+    for number, tiles in enumerate(tiling):
+        axes, channel = job.stacks[tiles.part.stack].axes, job.channels[number]
+        counts, clips = tiles.layout.counts, job.operation.clips_negatives
+        for frame_index in np.ndindex(counts[: tiles.batch_axes]):
+            frame = _Frame(tiles, frame_index)
+            for place in np.ndindex(counts[tiles.batch_axes :]):
+                index = frame_index + place
+                yield TileTask(tiles, frame, index, number, channel, axes, job.dtype, clips)
 
 
 def run_tiles(
     job: Job,
-    counts: dict[str, Count],
-    sink: Target,
-    earlier: list[Done],
-    on_done: Callable[[Done], None],
+    tiling: Sequence[Tiles],
+    earlier: Collection[Done],
+    write: Callable[[Block], None],
     runner: Runner,
     make_bar: BarMaker,
-) -> None:
-    finished = {(one.part, *one.tile) for one in earlier}
-    steps = [counts[part.group].iterations if part.group in counts else 1 for part in job.parts]
-    is_iterative = isinstance(job.parts[0].work, Deconvolve)
-    counts_iterations = is_iterative and runner.is_local
-    total: int | None = sum(n * part.layout.tiles for n, part in zip(steps, job.parts, strict=True))
-    if counts_iterations and any(part.group not in counts for part in job.parts):
+    name: str,
+) -> Callable[[], None]:
+    """Compute all but the `earlier` tiles. Returns a function that waits for the last write."""
+    counts = [tiles.part.method.num_iterations for tiles in tiling]
+    # The bar counts iterations where it sees them, and otherwise whole tiles.
+    is_watched = [runner.is_local and count != 0 for count in counts]
+    steps = [count or 1 for count in counts]
+    total: int | None = sum(n * tiles.layout.tiles for n, tiles in zip(steps, tiling, strict=True))
+    if runner.is_local and None in counts:
         total = None
+    finished = {(one.part, *one.tile) for one in earlier}
+    tasks = (one for one in tasks_of(job, tiling) if (one.part, *one.index) not in finished)
+    with make_bar(name, total, sum(steps[key[0]] for key in finished)) as bar:
 
-    with make_bar(job.output.name, total, sum(steps[key[0]] for key in finished)) as bar:
-        tasks = []
-        for number, part in enumerate(job.parts):
-            work = _followed(part.work, runner, bar)
-            if part.group in counts:
-                work = work.counting(steps[number])
-            where = _Destination(
-                sink, number, part.position, part.channel, part.stack.axes, job.dtype
-            )
-            process = functools.partial(_process_tile, work, part.layout, where)
-            every_task = np.ndenumerate(tile_tasks(process, part.layout, part.image))
-            tasks += [task for index, task in every_task if (number, *index) not in finished]
+        def on_computed(done: Done) -> None:
+            bar.update(0 if is_watched[done.part] else steps[done.part])
 
-        def on_result(done: Done) -> None:
-            on_done(done)
-            bar.update(0 if counts_iterations else steps[done.part])
-
-        runner.each(tasks, on_result)
+        return runner.run(tasks, write, bar.iterated, on_computed)
 
 
-def _followed(work: Work, runner: Runner, bar: Bar) -> Any:
-    if isinstance(work, Deconvolve) and runner.is_local:
-        return dataclasses.replace(work, watch=bar.iterated)
-    return work
+def block_shapes(job: Job, tiling: Sequence[Tiles]) -> list[tuple[int, ...]]:
+    """Return the shape of the blocks in which each stack is written."""
+    return [
+        with_channel(stack.axes, tiling[job.parts_at(position)[0]].layout.core, 1)
+        for position, stack in enumerate(job.stacks)
+    ]
 
 
-def _process_tile(
-    work: Work, layout: Layout, where: _Destination, index: Index, window: np.ndarray
-) -> Done:
-    frame, chosen = window.reshape(window.shape[-work.kernel.ndim :]), None
-    if isinstance(work, Deconvolve) and work.settings.num_iterations is None:
-        run = work.run(frame)
-        result, chosen = run.image, Count.of(run)
-    else:
-        result = work(frame)
-    core, saturated = result.reshape(window.shape)[layout.core_in_window(index)], 0
-    if not np.isfinite(core).all():
-        raise ValueError("The image has NaN, infinite or huge values. Replace them first.")
-    if where.dtype != core.dtype:
-        floats, core = core, np.empty(core.shape, where.dtype)
-        saturated = fill_on_host(floats, core)
-    placed = place_in_stack(where.axes, where.channel, layout.core_at(index), core)
-    where.sink.write(where.position, *placed)
-    is_clipped = isinstance(work, Deconvolve) and window.dtype.kind in "if"
-    negative = np.count_nonzero(window[layout.core_in_window(index)] < 0) if is_clipped else 0
-    return Done(where.part, list(index), int(negative), saturated, *value_range(core), chosen)
+def _read_bytes(tiles: Tiles) -> int:
+    voxel = sum(cast(Source, array).dtype.itemsize for array in tiles.arrays)
+    return math.prod(tiles.layout.window_shape) * voxel
+
+
+def _block_bytes(tiles: Tiles) -> int:
+    """The block may be a view that keeps its whole window of floats."""
+    return 4 * math.prod(tiles.layout.window_shape)

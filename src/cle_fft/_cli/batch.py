@@ -85,7 +85,8 @@ class _Terminal(Listener):
         self.count = 0
 
     def listed(self, count: int) -> None:
-        self.count, is_shown = count, self._has_bar and count > 1
+        # In a log each file has its line, and a second bar would leave cursor codes before those.
+        self.count, is_shown = count, self._has_bar and count > 1 and sys.stderr.isatty()
         bar = messages.bar("Files", count, 0, unit="file", disable=not is_shown)
         self._files = self._stack.enter_context(bar)
 

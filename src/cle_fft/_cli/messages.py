@@ -33,7 +33,15 @@ def _with_flags(text: object) -> str:
 
 
 class _Bar(tqdm):
-    """Counts iterations."""
+    """Counts iterations. A line from another thread would tear it while it appears or goes."""
+
+    def __init__(self, **options: Any) -> None:
+        with self.get_lock():
+            super().__init__(**options)
+
+    def close(self) -> None:
+        with self.get_lock():
+            super().close()
 
     def iterated(self, _step: Any, _history: Any) -> None:
         self.update()
