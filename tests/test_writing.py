@@ -6,7 +6,7 @@ import os
 import dask.array as da
 import numpy as np
 import ome_types
-import pyclesperanto_prototype as cle
+import pyopencl.array as cl_array
 import pytest
 import tifffile
 import zarr
@@ -105,13 +105,13 @@ def test_small_and_partly_calibrated_stacks(tmp_path, random, name, axes, shape,
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_dask_and_device_arrays(tmp_path, stack, name):
+def test_dask_and_device_arrays(tmp_path, stack, name, queue):
     chunks = (1, 1, (1, 2), (100, 300, 131), 97)
     io.write(tmp_path / name, dataclasses.replace(stack, data=da.from_array(stack.data, chunks)))
     assert np.array_equal(io.read(tmp_path / name).data, stack.data)
     with pytest.raises(FileExistsError, match="overwrite=True"):
         io.write(tmp_path / name, stack)
-    io.write(tmp_path / name, io.Stack(cle.push(stack.data[0, 0]), "ZYX"), overwrite=True)
+    io.write(tmp_path / name, io.Stack(cl_array.to_device(queue, stack.data[0, 0]), "ZYX"), overwrite=True)
     assert np.array_equal(io.read(tmp_path / name).data, stack.data[0, 0])
     assert os.listdir(tmp_path) == [name]
 
