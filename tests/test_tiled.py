@@ -212,6 +212,22 @@ def test_bad_arguments_are_refused_before_anything_runs(beads, change, error, me
         tiled.deconvolve(**{"image": beads, "psf": PSF, "num_iterations": 3} | change)
 
 
+@pytest.mark.parametrize("count", [40, 60, 100])
+def test_dim_tiles_agree_where_the_halo_is_narrowest_for_the_count(cpu_engine, random, count):
+    image, box = random.poisson(5, (192, 192)), np.ones((5, 5))
+    result = tiled.deconvolve(image, box, num_iterations=count, tile_shape=(64, 64))
+    assert relative_error(result.compute(), whole(image, box, count)) < 0.01
+
+
+def test_only_changed_tiles_have_a_new_revision():
+    def revision(tile_shape, **settings):
+        part = Part(RichardsonLucyMethod.of(PSF, Settings(**settings)), np.ones((200, 200)))
+        return lay_out([part], tile_shape)[0].revision
+
+    assert revision((50, 50), num_iterations=40) == revision((200, 200), num_iterations=90) == 1
+    assert revision((50, 50), num_iterations=41) == revision((200, 200), background=3) == 2
+
+
 def test_the_halo_grows_with_a_large_count(random):
     optics = {"na": 1.4, "wavelength_nm": 520, "immersion_index": 1.515}
     psf = cle_fft.psf.widefield(**optics, voxel_size_um=(0.065, 0.065), shape=(15, 15))

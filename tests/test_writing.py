@@ -111,7 +111,11 @@ def test_dask_and_device_arrays(tmp_path, stack, name, queue):
     assert np.array_equal(io.read(tmp_path / name).data, stack.data)
     with pytest.raises(FileExistsError, match="overwrite=True"):
         io.write(tmp_path / name, stack)
-    io.write(tmp_path / name, io.Stack(cl_array.to_device(queue, stack.data[0, 0]), "ZYX"), overwrite=True)
+    io.write(
+        tmp_path / name,
+        io.Stack(cl_array.to_device(queue, stack.data[0, 0]), "ZYX"),
+        overwrite=True,
+    )
     assert np.array_equal(io.read(tmp_path / name).data, stack.data[0, 0])
     assert os.listdir(tmp_path) == [name]
 

@@ -105,7 +105,7 @@ def _suits(job: Job, tiling: list[Tiles], options: Options) -> bool:
 
 def _outdated_groups(job: Job, start: Start, tiling: list[Tiles], done: list[Done]) -> list[str]:
     revisions = start.revisions or [1] * len(tiling)
-    numbers = {n for n, tiles in enumerate(tiling) if tiles.part.method.revision != revisions[n]}
+    numbers = {n for n, tiles in enumerate(tiling) if tiles.revision != revisions[n]}
     numbers |= _parts_with_other_psfs(start.parameters, job)
     if start.revisions is None:
         # Since format 1, a tile that chooses its own count does so otherwise.

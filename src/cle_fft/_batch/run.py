@@ -90,7 +90,7 @@ class Run:
             self.job.parameters,
             [list(tiles.layout.core) for tiles in tiling],
             {tiles.part.group: tiles.shared for tiles in tiling if tiles.shared},
-            [tiles.part.method.revision for tiles in tiling],
+            [tiles.revision for tiles in tiling],
         )
 
     def _write(self, block: Block) -> None:

@@ -13,6 +13,7 @@ _SHORTEST_AXIS = 7
 _LEVEL = 1.2
 _PEAK_OVER_MEDIAN = 10
 _HARMFUL_SHARE = 0.1
+_SHARPEST = 1e6
 
 
 class Traits(NamedTuple):
@@ -24,6 +25,8 @@ class Traits(NamedTuple):
     voxels: float
     # The share of the light that lies in a level floor under the whole array.
     pedestal_share: float
+    # The peak over the mean of its two neighbours in the row: 1.25 for a sigma of 1.5 voxels.
+    sharpness: float
 
     @property
     def warnings(self) -> tuple[Message, ...]:
@@ -43,8 +46,13 @@ def traits_of(psf: np.ndarray) -> Traits:
     """Describe a finite PSF that has a positive value."""
     psf = psf.clip(0).astype(float)
     light, squares = psf.sum(), np.square(psf).sum()
+    *row, column = np.unravel_index(psf.argmax(), psf.shape)
+    before, peak, after = np.pad(psf[tuple(row)], 1)[column : column + 3]
     return Traits(
-        psf.max() * light / squares, light**2 / squares, _pedestal(psf) * psf.size / light
+        haze=peak * light / squares,
+        voxels=light**2 / squares,
+        pedestal_share=_pedestal(psf) * psf.size / light,
+        sharpness=peak / max((before + after) / 2, peak / _SHARPEST),
     )
 
 

@@ -1,9 +1,12 @@
 // From an image to the data that a method fits; see data.py.
 
-// A spike stands above its neighbours by this many times their range, and the frame's roughness.
-#define SPIKE_OVER_RANGE 6
+// A spike is a hot or a dead voxel. It misses what its row allows by more than the frame's
+// roughness, so that noise makes none.
 #define SPIKE_OVER_ROUGHNESS 8
 #define SPIKE_REACH 3
+#define SPIKE_OVER_RANGE 6
+#define SPIKE_OVER_PSF 1.5f
+#define DEAD_SHARE 0.25f
 // Takes any value that is not negligible below MASKED, and back without rounding.
 #define SPIKE_MARK -0x1p70f
 
@@ -56,32 +59,51 @@ INLINE voxels hash_uniform(long position) {
     return as_voxels((bits >> 9) | 0x3f800000u) - 1;
 }
 
-// How high the voxels from `x` on can be without being spikes. Blurred light raises its neighbours
-// in the row, and a hot pixel does not. The highest neighbour is ignored, as it may be hot too.
-INLINE voxels spike_level(global const float *frame, long x, long size, float roughness) {
+// The voxels `offset` further on, which are MASKED beyond the frame.
+INLINE voxels neighbours(global const float *frame, long x, int offset, long size) {
+    voxels values = read_clamped(frame, x + offset, size);
+    if (x + offset >= 0 && x + offset + LANES <= size) return values;
+    return LANE_NUMBERS + (uint)(x + offset) < (uint)size ? values : (voxels)(MASKED);
+}
+
+// How high level ground allows the voxels from `x` on to be, whatever offset lies under it. The
+// highest neighbour is ignored, as it may be hot too.
+INLINE voxels highest_on_ground(global const float *frame, long x, long size) {
     voxels highest = 0, second = 0, lowest = 1;
     for (int offset = -SPIKE_REACH; offset <= SPIKE_REACH; offset++) {
         if (offset == 0) continue;
-        voxels value = read_clamped(frame, x + offset, size);
-        value = value < 0 ? highest : value;
+        voxels value = neighbours(frame, x, offset, size);
         voxels lower = value < highest ? value : highest;
         second = lower > second ? lower : second;
         highest = value > highest ? value : highest;
-        lowest = value < lowest ? value : lowest;
+        lowest = (value >= 0) & (value < lowest) ? value : lowest;
     }
-    return second + at_least(SPIKE_OVER_RANGE * (second - lowest), SPIKE_OVER_ROUGHNESS * roughness);
+    return second + SPIKE_OVER_RANGE * (second < lowest ? (voxels)(1) : second - lowest);
+}
+
+// One where a voxel is a spike. On a slope, blurred light is never sharper than the PSF.
+INLINE voxels find_spikes(voxels value, global const float *frame, long x, long size,
+                          float sharpness, float roughness) {
+    voxels before = neighbours(frame, x, -1, size), after = neighbours(frame, x, 1, size);
+    voxels lower = before < after ? before : after;
+    voxels on_slope = lower < 0 ? (voxels)(1) : SPIKE_OVER_PSF * sharpness * (before + after) / 2;
+    voxels on_ground = highest_on_ground(frame, x, size);
+    float margin = SPIKE_OVER_ROUGHNESS * roughness;
+    voxels highest = on_slope < on_ground ? on_slope : on_ground;
+    voxels is_hot = value - margin > highest ? (voxels)(1) : (voxels)(0);
+    return value + roughness < DEAD_SHARE * lower ? (voxels)(1) : is_hot;
 }
 
 // No estimate can explain a spike, and the attempt would spoil the prediction of its neighbours.
 // So spikes neither count nor judge.
-kernel void hold_out(long frame_size, float share, global const levels *frames,
+kernel void hold_out(long frame_size, float share, float sharpness, global const levels *frames,
                      global const float *data, global float *marked) {
     FOR_EACH_PLACE(at, frame_size) {
         voxels value = read_voxels(data, at);
-        voxels level = spike_level(data + at.frame * frame_size, x, frame_size,
-                                   frames[at.frame].roughness);
+        voxels is_spike = find_spikes(value, data + at.frame * frame_size, x, frame_size, sharpness,
+                                      frames[at.frame].roughness);
         voxels held = hash_uniform(x) < share ? -at_least(value, NEGLIGIBLE) : value;
-        held = value > at_least(level, NEGLIGIBLE) ? value * SPIKE_MARK : held;
+        held = is_spike > 0 ? at_least(value, NEGLIGIBLE) * SPIKE_MARK : held;
         write_voxels(marked, at, value < 0 ? value : held);
     }
 }
@@ -89,8 +111,8 @@ kernel void hold_out(long frame_size, float share, global const levels *frames,
 kernel void readmit_held_out(long size, global float *data) {
     FOR_EACH_PLACE(at, size) {
         voxels value = read_voxels(data, at);
-        voxels held = value < -NEGLIGIBLE ? -value : (voxels)(0);
-        held = value < MASKED ? value * (1 / SPIKE_MARK) : held;
+        voxels held = value < MASKED ? value * (1 / SPIKE_MARK) : -value;
+        held = held > NEGLIGIBLE ? held : (voxels)(0);
         write_voxels(data, at, (value < 0) & (value != MASKED) ? held : value);
     }
 }

@@ -111,7 +111,8 @@ class Intake:
     def hold_out(self, data: Data, scratch: cl_array.Array) -> None:
         """Let a fixed random share of the voxels only judge the fit, and leave out spikes."""
         values, blur = data.values, self._blur
-        arguments = (np.float32(_HELD_OUT_SHARE), self.levels, values, scratch)
+        share, sharpness = np.float32(_HELD_OUT_SHARE), np.float32(blur.traits.sharpness)
+        arguments = (share, sharpness, self.levels, values, scratch)
         over_frames(self._program, "hold_out", blur.frames, values.size, *arguments)
         target, source = cast(cl.Buffer, values.data), cast(cl.Buffer, scratch.data)
         cl.enqueue_copy(blur.device.queue, target, source, byte_count=values.nbytes)

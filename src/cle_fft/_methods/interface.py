@@ -100,7 +100,11 @@ class Method(Protocol):
 
     @property
     def revision(self) -> int:
-        """It rises when a release changes the values of these tiles, so that none are mixed."""
+        """It rises when a release changes these results, so that old and new are never mixed."""
+
+    @property
+    def revision_in_tiles(self) -> int:
+        """The same for a frame that is cut up, whose values depend on the halo too."""
 
     def nbytes(self, grid_voxels: Amount) -> Amount:
         """Return at most what a run holds on the device, besides the window and its result."""

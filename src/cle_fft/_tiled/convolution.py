@@ -24,7 +24,7 @@ class ConvolutionMethod:
 
     needs_sample = False
     num_iterations = 0
-    revision = 1
+    revision = revision_in_tiles = 1
 
     @classmethod
     def of(cls, kernel: object, *, correlate: bool, extend_edges: bool) -> Self:

@@ -25,6 +25,9 @@ class Lazy(Protocol):
     @property
     def shape(self) -> tuple[int, ...]: ...
 
+    @property
+    def dtype(self) -> np.dtype: ...
+
     def __getitem__(self, box: Box, /) -> Any: ...
 
 

@@ -48,6 +48,12 @@ class Tiles:
         return tile_bytes(self.layout, self.part.method)
 
     @property
+    def revision(self) -> int:
+        """Tiles of different revisions must not be mixed."""
+        method = self.part.method
+        return method.revision_in_tiles if self._is_cut else method.revision
+
+    @property
     def arrays(self) -> tuple[Lazy, ...]:
         part = self.part
         return (part.image,) if part.mask is None else (part.image, part.mask)
@@ -118,9 +124,12 @@ class Tiles:
 
     @property
     def _needs_samples(self) -> bool:
+        return self._is_cut and self.part.method.needs_sample
+
+    @property
+    def _is_cut(self) -> bool:
         frame, window = self.layout.shape, self.layout.window_shape
-        is_cut = frame[self.batch_axes :] != window[self.batch_axes :]
-        return is_cut and self.part.method.needs_sample
+        return frame[self.batch_axes :] != window[self.batch_axes :]
 
     @property
     def _cores(self) -> Layout:

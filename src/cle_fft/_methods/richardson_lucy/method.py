@@ -104,9 +104,14 @@ class RichardsonLucyMethod:
 
     @property
     def revision(self) -> int:
-        """The first had another model of the background, and narrower halos for high counts."""
+        """The first had another model of the background."""
+        return 2 if self.settings.background else 1
+
+    @property
+    def revision_in_tiles(self) -> int:
+        """The first had narrower halos for high counts."""
         is_widened = (self.num_iterations or 0) > reach.NARROWEST_HALO_ITERATIONS
-        return 2 if self.settings.background or is_widened else 1
+        return 2 if is_widened else self.revision
 
     def nbytes(self, grid_voxels: Amount) -> Amount:
         own = grids(accelerate=True, regularize=self.settings.regularization > 0).values()
