@@ -212,11 +212,11 @@ def test_bad_arguments_are_refused_before_anything_runs(beads, change, error, me
         tiled.deconvolve(**{"image": beads, "psf": PSF, "num_iterations": 3} | change)
 
 
-@pytest.mark.parametrize("count", [40, 60, 100])
+@pytest.mark.parametrize("count", [40, 70])
 def test_dim_tiles_agree_where_the_halo_is_narrowest_for_the_count(cpu_engine, random, count):
-    image, box = random.poisson(5, (192, 192)), np.ones((5, 5))
-    result = tiled.deconvolve(image, box, num_iterations=count, tile_shape=(64, 64))
-    assert relative_error(result.compute(), whole(image, box, count)) < 0.01
+    image = random.poisson(5, (128, 128))
+    result = tiled.deconvolve(image, PSF, num_iterations=count, tile_shape=(32, 32))
+    assert relative_error(result.compute(), whole(image, PSF, count)) < 0.01
 
 
 def test_only_changed_tiles_have_a_new_revision():

@@ -107,6 +107,7 @@ def test_a_plan_keeps_its_psf_when_another_is_refused(image, psf):
     with pytest.raises(ValueError, match="NaN"):
         plan.replace_psf(np.nan * psf)
     assert_close(plan(image, 3), reference.richardson_lucy(image, psf, 3))
+    assert next(plan.steps(image, hold_out=True)).held_out_error() > 0
 
 
 def test_one_plan_serves_all_backgrounds_and_weights(image, psf):

@@ -7,12 +7,12 @@
 // For a frame in which no voxel counts.
 #define NO_WEIGHT 1e-20f
 
-// Makes `kept` equal to `psf`, and marks the values that this changes. `changes` may be `psf`.
-kernel void keep_psf(long size, global const float *psf, global float *kept, global float *changes) {
+// `changes` may be `psf`.
+kernel void mark_changes(long size, global const float *psf, global const float *kept,
+                         global float *changes) {
     FOR_EACH_PLACE(at, size) {
         voxels value = read_voxels(psf, at);
         write_voxels(changes, at, value == read_voxels(kept, at) ? (voxels)(0) : (voxels)(1));
-        write_voxels(kept, at, value);
     }
 }
 

@@ -14,7 +14,7 @@ from cle_fft._blur.traits import Traits, traits_of
 from cle_fft._device.context import Device
 from cle_fft._device.convert import convert
 from cle_fft._device.inputs import AnyArray, is_packed
-from cle_fft._device.memory import empty, zeroed
+from cle_fft._device.memory import empty
 from cle_fft._device.programs import Argument, Program, load_program, longs
 from cle_fft._engines import select_engine
 from cle_fft._engines.interface import Formulas, Job, Step, as_triple
@@ -74,7 +74,7 @@ class Blur:
         self._convolver.allocate()
         # 1 / H'M, negated where a voxel is barely seen.
         self.inverse_weights = empty(device, (self.frames, *self.extended_shape))
-        self._psf = zeroed(device, empty(device, self.psf_shape))
+        self._psf = empty(device, self.psf_shape)
         tallies = (1, self._convolver.tallies.size)
         self.summariser = summary.Summariser(device, [*self._summarised, tallies])
         self.summariser.allocate()
@@ -82,12 +82,11 @@ class Blur:
     def load_psf(self, psf: AnyArray, scratch: cl_array.Array) -> None:
         """Normalise and transform a real PSF, unless it has the values of the last one."""
         scratch = first_voxels(scratch, self.psf_shape)
-        had_psf, self._has_psf = self._has_psf, False
-        if not self._keep_psf(psf, scratch) and had_psf:
-            self._has_psf = True
+        host_psf = np.array(psf, np.float32, order="C") if isinstance(psf, np.ndarray) else None
+        values = psf if host_psf is None else host_psf
+        if self._is_loaded(values, scratch):
             return
-        self._weights_count_all, self._traits = False, None
-        totals = self.summariser.update(self._psf).totals()
+        totals = self.summariser.update(copy_into(self.device, scratch, values)).totals()
         if totals.non_finite:
             raise ValueError(
                 f"psf has {totals.non_finite:.0f} values that are NaN or infinite as float32. "
@@ -95,6 +94,10 @@ class Blur:
             )
         if not totals.mean > 0:
             raise ValueError(_checks.EMPTY_PSF)
+        self._has_psf = self._weights_count_all = False
+        # Copies are kept, since the PSF's owner may change it in place.
+        self._host_psf, self._traits = host_psf, None
+        copy_into(self.device, self._psf, scratch)
         self._pass("normalise_psf", 1, scratch.size, self.summariser.frames, self._psf, scratch)
         self._convolver.load_kernel(scratch)
         self._has_psf = True
@@ -159,21 +162,15 @@ class Blur:
             image,
         )
 
-    def _keep_psf(self, psf: AnyArray, scratch: cl_array.Array) -> bool:
-        """Copy the PSF, since its owner may change it in place, and tell whether it is new."""
+    def _is_loaded(self, psf: AnyArray, scratch: cl_array.Array) -> bool:
+        if not self._has_psf:
+            return False
         if isinstance(psf, np.ndarray):
-            values = np.array(psf, np.float32, order="C")
-            if self._host_psf is not None and np.array_equal(values, self._host_psf):
-                return False
-            self._host_psf = None
-            copy_into(self.device, self._psf, values)
-            self._host_psf = values
-            return True
-        self._host_psf = None
+            return self._host_psf is not None and np.array_equal(psf, self._host_psf)
         if not is_packed(psf):
             psf = copy_into(self.device, scratch, psf)
-        self._pass("keep_psf", 1, scratch.size, psf, self._psf, scratch)
-        return self.summariser.update(scratch).totals().mean > 0
+        self._pass("mark_changes", 1, scratch.size, psf, self._psf, scratch)
+        return not self.summariser.update(scratch).totals().mean
 
     def _pass(self, kernel: str, frames: int, size: int, *arguments: Argument) -> None:
         over_frames(self._program, kernel, frames, size, *arguments)
@@ -193,10 +190,11 @@ def first_voxels(array: cl_array.Array, shape: Sequence[int]) -> cl_array.Array:
 
 def copy_into(device: Device, target: cl_array.Array, array: AnyArray) -> cl_array.Array:
     """Fill a packed float32 array from one of its shape, without allocating on the device."""
+    buffer = cast(cl.Buffer, target.data)
     if isinstance(array, np.ndarray):
-        cl.enqueue_copy(
-            device.queue, cast(cl.Buffer, target.data), np.ascontiguousarray(array, np.float32)
-        )
+        cl.enqueue_copy(device.queue, buffer, np.ascontiguousarray(array, np.float32))
+    elif is_packed(array):
+        cl.enqueue_copy(device.queue, buffer, cast(cl.Buffer, array.data), byte_count=array.nbytes)
     else:
         convert(device, array, target)
     return target

@@ -2,10 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
-import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft import _checks
@@ -114,8 +112,7 @@ class Intake:
         share, sharpness = np.float32(_HELD_OUT_SHARE), np.float32(blur.traits.sharpness)
         arguments = (share, sharpness, self.levels, values, scratch)
         over_frames(self._program, "hold_out", blur.frames, values.size, *arguments)
-        target, source = cast(cl.Buffer, values.data), cast(cl.Buffer, scratch.data)
-        cl.enqueue_copy(blur.device.queue, target, source, byte_count=values.nbytes)
+        copy_into(blur.device, values, first_voxels(scratch, values.shape))
         data.holds_out = True
 
     def held_out_error(self, data: Data) -> float:
