@@ -39,6 +39,7 @@ def convolve_and_deconvolve(shape, kernel_shape):
 def hold_out_and_mask():
     image, mask = random.random((9, 11)), random.random((9, 11)) > 0.2
     plan = RichardsonLucy(cle.push(random.random((4, 3))), image.shape, background=0.1)
+    plan.replace_psf(cle.push(random.random((4, 3))))
     steps = plan.steps(image, mask=mask, hold_out=True)
     step = next(steps)
     assert 0 < step.held_out_error() < 1
