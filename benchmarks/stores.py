@@ -11,12 +11,8 @@ import tempfile
 
 from benchmarks.common import in_words, print_row, release_source
 
-CASES = [
-    ((16, 96, 96), (9, 9, 9)),
-    ((8, 90, 130), (5, 11, 11)),
-    ((200, 200), (21, 21)),
-    ((8, 3000), (99,)),
-]
+# The simulator takes seconds for a thousand voxels.
+CASES = [((8, 28, 44), (3, 5, 5)), ((90, 90), (7, 7)), ((4, 1000), (25,))]
 MOST_STORES = 0.8
 JOB = """
 import ast, sys
@@ -24,29 +20,23 @@ import numpy as np, cle_fft
 shape, psf_shape = ast.literal_eval(sys.argv[1])
 random = np.random.default_rng(0)
 steps = cle_fft.RichardsonLucy(random.random(psf_shape), shape).steps(random.random(shape))
-for _ in range(int(sys.argv[2])):
-    step = next(steps)
-step.estimate().get()
+queue = next(steps).estimate().queue
+for mark in ("BEGIN", "END"):
+    queue.finish()
+    print(mark, flush=True)
+    if mark == "BEGIN":
+        next(steps)
 """
 
 
-def totals(case, iterations, environment):
-    """Return the launches, and the bytes loaded and stored, of a whole program."""
-    command = ["oclgrind", "--inst-counts", sys.executable, "-c", JOB, repr(case), str(iterations)]
-    printed = subprocess.check_output(command, env=os.environ | environment, text=True)
-    loaded, stored = (
-        sum(
-            int(n.replace(",", ""))
-            for n in re.findall(rf"{access} global \(([\d,]+) bytes", printed)
-        )
-        for access in ("load", "store")
-    )
-    return printed.count("Instructions executed for kernel"), loaded, stored
-
-
 def per_iteration(case, **environment):
-    one, two = (totals(case, iterations, environment) for iterations in (1, 2))
-    return [more - less for less, more in zip(one, two, strict=True)]
+    """Return the launches of one iteration, and the bytes that they store."""
+    command = ["oclgrind", "--inst-counts", sys.executable, "-c", JOB, repr(case)]
+    printed = subprocess.check_output(command, env=os.environ | environment, text=True)
+    printed = printed[printed.index("BEGIN") : printed.index("END")]
+    stored = re.findall(r"store global \(([\d,]+) bytes", printed)
+    launches = printed.count("Instructions executed for kernel")
+    return launches, sum(int(nbytes.replace(",", "")) for nbytes in stored)
 
 
 def main():
@@ -56,10 +46,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         release = release_source(folder)
         for case in CASES:
-            launches, _, stored = per_iteration(case, CLE_FFT_ENGINE="gpu")
+            launches, stored = per_iteration(case, CLE_FFT_ENGINE="gpu")
             theirs = per_iteration(case, CLE_FFT_ENGINE="vkfft", PYTHONPATH=release)
-            sizes = (f"{nbytes / 1e6:.2f} MB" for nbytes in (stored, theirs[2]))
-            ratio = f"{stored / theirs[2]:.2f}"
+            sizes = (f"{nbytes / 1e3:.0f} kB" for nbytes in (stored, theirs[1]))
+            ratio = f"{stored / theirs[1]:.2f}"
             print_row(*map(in_words, case), launches, theirs[0], *sizes, ratio, MOST_STORES)
 
 
