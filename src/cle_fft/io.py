@@ -8,7 +8,7 @@ from pathlib import Path
 from cle_fft._device.warn import warn
 from cle_fft._io.formats import open_file
 from cle_fft._io.outputs import check_output
-from cle_fft._io.saving import checked, save
+from cle_fft._io.saving import checked_stack, save
 from cle_fft._io.sources import as_dask
 from cle_fft._io.stack import Channel, Stack
 from cle_fft._words import worded
@@ -75,4 +75,4 @@ def write(path: str | os.PathLike[str], stack: Stack, *, overwrite: bool = False
         check_output(Path(path), [], overwrite=overwrite)
     except FileExistsError as error:
         raise FileExistsError(worded(error, "{}=True".format)) from None
-    save(Path(path), checked(stack))
+    save(Path(path), checked_stack(stack))

@@ -13,7 +13,7 @@ _FINEST_PRINT_DPI = 1200
 _UM_PER_INCH = 25400
 
 
-def described(
+def stack_fields(
     metadata: Mapping[str, Any], pixel: tuple[float | None, float | None], tag_unit: str | None
 ) -> dict[str, Any]:
     """Return the fields of `Stack`. `pixel` is its height and width by the resolution tags."""

@@ -31,7 +31,7 @@ _EVEN_STEPS = 0.1
 _NOTHING = Element("nothing")
 
 
-def parsed(text: str | bytes) -> Element:
+def parse(text: str | bytes) -> Element:
     """Parse the XML, and refuse sizes that tifffile would try to make lists of."""
     root = ElementTree.fromstring(text)
     planes = 0.0
@@ -54,12 +54,12 @@ def file_uuids(root: Element) -> dict[str, str]:
     return {one.get("FileName", ""): one.text.strip() for one in entries if one.text}
 
 
-def described(root: Element) -> list[dict[str, Any]]:
+def stack_fields(root: Element) -> list[dict[str, Any]]:
     """Return the fields of `Stack` for each image."""
-    return [_described(root, image) for image in root.iterfind("{*}Image")]
+    return [_image_fields(root, image) for image in root.iterfind("{*}Image")]
 
 
-def written(stacks: Sequence[Stack], creator: str) -> str:
+def to_xml(stacks: Sequence[Stack], creator: str) -> str:
     """Describe planes that follow one another in the order T, C, Z. The result is ASCII."""
     root = Element("OME", xmlns=_SCHEMA, Creator=creator)
     for number, stack in enumerate(stacks):
@@ -79,7 +79,7 @@ def written(stacks: Sequence[Stack], creator: str) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>{body}'
 
 
-def _described(root: Element, image: Element) -> dict[str, Any]:
+def _image_fields(root: Element, image: Element) -> dict[str, Any]:
     pixels, settings = _child(image, "Pixels"), _child(image, "ObjectiveSettings")
     plane, objective = _child(pixels, "Plane"), _objective(root, image)
     media = (settings.get("Medium", ""), objective.get("Immersion", ""))

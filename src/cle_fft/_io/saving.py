@@ -18,7 +18,7 @@ from cle_fft._io.stack import AXES, Channel, Stack, lengths_of, spatial_axes
 _DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
 
 
-def checked(stack: Stack) -> Stack:
+def checked_stack(stack: Stack) -> Stack:
     """Return a user's stack with data that can be written."""
     if not isinstance(stack, Stack):
         raise TypeError('Pass an io.Stack, such as io.Stack(array, "ZYX").')
@@ -84,7 +84,7 @@ def _number(value: object, name: str, *, signed: bool = False) -> float | None:
 
 
 def save(path: Path, stack: Stack) -> None:
-    """Write a `checked` stack. The file appears only when it is complete."""
+    """Write what `checked_stack` returned. The file appears only when it is complete."""
     with appearing_when_complete(path) as partial:
         sink = sink_for(partial, [stack])
         target, data = _Target(sink, stack), stack.data

@@ -143,4 +143,4 @@ class ImagejSink(_TiffSink):
 
 
 def _xml(stacks: Sequence[Stack]) -> str:
-    return ome_xml.written(stacks, f"cle-fft {__version__}")
+    return ome_xml.to_xml(stacks, f"cle-fft {__version__}")

@@ -11,7 +11,7 @@ from cle_fft._checks import normalised_kernel
 from cle_fft._io.stack import Stack
 from cle_fft._napari.forms import rows
 from cle_fft._napari.panel import Panel, axes_box, is_psf
-from cle_fft._napari.processing import Processed, process
+from cle_fft._napari.processing import ResultLayers, process
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft._napari.worker import Task
@@ -45,13 +45,13 @@ class Convolve(Panel):
         normalize = self.normalize.value
         options = {"correlate": self.correlate.value, "extend_edges": self.extend_edges.value}
 
-        def work(progress: Progress) -> Processed:
+        def work(progress: Progress) -> ResultLayers:
             operation = convolution(kernel=_normalised(kernel) if normalize else kernel, **options)
             return process(source, axes, stack, operation, progress)
 
         return work
 
-    def finish(self, result: Processed) -> None:
+    def finish(self, result: ResultLayers) -> None:
         self.add_layers(result.layers)
         self.status.setText("Done.")
 

@@ -11,10 +11,10 @@ from superqt import QCollapsible
 from cle_fft._batch.operations import deconvolution
 from cle_fft._io.formats import format_of
 from cle_fft._napari.files import save
-from cle_fft._napari.forms import Optics, VoxelSize, rows
+from cle_fft._napari.forms import OpticsFields, VoxelSize, rows
 from cle_fft._napari.panel import Panel, axes_box, is_psf
 from cle_fft._napari.plots import Curve, Preview
-from cle_fft._napari.processing import Processed, process
+from cle_fft._napari.processing import ResultLayers, process
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft._napari.worker import Task
@@ -35,7 +35,7 @@ class Deconvolve(Panel):
         self.image = self.layer_box("Image")
         self.axes, self.voxel_size = axes_box(self.image), VoxelSize()
         self.psf = self.layer_box("PSF", none="from the optics")
-        self.optics = Optics()
+        self.optics = OpticsFields()
         self.iterations = FloatSpinBox(label="Iterations", max=10_000, step=1)
         # magicgui's box for integers cannot show a word in place of zero.
         self.iterations.native.setDecimals(0)
@@ -93,7 +93,7 @@ class Deconvolve(Panel):
             options |= self.optics.options(stack.voxel_size_um)
             stack = self.optics.with_chosen_mode(stack)
 
-        def work(progress: Progress) -> Processed:
+        def work(progress: Progress) -> ResultLayers:
             operation = deconvolution(**options)
             operation.kernels.other_channels = source.other_channels
             return process(source, axes, stack, operation, progress)
@@ -105,7 +105,7 @@ class Deconvolve(Panel):
             self.preview.show_plane(progress.preview)
             self.curve.show_history(progress.history)
 
-    def finish(self, result: Processed) -> None:
+    def finish(self, result: ResultLayers) -> None:
         layers = self.add_layers(result.layers)
         self._result = layers[0] if len(layers) == 1 else None
         self.save_button.setVisible(self._result is not None)

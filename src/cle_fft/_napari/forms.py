@@ -80,7 +80,7 @@ class VoxelSize(Numbers):
         return sizes or (None,) * len(spatial)
 
 
-class Optics:
+class OpticsFields:
     """The fields that describe a microscope. A widget places `main` and `advanced` in its form."""
 
     def __init__(self) -> None:

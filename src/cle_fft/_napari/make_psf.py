@@ -10,7 +10,7 @@ from superqt import QCollapsible
 from cle_fft import psf
 from cle_fft._batch.notes import Note
 from cle_fft._io.stack import Channel, Stack
-from cle_fft._napari.forms import Optics, VoxelSize, rows
+from cle_fft._napari.forms import OpticsFields, VoxelSize, rows
 from cle_fft._napari.layers import LayerData, psf_layer
 from cle_fft._napari.panel import Panel, is_psf
 from cle_fft._napari.progress import Progress
@@ -35,7 +35,7 @@ class MakePsf(Panel):
         super().__init__(viewer, "Make PSF")
         self.beads = self.layer_box("From", none="the optics")
         self.beads.tooltip = "The optics, or a layer that shows beads"
-        self.voxel_size, self.optics = VoxelSize(), Optics()
+        self.voxel_size, self.optics = VoxelSize(), OpticsFields()
         self.advanced = QCollapsible("Advanced")
         self.advanced.addWidget(rows(*self.optics.advanced))
         self.form.addWidget(rows(self.beads, self.voxel_size, *self.optics.main))

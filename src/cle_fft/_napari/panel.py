@@ -22,7 +22,7 @@ from cle_fft._napari.forms import field_name
 from cle_fft._napari.layers import LayerData
 from cle_fft._napari.progress import CancelledError, Progress
 from cle_fft._napari.snapshot import Snapshot
-from cle_fft._napari.worker import Run, Task
+from cle_fft._napari.worker import RunningTask, Task
 from cle_fft._words import worded
 
 _POLL_MS = 50
@@ -36,7 +36,7 @@ class Panel(QWidget):
         super().__init__()
         self.viewer = viewer
         self._layer_boxes: list[ComboBox] = []
-        self._running: tuple[Run, Callable[[Any], None]] | None = None
+        self._running: tuple[RunningTask, Callable[[Any], None]] | None = None
         self._timer = QTimer(self, interval=_POLL_MS, timeout=self._show_progress)
 
         self.form, self.below = QVBoxLayout(), QVBoxLayout()
@@ -129,7 +129,7 @@ class Panel(QWidget):
         except Exception as error:
             self.fail(error)
             return
-        run = Run(task, self._on_finished)
+        run = RunningTask(task, self._on_finished)
         self.destroyed.connect(run.cancel)
         self._running = (run, finish)
         self.status.setText("")

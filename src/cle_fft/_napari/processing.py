@@ -32,7 +32,7 @@ _SAMPLED_PLANES = 8
 _SAMPLED_SIDE = 512
 
 
-class Processed(NamedTuple):
+class ResultLayers(NamedTuple):
     """The layers to add, and the method's summary of each channel."""
 
     layers: list[LayerData]
@@ -41,7 +41,7 @@ class Processed(NamedTuple):
 
 def process(
     source: Snapshot, axes: str, stack: Stack, operation: Operation, progress: Progress
-) -> Processed:
+) -> ResultLayers:
     """`stack` is the layer `source`, whose own axes are `axes`."""
     name = f"{source.name} {operation.participle}"
     is_large = 4 * math.prod(stack.data.shape) > _SHARE_IN_MEMORY * available_host_bytes()
@@ -61,7 +61,7 @@ def process(
         progress.notes.append(Note(f"{name} is in a temporary folder. Save it to keep it."))
     levels: Sequence[da.Array | np.ndarray] = store.levels() if store else [done.stack.data]
     layers = result_layers(source, axes, name, done.stack, levels, _display_range(levels[-1]))
-    return Processed(layers, done.summaries)
+    return ResultLayers(layers, done.summaries)
 
 
 def _display_range(image: "da.Array | np.ndarray") -> tuple[float, float]:

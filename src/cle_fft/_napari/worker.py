@@ -10,7 +10,7 @@ from cle_fft._napari.progress import CancelledError, Progress
 Task = Callable[[Progress], Any]
 
 
-class Run:
+class RunningTask:
     """One task on its way. napari cancels it too, when its window closes."""
 
     def __init__(self, task: Task, on_finished: Callable[[], None]) -> None:

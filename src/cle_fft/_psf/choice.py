@@ -22,7 +22,7 @@ _INCOMPARABLE = (
     "make all their PSFs in one go, which gives them one depth."
 )
 # So that a folder of files with the same optics computes its PSFs once.
-_CACHED_PSFS = 16
+_CACHED_PSFS = 32
 
 
 class Kernel(NamedTuple):
@@ -193,11 +193,12 @@ def _require_known_optics(stack: Stack, options: KernelOptions) -> None:
 
 
 def _described(stack: Stack, channel: Channel, microscope: Microscope) -> dict[str, object]:
-    is_confocal = microscope.pinhole is not None
+    """Return the name of a channel's model, and the arguments that are known."""
+    has_pinhole = microscope.pinhole is not None
     every = {
-        "model": "confocal" if is_confocal else "widefield",
+        "model": "confocal" if has_pinhole else "widefield",
         "wavelength_nm": channel.wavelength_nm,
-        "excitation_nm": channel.excitation_nm if is_confocal else None,
+        "excitation_nm": channel.excitation_nm if has_pinhole else None,
         "na": stack.na,
         "immersion_index": stack.immersion_index,
         "voxel_size_um": stack.voxel_size_um,

@@ -17,6 +17,8 @@ _INDICES = (1.0, 2.5)
 
 @dataclass(frozen=True)
 class Optics:
+    """An objective, one wavelength, and a source at `depth` below the coverslip."""
+
     na: float
     wavelength: float
     immersion_index: float

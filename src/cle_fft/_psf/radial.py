@@ -20,7 +20,10 @@ _ABSURD_SAMPLING = 60
 
 @dataclass(frozen=True)
 class RadialPattern:
-    """`intensity(defocus, radii)` takes radii that start at zero and rise evenly."""
+    """A PSF that is symmetric about the axis.
+
+    `intensity(defocus, radii)` takes radii that start at zero and rise evenly.
+    """
 
     optics: Optics
     intensity: Callable[[np.ndarray, np.ndarray], np.ndarray]

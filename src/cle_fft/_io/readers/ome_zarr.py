@@ -38,7 +38,7 @@ def open_images(path: Path) -> Contents:
     stacks = [_image(path, group) for group in _image_groups(root)]
     xml = path / _XML_FOLDER / "METADATA.ome.xml"
     try:
-        images = ome_xml.described(ome_xml.parsed(xml.read_bytes())) if xml.is_file() else []
+        images = ome_xml.stack_fields(ome_xml.parse(xml.read_bytes())) if xml.is_file() else []
     except (ParseError, LookupError) as error:
         raise Unreadable(f"its {xml.name} is broken: {error}") from error
     if SERIES_KEY not in _ome_attributes(root) or len(images) != len(stacks):

@@ -32,7 +32,7 @@ def open_images(path: Path) -> Contents:
     files: set[Path] = set()
     with damage_as_errors(), _opened(path, files) as (file, ome):
         every_series = _series(file)
-        images = [] if ome is None else ome_xml.described(ome)
+        images = [] if ome is None else ome_xml.stack_fields(ome)
         uuids = {} if ome is None else ome_xml.file_uuids(ome)
         is_ome = every_series[0].kind == "ome"
         if is_ome and len(images) != len(every_series):
@@ -92,7 +92,7 @@ def _opened(path: Path, files: set[Path]) -> Iterator[tuple[tifffile.TiffFile, E
 
 def _parsed(text: str | None) -> Element | None:
     try:
-        return ome_xml.parsed(text) if text else None
+        return ome_xml.parse(text) if text else None
     except ParseError:
         return None
 
@@ -142,7 +142,7 @@ def _from_tags(file: tifffile.TiffFile, page: tifffile.TiffPage) -> dict[str, An
 
     unit = _TAG_UNITS.get(page.tags.valueof("ResolutionUnit", 2))
     metadata = file.imagej_metadata or _shaped_metadata(file)
-    return imagej.described(metadata, (pixel("YResolution"), pixel("XResolution")), unit)
+    return imagej.stack_fields(metadata, (pixel("YResolution"), pixel("XResolution")), unit)
 
 
 def _from_micro_manager(file: tifffile.TiffFile) -> dict[str, Any]:
