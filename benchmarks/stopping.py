@@ -1,5 +1,6 @@
 """How close the automatic count comes to the best fixed one, and what it costs."""
 
+import collections
 import itertools
 import warnings
 
@@ -17,34 +18,31 @@ SEED = 2
 STACK = (32, 96, 96)
 
 
-def best_count(image, truth, psf, *, hold_out=False):
-    """Return the count with the least error, and that error."""
+def least_error(image, truth, psf):
+    """Return the error at the best fixed count."""
     errors = []
     plan = cle_fft.RichardsonLucy(psf, image.shape, accelerate=True)
-    for step in itertools.islice(plan.steps(image, hold_out=hold_out), 400):
+    for step in itertools.islice(plan.steps(image), 400):
         errors.append(relative_error(step.estimate().get(), truth))
-        if errors[-1] > 1.25 * min(errors):
+        if errors[-1] > 1.1 * min(errors):
             break
-    return int(np.argmin(errors)) + 1, min(errors)
+    return min(errors)
 
 
-def compare_errors(title, cases, *, with_floor=False):
-    """The floor is the least error of any iteration with voxels held out."""
-    headings = (f"{photons} photons" for photons in PHOTONS)
-    start_table(title, "PSF", "Specimen", *headings)
-    for name, psf, specimen, shape in cases:
-        cells = []
+def compare_errors():
+    excesses = collections.defaultdict(list)
+    for name, psf, specimen, shape in (*stack_cases(), *further_cases()):
+        kind = "Beads and points" if specimen in ("beads", "points") else "Extended"
         for photons in PHOTONS:
             image, truth = simulation(specimen, psf, photons, shape, seed=SEED)
-            count, least = best_count(image, truth, psf)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The fit was still improving")
-                result = cle_fft.deconvolve(image, psf)
-            excess = relative_error(result.image, truth) / least - 1
-            cells.append(f"{excess:+.1%} ({result.num_iterations}/{count})")
-            if with_floor:
-                cells[-1] += f", {best_count(image, truth, psf, hold_out=True)[1] / least - 1:+.0%}"
-        print_row(name, specimen, *cells)
+                error = relative_error(cle_fft.deconvolve(image, psf).image, truth)
+            where = name if len(shape) == 2 else "stacks"
+            excesses[kind, where].append(error / least_error(image, truth, psf) - 1)
+    start_table("Error above the best count's", "Specimen", "Images", "Scenes", "Median", "Worst")
+    for group, values in excesses.items():
+        print_row(*group, len(values), f"{np.median(values):.0%}", f"{max(values):.0%}")
 
 
 def stack_cases():
@@ -67,17 +65,16 @@ def compare_cost(shape):
     count = cle_fft.deconvolve(image, psf).num_iterations
     automatic, fixed = fastest_seconds(
         [lambda n=n: cle_fft.deconvolve(image, psf, num_iterations=n) for n in (None, count)],
-        rounds=15,
+        rounds=5,
     )
     times = (f"{1000 * seconds:.0f} ms" for seconds in (automatic, fixed))
     print_row(in_words(shape), count, *times, f"{automatic / fixed - 1:+.0%}")
 
 
 def main():
-    compare_errors("Excess error (automatic count / best count)", stack_cases())
-    compare_errors("Planes and sharp points, with the floor", further_cases(), with_floor=True)
+    compare_errors()
     start_table("Cost of stopping", "Image", "Iterations", "Automatic", "Fixed", "Excess")
-    for shape in ((32, 96, 96), (64, 256, 256)):
+    for shape in ((32, 96, 96), (64, 256, 256), (32, 1024, 512)):
         compare_cost(shape)
 
 

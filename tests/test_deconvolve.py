@@ -81,6 +81,20 @@ def test_a_fixed_count_is_the_accelerated_method(engine, scene):
     assert_close(result.image, reference.richardson_lucy(image, PSF, 9, True, 0.002, 20))
 
 
+@pytest.mark.parametrize("place", [np.asarray, cle.push])
+def test_a_large_image_takes_the_count_of_its_brightest_band(engine, scene, monkeypatch, place):
+    monkeypatch.setattr("cle_fft._methods.stopping._BAND_VOXELS", 40 * 46)
+    specimen, dark = scene[0], np.full(SHAPE, 3.0)
+    image = np.concatenate([dark, np.nan * dark, specimen, dark])
+    mask = np.isfinite(image[:, :1])
+    result = deconvolve(place(image), PSF, mask=place(mask))
+    assert result.history == deconvolve(specimen, PSF).history
+    fixed = deconvolve(image, PSF, num_iterations=result.num_iterations, mask=mask)
+    assert np.array_equal(np.asarray(result.image), fixed.image)
+    with pytest.raises(ValueError, match="1840 voxels that are NaN"):
+        deconvolve(place(image), PSF)
+
+
 def test_reaching_the_cap_warns(engine, scene):
     with pytest.warns(RuntimeWarning, match="cap of 4 iterations") as caught:
         result = deconvolve(scene[0], PSF, max_iterations=4)

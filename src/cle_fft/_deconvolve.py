@@ -1,5 +1,6 @@
 """Richardson-Lucy that stops by itself."""
 
+import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import placed_like
 from cle_fft._device.warn import warn
 from cle_fft._engines.cache import within_memory
-from cle_fft._methods.richardson_lucy.method import find_count, run_count
+from cle_fft._methods.richardson_lucy.method import early_count, run_count, search_count
 from cle_fft._methods.richardson_lucy.solver import Settings, cached_solver
 from cle_fft._methods.stopping import StopReason
 
@@ -39,7 +40,8 @@ def deconvolve(
     """Restore a blurred image by accelerated Richardson-Lucy, and stop before noise takes over.
 
     To choose the count, a first run holds out a fixed random 5% of the voxels, and stops when it no
-    longer gets much better at predicting them. The result is that of this count on all voxels.
+    longer gets much better at predicting them. In a large image it runs on the brightest band
+    alone. The result is that of this count on all voxels.
 
     Parameters
     ----------
@@ -87,14 +89,21 @@ def deconvolve(
     image, psf = _checks.image_and_kernel(device, image, "image", psf, "psf")
 
     def attempt() -> Deconvolved:
-        with cached_solver(device, psf, image.shape, settings, accelerate=True) as solver:
+        with contextlib.ExitStack() as stack:
+            bar = stack.enter_context(
+                _bar("Choosing the count", None, shown=progress and not given)
+            )
+            count = early_count(image, psf, settings, mask, lambda *_: bar.update())
+            solver = stack.enter_context(
+                cached_solver(device, psf, image.shape, settings, accelerate=True)
+            )
             data = solver.take(image, settings, mask)
             for message in (*solver.blur.traits.warnings, *data.warnings):
                 warn(message)
-            with _progress_bar("Choosing the count", None, shown=progress and not given) as bar:
-                count = find_count(solver, data, settings, lambda *_: bar.update())
-            with _progress_bar("Deconvolving", given, shown=progress) as bar:
-                restored = run_count(solver, data, settings, count, lambda *_: bar.update())
+            count = count or search_count(solver, data, settings, lambda *_: bar.update())
+            bar.close()
+            bar = stack.enter_context(_bar("Deconvolving", given, shown=progress))
+            restored = run_count(solver, data, settings, count, lambda *_: bar.update())
             for message in count.warnings:
                 warn(message)
             return Deconvolved(placed_like(device, restored, image), *count)
@@ -102,7 +111,7 @@ def deconvolve(
     return within_memory(device, [4 * image.size], attempt)
 
 
-def _progress_bar(description: str, total: int | None, *, shown: bool) -> Any:
+def _bar(description: str, total: int | None, *, shown: bool) -> Any:
     if shown:
         from tqdm.auto import tqdm  # It draws a widget in notebooks.
     else:

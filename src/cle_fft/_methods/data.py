@@ -8,6 +8,7 @@ import pyopencl.array as cl_array
 
 from cle_fft import _checks
 from cle_fft._blur.blur import SOURCES, Blur, copy_into, first_voxels, over_frames
+from cle_fft._blur.summary import Totals
 from cle_fft._device import views
 from cle_fft._device.inputs import AnyArray, as_array, packed
 from cle_fft._device.memory import empty
@@ -105,6 +106,13 @@ class Intake:
         arguments = (cuts, self.units, marks, values, into)
         over_frames(self._program, "normalise", blur.frames, into.size, *arguments)
         return Data(into, mask is not None, tuple(warnings))
+
+    def light(self, image: AnyArray, mask: object, scratch: cl_array.Array) -> Totals:
+        """Summarise the voxels that count, without making data of them."""
+        blur = self._blur
+        marks = None if mask is None else self._mask_on_device(mask)
+        values = copy_into(blur.device, first_voxels(scratch, blur.shape), image)
+        return blur.summariser.update(values, blur.frames, marks).totals()
 
     def hold_out(self, data: Data, scratch: cl_array.Array) -> None:
         """Let a fixed random share of the voxels only judge the fit, and leave out spikes."""

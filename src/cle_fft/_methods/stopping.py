@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from cle_fft._blur.traits import Traits
-from cle_fft._methods.interface import Record
+from cle_fft._methods.interface import Box, Record
 from cle_fft._words import Message
 
 StopReason = Literal["minimum", "plateau", "cap", "fixed"]
@@ -22,6 +22,10 @@ _LARGEST_HAZE = 20.0
 _NARROW_GAIN = 53.0
 _FEWEST_VOXELS = 8.0
 _EARLIEST = 4
+# A band has at least this many voxels and heights of the PSF. Fewer bands would save little.
+_BAND_VOXELS = 1 << 19
+_BAND_HEIGHTS = 2
+_FEWEST_BANDS = 4
 # The flat start predicts a blank image this well, with the peak at one.
 _ROUNDING = 2e-12
 
@@ -49,6 +53,18 @@ class Count(NamedTuple):
                 cap=self.iterations,
             ),
         )
+
+
+def bands_of(shape: Sequence[int], psf_shape: Sequence[int]) -> list[Box]:
+    """Cut an image along y into equal bands, each large enough to choose a count on, or none."""
+    if len(psf_shape) < 2:
+        return []
+    rows = shape[-2]
+    count = min(math.prod(shape) // _BAND_VOXELS, rows // (_BAND_HEIGHTS * psf_shape[-2]))
+    if count < _FEWEST_BANDS:
+        return []
+    height, before = rows // count, (slice(None),) * (len(shape) - 2)
+    return [(*before, slice(n * height, (n + 1) * height)) for n in range(count)]
 
 
 def choose_count(errors: Iterable[float], psf: Traits, cap: int) -> Count:

@@ -51,7 +51,8 @@ class Tiles:
     def revision(self) -> int:
         """Tiles of different revisions must not be mixed."""
         method = self.part.method
-        return method.revision_in_tiles if self._is_cut else method.revision
+        is_cut = max(self.layout.counts[self.batch_axes :]) > 1
+        return method.revision_in_tiles if is_cut else method.revision
 
     @property
     def arrays(self) -> tuple[Lazy, ...]:
@@ -124,12 +125,9 @@ class Tiles:
 
     @property
     def _needs_samples(self) -> bool:
-        return self._is_cut and self.part.method.needs_sample
-
-    @property
-    def _is_cut(self) -> bool:
         frame, window = self.layout.shape, self.layout.window_shape
-        return frame[self.batch_axes :] != window[self.batch_axes :]
+        sees_all = frame[self.batch_axes :] == window[self.batch_axes :]
+        return self.part.method.needs_sample and not sees_all
 
     @property
     def _cores(self) -> Layout:

@@ -13,20 +13,46 @@ from cle_fft import _checks
 from cle_fft._blur import reach
 from cle_fft._blur.blur import BYTES_PER_VOXEL
 from cle_fft._blur.traits import traits_of
+from cle_fft._device import views
 from cle_fft._device.context import current_device
-from cle_fft._device.inputs import AnyArray
+from cle_fft._device.inputs import AnyArray, as_array
 from cle_fft._device.warn import warn
 from cle_fft._engines.cache import within_memory
 from cle_fft._methods.data import Data
 from cle_fft._methods.interface import Amount, Record, Result, Survey, Tile, Watcher
 from cle_fft._methods.richardson_lucy.solver import Run, Settings, Solver, cached_solver, grids
-from cle_fft._methods.stopping import Count, choose_count
+from cle_fft._methods.stopping import Count, bands_of, choose_count
 
 
-def find_count(solver: Solver, data: Data, settings: Settings, watch: Watcher) -> Count:
-    """Return the given count, or else search for one with some voxels held out."""
+def early_count(
+    image: AnyArray, psf: AnyArray, settings: Settings, mask: object, watch: Watcher
+) -> Count | None:
+    """Return the given count, or that of a large image's brightest band, which costs far less.
+
+    Without one, `search_count` has to run on the whole image, or to say what is wrong with it.
+    """
     if settings.num_iterations is not None:
         return Count(settings.num_iterations)
+    device, boxes = current_device(), bands_of(image.shape, psf.shape)
+    if not boxes:
+        return None
+    _checks.require_real(image, "image")
+    bands = [(views.sliced(image, box), None) for box in boxes]
+    if mask is not None:
+        marks = as_array(device, mask, "mask")
+        _checks.require_fitting_mask(marks.shape, image.shape)
+        marks = views.broadcast(marks, image.shape)
+        bands = [(views.sliced(image, box), views.sliced(marks, box)) for box in boxes]
+    with cached_solver(device, psf, bands[0][0].shape, settings, accelerate=True) as solver:
+        lights = [solver.intake.light(*band, solver.estimate) for band in bands]
+        if any(one.non_finite for one in lights) or not any(one.mean for one in lights):
+            return None
+        band, band_mask = bands[int(np.argmax([one.mean for one in lights]))]
+        return search_count(solver, solver.take(band, settings, band_mask), settings, watch)
+
+
+def search_count(solver: Solver, data: Data, settings: Settings, watch: Watcher) -> Count:
+    """Iterate with some voxels held out, until they are no longer predicted much better."""
 
     def errors(run: Run) -> Iterator[float]:
         history: list[float] = []
@@ -141,9 +167,11 @@ class RichardsonLucyMethod:
     def count_for(self, tile: Tile, watch: Watcher) -> Count:
         if _is_blank(tile):
             return Count(1, "plateau")
+        if count := early_count(tile.image, self.kernel, self.settings, tile.mask, watch):
+            return count
         with self._solver_for(tile) as solver:
             data = solver.take(tile.image, self.settings, tile.mask, tile.sample)
-            return find_count(solver, data, self.settings, watch)
+            return search_count(solver, data, self.settings, watch)
 
     def run(self, tile: Tile, watch: Watcher) -> Result:
         chooses = self.num_iterations is None
@@ -151,9 +179,10 @@ class RichardsonLucyMethod:
             zeros = np.zeros(tile.image[tile.core].shape, np.float32)
             return Result(zeros, self.count_for(tile, watch).record if chooses else {})
         settings = self.settings._replace(num_iterations=self.num_iterations)
+        count = early_count(tile.image, self.kernel, settings, tile.mask, watch)
         with self._solver_for(tile) as solver:
             data = solver.take(tile.image, settings, tile.mask, tile.sample)
-            count = find_count(solver, data, settings, watch)
+            count = count or search_count(solver, data, settings, watch)
             image = run_count(solver, data, settings, count, watch).get()
         record = count.record if chooses else {}
         return Result(image[tile.core], record, data.warnings + count.warnings)
