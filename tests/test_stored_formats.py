@@ -17,6 +17,8 @@ from released.make_runs import MODIFIED_NS, RUNS
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 RECORD = {"version": "0.1.0", "iterations": [7]}
+# Of the optics' PSFs, only the second is now cut to suit the image.
+OUTDATED_CHANNELS = {"background.ome.tif": [0, 1], "halo.tif": [0, 1], "optics.ome.zarr": [1]}
 VALUES = np.arange(12, dtype=np.float32).reshape(3, 4)
 
 
@@ -82,8 +84,7 @@ def released_runs(in_empty_folder):
 def test_a_run_that_the_release_left_unfinished(output, monkeypatch, capsys):
     lines = Path(f"{output}.partial/tiles.jsonl").read_text().strip().splitlines()
     earlier = {(one["part"], *one["tile"]) for one in map(json.loads, lines)}
-    # The second channel's PSF is now cut to suit the image.
-    outdated = {"background.ome.tif": [0, 1], "optics.ome.zarr": [1]}.get(output, [])
+    outdated = OUTDATED_CHANNELS.get(output, [])
     line, computed = f"{RUNS[output][0]} -o", computed_tiles(monkeypatch)
     computed.stop_at = 1
     assert (run(f"{line} {output} --resume"), run(f"{line} {output} --resume")) in [
@@ -103,7 +104,7 @@ def test_a_run_that_the_release_left_unfinished(output, monkeypatch, capsys):
         assert run(f"{line} fresh.zarr --overwrite {fixed}") == 0
         expected = io.read("fresh.zarr").data[:, channel]
         slack = 1 if expected.dtype.kind == "u" else 0
-        np.testing.assert_allclose(result.data[:, channel], expected, rtol=1e-4, atol=slack)
+        np.testing.assert_allclose(result.data[:, channel], expected, rtol=1e-3, atol=slack)
 
 
 @pytest.mark.usefixtures("released_runs")

@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import Protocol
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from cle_fft._batch.runners import Block, LocalRunner, Runner
 from cle_fft._device.outputs import fill_on_host
 from cle_fft._device.warn import warnings_to
 from cle_fft._io.saving import value_range
-from cle_fft._io.sources import Source
 from cle_fft._methods.interface import Progress, Tile, Watcher, unwatched
 from cle_fft._tiled.driver import Part, Tiles, lay_out, prepare
 from cle_fft._tiled.layout import Index
@@ -205,7 +204,7 @@ def block_shapes(job: Job, tiling: Sequence[Tiles]) -> list[tuple[int, ...]]:
 
 
 def _read_bytes(tiles: Tiles) -> int:
-    voxel = sum(cast(Source, array).dtype.itemsize for array in tiles.arrays)
+    voxel = sum(array.dtype.itemsize for array in tiles.arrays)
     return math.prod(tiles.layout.window_shape) * voxel
 
 
