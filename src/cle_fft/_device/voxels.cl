@@ -30,6 +30,7 @@ typedef struct {
 typedef float8 voxels;
 typedef uint8 voxel_bits;
 #define as_voxels as_float8
+#define as_voxel_bits as_uint8
 #define LANE_NUMBERS (uint8)(0, 1, 2, 3, 4, 5, 6, 7)
 
 typedef struct __attribute__((packed)) {
@@ -108,7 +109,12 @@ INLINE float largest_lane(voxels value) {
 typedef float voxels;
 typedef uint voxel_bits;
 #define as_voxels as_float
+#define as_voxel_bits as_uint
 #define LANE_NUMBERS 0u
+
+typedef union {
+    float vector, lane[LANES];
+} lanes;
 
 INLINE voxels read_voxels(global const float *array, place at) { return array[at.index]; }
 INLINE void write_voxels(global float *array, place at, voxels value) { array[at.index] = value; }

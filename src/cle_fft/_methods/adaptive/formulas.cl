@@ -1,0 +1,57 @@
+// The per-voxel formulas of the adaptive method, which every engine compiles.
+//
+// It estimates u = sqrt(x + s), in which shot noise is even. s is what is left in the data y of the
+// background. With v the point that momentum has led to, and W = H'M:
+//
+//     r = 1 + H'(M (y / H v² - 1)) / W                     Richardson-Lucy's factor
+//     u = v + (4 W v (sqrt(r) - 1) - p) / (4 W + d)
+//
+// p is the gradient of the penalty, and d its stiffness; see penalty.cl. Without them
+// this is Richardson-Lucy. The constants are relative to the frame's peak.
+
+// Rounding in the transforms is about a tenth of this.
+#define SMALLEST_PREDICTION 1e-6f
+// From zero, no factor could bring a voxel back.
+#define DARKEST 1e-8f
+// A short holds the root of a weight, in these steps.
+#define ROOT_STEP (8.0f / 32767)
+// Lets a stencil read past both ends of its array; as in penalty.py.
+#define GUARD 32
+
+enum { IDLE, RATIO, UPDATE };
+
+INLINE voxels read_weight(global const short *roots, place at) {
+    voxels root = ROOT_STEP * read_shorts(roots, at);
+    return root * root;
+}
+
+// `squares` is v², `latest` is u, and `pull` holds p before an update and the next v after it.
+#define FORMULA_PARAMETERS \
+    , int formula, global const float *data, global const float *squares, \
+    global const float *inverse_weights, global float *latest, global float *pull, \
+    global const short *stiffness, float shift, float momentum, float inertia
+#define FORMULA_ARGUMENTS \
+    , formula, data, squares, inverse_weights, latest, pull, stiffness, shift, momentum, inertia
+
+INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_PARAMETERS) {
+    if (formula == IDLE) return value;
+    if (formula == RATIO) {
+        voxels measured = read_voxels(data, at);
+        return measured < 0 ? (voxels)(0) : measured / at_least(value, SMALLEST_PREDICTION) - 1;
+    }
+
+    voxels inverse_weight = read_voxels(inverse_weights, at);
+    inverse_weight = inverse_weight < 0 ? -inverse_weight : inverse_weight;
+    voxels square = read_voxels(squares, at), v = sqrt(square);
+    voxels plain_step = sqrt(square * at_least(1 + value * inverse_weight, 0)) - v;
+    voxels damping = 4 + read_weight(stiffness, at) * inverse_weight;
+    voxels step = 4 * plain_step / damping -
+                  read_voxels(pull + GUARD, at) * inverse_weight / (damping + inertia * inverse_weight);
+
+    float floor = sqrt(shift + DARKEST);
+    voxels u = at_least(v + step, floor);
+    v = at_least(u + momentum * (u - read_voxels(latest, at)), floor);
+    write_voxels(latest, at, u);
+    write_voxels(pull + GUARD, at, v);
+    return v * v;
+}

@@ -1,0 +1,44 @@
+// What the adaptive method does outside its iterations: the start, the stop and the result.
+
+kernel void start_roots(long size, global const levels *frames, float shift, global float *squares,
+                        global float *latest) {
+    FOR_EACH_PLACE(at, size) {
+        float level = fmax(frames->start, shift + DARKEST);
+        write_voxels(squares, at, level);
+        write_voxels(latest, at, sqrt(level));
+    }
+}
+
+// For each segment of the field of view, the sums of x, x² and (v² - u²)². They go to three arrays.
+kernel void measure_change(triple size, triple extended, triple margin, float shift,
+                           global const float *squares, global const float *latest,
+                           global float *sums) {
+    local float4 shared[GROUP];
+    segment part = own_segment(size.x);
+    long row = (part.row / size.y + margin.z) * extended.y + part.row % size.y + margin.y;
+    voxels light = 0, power = 0, change = 0;
+    FOR_EACH_VOXELS(x, part) {
+        place at = place_in(part, row * extended.x + margin.x, x, 0);
+        voxels u = read_voxels(latest, at), ahead = read_voxels(squares, at) - u * u;
+        voxels value = at_least(u * u - shift, 0);
+        light += value, power += value * value, change += ahead * ahead;
+    }
+    int item = get_local_id(0);
+    shared[item] = (float4)(sum_of_lanes(light), sum_of_lanes(power), sum_of_lanes(change), 0);
+    for (int reach = GROUP / 2; reach > 0; reach /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (item < reach) shared[item] += shared[item + reach];
+    }
+    if (item > 0) return;
+    sums += get_group_id(0);
+    sums[0] = shared[0].x, sums[get_num_groups(0)] = shared[0].y;
+    sums[2 * get_num_groups(0)] = shared[0].z;
+}
+
+kernel void square_roots(long size, float shift, global const float *latest, global float *estimate) {
+    FOR_EACH_PLACE(at, size) {
+        voxels u = read_voxels(latest, at), value = u * u - shift;
+        // What lies on the floor is dark, however its root was rounded.
+        write_voxels(estimate, at, u > sqrt(shift + DARKEST) ? at_least(value, 0) : (voxels)(0));
+    }
+}

@@ -1,0 +1,214 @@
+// The penalty (sum of w1 (Bv)² + w2 (B²v)²) / 2, its gradient, and the choice of its weights.
+//
+// B = I - G keeps what the smoothing G takes away. Along each axis G has three taps, `reach` apart.
+// Rows and planes repeat beyond the edges. Along x the stencil runs on into the next row, which is
+// harmless because the weights are zero there.
+
+// The rows of a work-group, which share what they read; as in penalty.py.
+#define STRIP 4
+// In octaves; as in evidence.py.
+#define LOWEST_ENERGY -18.0f
+#define ENERGY_STEP 1.5f
+#define ENERGIES 21
+#define RATIO_STEP 0.375f
+#define RATIOS 33
+
+// The weights are chosen on a coarse grid, with one row for each `block` of planes and rows.
+typedef struct {
+    triple size, reach, block, coarse;
+} lattice;
+
+// The side taps of G.
+typedef struct {
+    float z, y, x;
+} taps;
+
+INLINE voxels read_at(global const float *array, long index) {
+    return read_voxels(array, (place){index, 0, 0, LANES});
+}
+
+INLINE voxels mixed(voxels before, voxels centre, voxels after, float side) {
+    return side * (before + after) + (1 - 2 * side) * centre;
+}
+
+// G along z and x. `up` and `down` lead to the neighbouring planes.
+INLINE voxels smoothed_row(global const float *at, long up, long down, long reach, taps side) {
+#define ALONG_X(row) mixed(read_at(row, -reach), read_at(row, 0), read_at(row, reach), side.x)
+    if (up == down) return ALONG_X(at);
+    return mixed(ALONG_X(at + up), ALONG_X(at), ALONG_X(at + down), side.z);
+}
+
+// Runs a statement for the voxels `at` of a work-group's strip, with the source's `value` and its G.
+#define FOR_EACH_SMOOTHED(statement) \
+    triple size = grid.size, reach = grid.reach; \
+    segment part = own_segment(size.x); \
+    uint span = STRIP * reach.y, strips = ((uint)size.y + span - 1) / span * (uint)reach.y; \
+    uint z = (uint)part.row / strips, strip = (uint)part.row - z * strips; \
+    long first = strip / (uint)reach.y * span + strip % (uint)reach.y, plane = size.y * size.x; \
+    long up = (nearest_inside(z - reach.z, size.z) - z) * plane; \
+    long down = (nearest_inside(z + reach.z, size.z) - z) * plane; \
+    FOR_EACH_VOXELS(x, part) { \
+        voxels before = SMOOTHED_ROW(-1), centre = SMOOTHED_ROW(0); \
+        IN_ROW(0, statement) IN_ROW(1, statement) IN_ROW(2, statement) IN_ROW(3, statement) \
+    }
+#define ROW(n) (source + GUARD + z * plane + nearest_inside(first + (n) * reach.y, size.y) * size.x + x)
+#define SMOOTHED_ROW(n) smoothed_row(ROW(n), up, down, reach.x, side)
+#define IN_ROW(n, statement) \
+    if (first + n * reach.y < size.y) { \
+        voxels after = SMOOTHED_ROW(n + 1), value = read_at(ROW(n), 0); \
+        voxels smoothed = mixed(before, centre, after, side.y); \
+        place at = place_in(part, z * plane + (first + n * reach.y) * size.x, x, 0); \
+        statement; \
+        before = centre, centre = after; \
+    }
+
+// target = outer B source + own target, where the factors are the weights at those offsets in
+// `roots`. A negative offset stands for one and for zero.
+kernel void high_pass(lattice grid, taps side, global const float *source, global float *target,
+                      global const short *roots, long outer, long own) {
+    FOR_EACH_SMOOTHED(
+        value -= smoothed;
+        if (outer >= 0) value *= read_weight(roots + outer, at);
+        if (own >= 0) value += read_weight(roots + own, at) * read_voxels(target + GUARD, at);
+        write_voxels(target + GUARD, at, value))
+}
+
+// The least that keeps the steps stable with momentum, for `source` = w1 + w2. A voxel with small
+// weights is still pulled by its neighbours' large ones.
+kernel void find_stiffness(lattice grid, taps side, global const float *source,
+                           global short *stiffness, float ff) {
+    FOR_EACH_SMOOTHED(
+        voxels root = sqrt(ff * (value > smoothed ? value : smoothed));
+        write_shorts(stiffness, at, root * (1 / ROOT_STEP)))
+}
+
+// The stencil of B² wraps around in these columns.
+INLINE voxels away_from_ends(lattice grid, long x, voxels value) {
+    long margin = 2 * grid.reach.x;
+    if (x >= margin && x + LANES <= grid.size.x - margin) return value;
+    voxels column = as_voxels(LANE_NUMBERS + 0x4b000000u) - 0x1p23f;
+    bool is_near = x < margin + LANES, is_far = x + LANES > grid.size.x - margin;
+    if (is_near) value = column >= (float)(margin - x) ? value : (voxels)(0);
+    if (is_far) value = column < (float)(grid.size.x - margin - x) ? value : (voxels)(0);
+    return value;
+}
+
+INLINE long count_of(triple size) { return size.z * size.y * size.x; }
+
+// The mean squares of Bv and B²v in each block.
+kernel void block_energies(lattice grid, global const float *first, global const float *second,
+                           global float *energies) {
+    segment part = own_segment(grid.size.x);
+    long z0 = part.row / grid.coarse.y * grid.block.z, y0 = part.row % grid.coarse.y * grid.block.y;
+    long z1 = lesser(z0 + grid.block.z, grid.size.z), y1 = lesser(y0 + grid.block.y, grid.size.y);
+    float share = 1.0f / ((z1 - z0) * (y1 - y0));
+    FOR_EACH_VOXELS(x, part) {
+        voxels e1 = 0, e2 = 0;
+        for (long z = z0; z < z1; z++) {
+            for (long y = y0; y < y1; y++) {
+                long index = GUARD + (z * grid.size.y + y) * grid.size.x + x;
+                voxels a1 = read_at(first, index), a2 = read_at(second, index);
+                e1 += a1 * a1, e2 += a2 * a2;
+            }
+        }
+        place at = place_in(part, GUARD + part.row * grid.size.x, x, 0);
+        write_voxels(energies, at, away_from_ends(grid, x, share * e1));
+        write_voxels(energies + count_of(grid.coarse), at, away_from_ends(grid, x, share * e2));
+    }
+}
+
+// To within 2e-4, from the bits. PoCL's own takes longer than all the rest.
+INLINE voxels octaves(voxels value) {
+    voxel_bits bits = as_voxel_bits(value);
+    voxels exponent = as_voxels((bits >> 23) | 0x4b000000u) - (0x1p23f + 127);
+    voxels m = as_voxels((bits & 0x007fffffu) | 0x3f800000u) - 1;
+    return exponent + m * (1.4385454f + m * (-0.6780815f + m * (0.3236304f - 0.0842851f * m)));
+}
+
+// Along the coarse rows and planes the window has three taps, and along x five.
+INLINE voxels windowed(lattice grid, global const float *energies, long z, long y, long x, taps side,
+                       long spacing) {
+    voxels sum = 0;
+    for (int dz = grid.coarse.z > 1 ? -1 : 1; dz <= 1; dz++) {
+        for (int dy = -1; dy <= 1; dy++) {
+            long row = nearest_inside(z + dz, grid.coarse.z) * grid.coarse.y +
+                       nearest_inside(y + dy, grid.coarse.y);
+            global const float *at = energies + GUARD + row * grid.size.x + x;
+            float weight = (dy ? side.y : 1 - 2 * side.y) *
+                           (grid.coarse.z == 1 ? 1 : dz ? side.z : 1 - 2 * side.z);
+            voxels inner = read_at(at, -spacing) + read_at(at, 0) + read_at(at, spacing);
+            voxels outer = read_at(at, -2 * spacing) + read_at(at, 2 * spacing);
+            sum += weight * ((1 - 2 * side.x) / 3 * inner + side.x * outer);
+        }
+    }
+    return sum;
+}
+
+// Looks up the roots of w1 and w2 for the local energies, which `photons` takes to photons.
+kernel void look_up_weights(lattice grid, taps window, long spacing, float photons,
+                            global const float2 *table, global const float *energies,
+                            global short *coarse_roots) {
+    segment part = own_segment(grid.size.x);
+    long z = part.row / grid.coarse.y, y = part.row % grid.coarse.y, count = count_of(grid.coarse);
+    FOR_EACH_VOXELS(x, part) {
+        voxels e1 = octaves(photons * windowed(grid, energies, z, y, x, window, spacing) + 1e-30f);
+        voxels e2 = octaves(photons * windowed(grid, energies + count, z, y, x, window, spacing) + 1e-30f);
+        voxels i = at_least((e1 - LOWEST_ENERGY) * (1 / ENERGY_STEP), 0);
+        voxels j = at_least((e1 - e2) * (1 / RATIO_STEP), 0);
+        lanes rows = {-at_least(-i, 1.001f - ENERGIES)}, columns = {-at_least(-j, 1.001f - RATIOS)};
+        lanes first, second;
+        for (int lane = 0; lane < LANES; lane++) {
+            int row = rows.lane[lane], column = columns.lane[lane];
+            float down = rows.lane[lane] - row, right = columns.lane[lane] - column;
+            global const float2 *at = table + row * RATIOS + column;
+            float2 upper = at[0] + right * (at[1] - at[0]);
+            float2 lower = at[RATIOS] + right * (at[RATIOS + 1] - at[RATIOS]);
+            float2 roots = upper + down * (lower - upper);
+            first.lane[lane] = roots.x, second.lane[lane] = roots.y;
+        }
+        place at = place_in(part, part.row * grid.size.x, x, 0);
+        write_shorts(coarse_roots, at, first.vector * (1 / ROOT_STEP));
+        write_shorts(coarse_roots + count, at, second.vector * (1 / ROOT_STEP));
+    }
+}
+
+// The two coarse positions around a fine one, and the share of the second.
+typedef struct {
+    long first, second;
+    float share;
+} neighbours;
+
+INLINE neighbours neighbours_of(long position, long block, long count) {
+    int doubled = 2 * position + 1 + block, second = doubled / (int)(2 * block);
+    return (neighbours){greater(second - 1, 0), lesser(second, count - 1),
+                        (float)(doubled - second * 2 * block) / (2 * block)};
+}
+
+INLINE voxels interpolated(lattice grid, global const short *coarse, neighbours z, neighbours y,
+                           place at) {
+#define CORNER(plane, row) read_shorts(coarse + (z.plane * grid.coarse.y + y.row) * grid.size.x, at)
+    voxels upper = (1 - y.share) * CORNER(first, first) + y.share * CORNER(first, second);
+    voxels lower = (1 - y.share) * CORNER(second, first) + y.share * CORNER(second, second);
+    return (1 - z.share) * upper + z.share * lower;
+}
+
+// Fills in the weights, and their sums. Where little of a voxel's light is seen, it is
+// smooth for want of data, and the weights would only hold it back. `best_seen` is the largest W.
+kernel void spread_weights(lattice grid, float best_seen, global const float *inverse_weights,
+                           global const short *coarse_roots, global short *roots,
+                           global float *sums) {
+    segment part = own_segment(grid.size.x);
+    neighbours z = neighbours_of(part.row / grid.size.y, grid.block.z, grid.coarse.z);
+    neighbours y = neighbours_of(part.row % grid.size.y, grid.block.y, grid.coarse.y);
+    FOR_EACH_VOXELS(x, part) {
+        place in_row = place_in(part, 0, x, 0), at = place_in(part, part.row * grid.size.x, x, 0);
+        voxels inverse_weight = read_voxels(inverse_weights, at);
+        inverse_weight = inverse_weight < 0 ? -inverse_weight : inverse_weight;
+        voxels trust = away_from_ends(grid, x, 1 / sqrt(at_least(best_seen / 2 * inverse_weight, 1)));
+        voxels first = trust * interpolated(grid, coarse_roots, z, y, in_row);
+        voxels second = trust * interpolated(grid, coarse_roots + count_of(grid.coarse), z, y, in_row);
+        write_shorts(roots, at, first);
+        write_shorts(roots + count_of(grid.size), at, second);
+        write_voxels(sums + GUARD, at, ROOT_STEP * ROOT_STEP * (first * first + second * second));
+    }
+}

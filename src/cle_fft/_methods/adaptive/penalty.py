@@ -1,0 +1,101 @@
+"""The smoothness penalty on the device; see penalty.cl."""
+
+import math
+
+import numpy as np
+import pyopencl.array as cl_array
+
+from cle_fft._blur.blur import Blur, copy_into
+from cle_fft._device.memory import empty, zeroed
+from cle_fft._device.programs import Argument, Program, longs
+from cle_fft._engines.interface import Triple
+from cle_fft._methods.adaptive.evidence import Prior, T
+
+# As in formulas.cl and penalty.cl.
+_GUARD = 32
+_STRIP = 4
+_NONE = np.int64(-1)
+_TABLE_SHAPE = (21, 33, 2)
+
+
+class Penalty:
+    """Turns v, which `pull` holds, into the penalty's gradient there."""
+
+    def __init__(self, blur: Blur) -> None:
+        self._blur, self._size = blur, blur.extended_size
+        depth, height, width = blur.extended_shape
+        coarse_size = -(-depth // T["block"]) * -(-height // T["block"]) * width
+        guarded = 4 * (self._size + 2 * _GUARD)
+        # While the weights are being chosen, their memory holds the energies, and that of the
+        # stiffness holds the coarse weights.
+        roots = max(4 * self._size, 4 * (2 * coarse_size + 2 * _GUARD))
+        stiffness = 4 * max(-(-self._size // 2), coarse_size)
+        self.buffer_bytes = [guarded, guarded, roots, stiffness, 4 * math.prod(_TABLE_SHAPE)]
+
+    def allocate(self, program: Program) -> None:
+        self._program = program
+        self.pull, self.scratch, self._roots, self.stiffness, self._table = (
+            empty(self._blur.device, (nbytes // 4,)) for nbytes in self.buffer_bytes
+        )
+
+    def start(self, prior: Prior) -> None:
+        """Take a prior, with no weights yet."""
+        self._prior, device, shape = prior, self._blur.device, self._blur.extended_shape
+        copy_into(device, self._table, prior.table)
+        block: Triple = (T["block"] * prior.reach[0], T["block"] * prior.reach[1], 1)
+        self._coarse = [-(-length // n) for length, n in zip(shape, block, strict=True)]
+        self._lattice = longs(*shape, *prior.reach, *block, *self._coarse)
+        for array in (self.pull, self.scratch, self._roots, self.stiffness):
+            zeroed(device, array)
+
+    def find_gradient(self, *, reweigh: bool, photons: float) -> None:
+        """p = B (w1 Bv + B (w2 B²v)). `photons` is their number in one unit of v²."""
+        pull, scratch, roots = self.pull, self.scratch, self._roots
+        first, second = np.int64(0), np.int64(self._size)
+        self._smooth("high_pass", pull, scratch, roots, _NONE, _NONE)
+        if reweigh:
+            self._smooth("high_pass", scratch, pull, roots, _NONE, _NONE)
+            self._reweigh(photons)
+        self._smooth("high_pass", scratch, pull, roots, second, _NONE)
+        self._smooth("high_pass", pull, scratch, roots, _NONE, first)
+        self._smooth("high_pass", scratch, pull, roots, _NONE, _NONE)
+
+    def _smooth(self, kernel: str, *arguments: Argument) -> None:
+        (depth, height, width), reach = self._blur.extended_shape, self._prior.reach[1]
+        strips = depth * reach * -(-height // (_STRIP * reach))
+        side = _floats(*self._prior.side)
+        self._program.over_rows(kernel, strips, width, self._lattice, side, *arguments)
+
+    def _reweigh(self, photons: float) -> None:
+        program, blur, lattice, prior = self._program, self._blur, self._lattice, self._prior
+        coarse_rows, width = math.prod(self._coarse[:2]), self._coarse[2]
+        arrays = (self.scratch, self.pull, self._roots)
+        program.over_rows("block_energies", coarse_rows, width, lattice, *arrays)
+        program.over_rows(
+            "look_up_weights",
+            coarse_rows,
+            width,
+            lattice,
+            _floats(T["side"], T["side"], T["sidex"]),
+            np.int64(prior.reach[2]),
+            np.float32(photons),
+            self._table,
+            self._roots,
+            self.stiffness,
+        )
+        program.over_rows(
+            "spread_weights",
+            self._size // width,
+            width,
+            lattice,
+            np.float32(prior.best_seen),
+            blur.inverse_weights,
+            self.stiffness,
+            self._roots,
+            self.pull,
+        )
+        self._smooth("find_stiffness", self.pull, self.stiffness, np.float32(T["ff"]))
+
+
+def _floats(*values: float) -> np.void:
+    return np.void(np.array(values, np.float32).tobytes())
