@@ -1,5 +1,6 @@
 """Richardson-Lucy on what cameras really give: offsets, bad pixels and raw beads."""
 
+import dask.array as da
 import numpy as np
 import pyclesperanto_prototype as cle
 import pytest
@@ -11,6 +12,8 @@ import reference
 from cle_fft import RichardsonLucy, deconvolve, tiled
 from cle_fft._blur.traits import traits_of
 from cle_fft._cli import main
+from cle_fft._methods.richardson_lucy import RichardsonLucyMethod, Settings
+from cle_fft._tiled.driver import Part, prepare
 from cle_fft._methods.stopping import choose_count
 from cle_fft._simulation import relative_error
 from reference import assert_close
@@ -69,8 +72,16 @@ def test_tiles_of_a_sampled_frame_start_as_the_whole_does(cpu_engine, random, ti
     images[:, :100] += 40
     mask = random.random(shape[1:]) > 0.05
     options = {"num_iterations": 3, "background": 100, "mask": mask}
-    result = tiled.deconvolve(images, PSF, tile_shape=tile_shape, **options)
-    assert_close(result.compute(), deconvolve(images, PSF, **options).image, 1e-3)
+    expected = deconvolve(images, PSF, **options).image
+    for lazy in (images, da.from_array(images, (1, 200, 300))):
+        result = tiled.deconvolve(lazy, PSF, tile_shape=tile_shape, **options)
+        assert_close(result.compute(), expected, 1e-3)
+
+    method = RichardsonLucyMethod.of(PSF, Settings(3, background=100))
+    (tiles,) = prepare([Part(method, images, mask)], tile_shape[-2:])
+    index = (2, 0, 1)
+    result = tiles.compute(tiles.read(index, tiles.sample(index)))
+    assert_close(result.image, expected[tiles.layout.core_at(index)][0], 1e-3)
 
 
 def test_the_automatic_result_is_that_of_its_count(engine, random):

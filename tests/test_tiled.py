@@ -1,5 +1,7 @@
 """Tiles against the whole image."""
 
+import dataclasses
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -9,11 +11,12 @@ import zarr
 import cle_fft
 import reference
 from cle_fft import tiled
+from cle_fft._methods.interface import Result
 from cle_fft._methods.richardson_lucy import RichardsonLucyMethod, Settings
 from cle_fft._methods.richardson_lucy.solver import Solver
 from cle_fft._simulation import relative_error, simulate
 from cle_fft._tiled.convolution import ConvolutionMethod
-from cle_fft._tiled.driver import Part, lay_out
+from cle_fft._tiled.driver import Part, lay_out, prepare
 
 PSF = reference.gaussian(1.5, (13, 13))
 
@@ -217,6 +220,40 @@ def test_dim_tiles_agree_where_the_halo_is_narrowest_for_the_count(cpu_engine, r
     image = random.poisson(5, (128, 128))
     result = tiled.deconvolve(image, PSF, num_iterations=count, tile_shape=(32, 32))
     assert relative_error(result.compute(), whole(image, PSF, count)) < 0.01
+
+
+def test_a_mask_that_leaves_nothing_to_choose_a_count_on_is_refused(beads):
+    with pytest.raises(ValueError, match="leaves out every voxel"):
+        tiled.deconvolve(beads, PSF, tile_shape=(48, 48), mask=np.zeros(1))
+
+
+@dataclasses.dataclass(frozen=True)
+class SubtractDarkest:
+    """A method that shares a level instead of a count."""
+
+    level: float | None = None
+    kernel, halo, needs_sample = np.ones((1, 1)), (2, 2), False
+
+    def choose_shared(self, survey):
+        return {"level": min(survey.scan(lambda _method, tile: float(tile.image.min())))}
+
+    def with_shared(self, shared):
+        return SubtractDarkest(**shared)
+
+    def run(self, tile, watch):
+        return Result(np.float32(tile.image[tile.core] - self.level), {})
+
+
+def test_the_driver_takes_any_method_and_shares_within_each_group(random):
+    images = random.random((3, 2, 20, 30)) + np.reshape([1, 2, 3], (3, 1, 1, 1))
+    parts = [
+        Part(SubtractDarkest(), image, group=group)
+        for image, group in zip(images, "aab", strict=True)
+    ]
+    levels = [images[0].min(), images[0].min(), images[2].min()]
+    for tiles, image, level in zip(prepare(parts, (8, 16)), images, levels, strict=True):
+        assert tiles.shared == {"level": level}
+        reference.assert_close(tiles.array().compute(), image - level)
 
 
 def test_only_changed_tiles_have_a_new_revision():

@@ -165,8 +165,6 @@ class RichardsonLucyMethod:
         return dataclasses.replace(self, halo=halo, num_iterations=count)
 
     def count_for(self, tile: Tile, watch: Watcher) -> Count:
-        if _is_blank(tile):
-            return Count(1, "plateau")
         if count := early_count(tile.image, self.kernel, self.settings, tile.mask, watch):
             return count
         with self._solver_for(tile) as solver:
@@ -175,9 +173,8 @@ class RichardsonLucyMethod:
 
     def run(self, tile: Tile, watch: Watcher) -> Result:
         chooses = self.num_iterations is None
-        if _is_blank(tile):
-            zeros = np.zeros(tile.image[tile.core].shape, np.float32)
-            return Result(zeros, self.count_for(tile, watch).record if chooses else {})
+        if not chooses and tile.mask is not None and not tile.mask.any():
+            return Result(np.zeros(tile.image[tile.core].shape, np.float32), {})
         settings = self.settings._replace(num_iterations=self.num_iterations)
         count = early_count(tile.image, self.kernel, settings, tile.mask, watch)
         with self._solver_for(tile) as solver:
@@ -193,7 +190,3 @@ class RichardsonLucyMethod:
     def _solver_for(self, tile: Tile) -> contextlib.AbstractContextManager[Solver]:
         shape = tile.image.shape
         return cached_solver(current_device(), self.kernel, shape, self.settings, accelerate=True)
-
-
-def _is_blank(tile: Tile) -> bool:
-    return tile.mask is not None and not tile.mask.any()
