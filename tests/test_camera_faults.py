@@ -13,9 +13,9 @@ from cle_fft import RichardsonLucy, deconvolve, tiled
 from cle_fft._blur.traits import traits_of
 from cle_fft._cli import main
 from cle_fft._methods.richardson_lucy import RichardsonLucyMethod, Settings
-from cle_fft._tiled.driver import Part, prepare
 from cle_fft._methods.stopping import choose_count
 from cle_fft._simulation import relative_error
+from cle_fft._tiled.driver import Part, prepare
 from reference import assert_close
 
 SHAPE = (40, 46)
