@@ -20,12 +20,15 @@ def screen(tmp_path_factory):
         # With -terminate it ends with this process. Stopping it sooner would abort Qt.
         command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1400x1100x24", "-nolisten", "tcp"]
         server = subprocess.Popen(
-            [*command, "-terminate", "20"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            [*command, "-terminate"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
         patch.setenv("DISPLAY", f":{int(server.stdout.readline())}")
         patch.setenv("QT_QPA_PLATFORM", "xcb")
         patch.delenv("WAYLAND_DISPLAY", raising=False)
-        yield
+        from napari.qt import get_qapp
+
+        # Connect now, or Xvfb ends in a pause between the subprocesses of a test.
+        yield get_qapp()
 
 
 class User:
