@@ -429,3 +429,12 @@ def test_pickles_of_the_release_load_in_a_fresh_process():
     program = f"import pickle; print(*map(pickle.loads, {pickles}))"
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert all(word in printed for word in ("Channel(name='GFP'", "BeadAverage", "widefield"))
+
+
+@pytest.mark.parametrize("counts", ["images=9\nslices=9", "images=4\nchannels=2\nslices=4"])
+def test_an_imagej_stack_with_fewer_planes_than_it_describes(path, values, counts):
+    tifffile.imwrite(
+        path, values[0, 0], **GREY, description=f"ImageJ=1.53\n{counts}\n", metadata=None
+    )
+    with pytest.raises(ValueError, match="cannot be read"):
+        io.read(path)

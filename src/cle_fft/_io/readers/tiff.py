@@ -16,7 +16,7 @@ from cle_fft._io import imagej, ome_xml, values
 from cle_fft._io.axes import COLOUR, POSITION, UNLABELLED, UNRELIABLE
 from cle_fft._io.damage import Unreadable, check_planes
 from cle_fft._io.readers import TIFF, TIFF_SUFFIXES, UNREAD_FORMATS, Contents
-from cle_fft._io.readers.tiff_damage import checked_members, damage_as_errors
+from cle_fft._io.readers.tiff_damage import check_imagej_counts, checked_members, damage_as_errors
 from cle_fft._io.sources import Box, Decoded, Raw, Source
 from cle_fft._io.stack import Channel, Stack
 
@@ -37,6 +37,8 @@ def open_images(path: Path) -> Contents:
         is_ome = every_series[0].kind == "ome"
         if is_ome and len(images) != len(every_series):
             raise Unreadable(f"it describes {len(images)} images and holds {len(every_series)}")
+        if file.is_imagej and every_series[0].kind == "generic":
+            check_imagej_counts(file)
         stacks = []
         for number, series in enumerate(every_series):
             members = checked_members(series, uuids)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import tifffile
 
+from cle_fft._io import values
 from cle_fft._io.damage import Unreadable, check_image, check_stored
 
 # Messages with which tifffile makes do with less than the header promises.
@@ -43,6 +44,17 @@ def checked_members(series: tifffile.TiffPageSeries, uuids: Mapping[str, str]) -
             raise Unreadable("it breaks off in the middle of a plane")
     check_stored(claimed, stored, is_compressed=is_compressed)
     return {Path(handle.path).resolve() for handle in handles}
+
+
+def check_imagej_counts(file: tifffile.TiffFile) -> None:
+    """tifffile falls back on the bare pages if ImageJ's description does not fit them."""
+    metadata, pages = file.imagej_metadata or {}, len(file.pages)
+    images, *lengths = (
+        values.number(metadata.get(name, 1)) for name in ("images", "channels", "slices", "frames")
+    )
+    claimed = max(images or 1, math.prod(length or 1 for length in lengths))
+    if claimed > pages:
+        raise Unreadable(f"it describes {claimed:,.0f} planes and holds {pages:,}")
 
 
 def _has_all_pieces(page: tifffile.TiffPage | tifffile.TiffFrame) -> bool:
