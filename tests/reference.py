@@ -52,7 +52,8 @@ def richardson_lucy(
     shift, start = 0, image[mask].mean()
     if background:  # For frames so small that all their voxels are sampled.
         ranked = np.sort(image[mask]) - background
-        lowest, highest = ranked[len(ranked) // 1000], ranked[-1 - len(ranked) // 1000]
+        few = len(ranked) // 1000
+        lowest, highest = ranked[few : 2 * few + 1].mean(), ranked[-1 - few]
         shift = np.clip(-2 * lowest, 0, background)
         start = max(ranked.clip(lowest, highest).mean(), 1e-3 * shift)
         image = np.maximum(image - background + shift, 0)

@@ -50,9 +50,10 @@ def levels_of(sample: np.ndarray, background: float) -> Levels:
     if not signal.size:
         return Levels(0.0, 0.0, False)
     outliers = int(_OUTLYING_SHARE * signal.size)
-    signal.partition([outliers, -1 - outliers])
-    # The data is never taken below zero.
-    lowest, highest = max(signal[outliers], -background), signal[-1 - outliers]
+    signal.partition([outliers, 2 * outliers, -1 - outliers])
+    # A single rank would jump by a whole count when one more pixel is dead.
+    lowest = max(signal[outliers : 2 * outliers + 1].mean(), -background)
+    highest = signal[-1 - outliers]
     shift = min(max(-_SHIFT_PER_REACH * lowest, 0.0), background)
     start = max(signal.clip(lowest, max(highest, lowest)).mean(), _LOWEST_START * shift)
     return Levels(shift, start, bool(np.mean(signal < 0) > _TOO_MANY_BELOW))
