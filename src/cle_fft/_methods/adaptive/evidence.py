@@ -7,30 +7,14 @@ tabulated once for each PSF.
 """
 
 import math
+import os
 from typing import NamedTuple
 
 import numpy as np
 
 from cle_fft._engines.interface import Triple
 
-T = dict(
-    c1=2.0,
-    c2=2.5,
-    cap=8.0,
-    var=0.125,
-    vmin=0.5,
-    vpow=2,
-    side=0.25,
-    sidex=1 / 6,
-    mom=0.95,
-    tol=2e-3,
-    tolp=0.0,
-    every=4,
-    block=2,
-    dim=0.0,
-    eps=0.3,
-    ff=0.75,
-)
+T = dict(c1=2.0, c2=2.5, cap=8.0, var=0.125, vmin=0.5, vpow=2, side=0.25, sidex=1/6, mom=0.95, tol=2e-3, tolp=0.0, every=4, block=2, dim=0.0, eps=0.3, ff=0.75)
 # The table's axes, in octaves: E1 in photons, and E1 / E2. As in penalty.cl.
 _ENERGIES = -18 + 1.5 * np.arange(21)
 _RATIOS = 0.375 * np.arange(33)

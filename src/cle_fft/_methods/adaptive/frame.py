@@ -51,11 +51,7 @@ def restore_frame(
     def attempt() -> Frame:
         with cached_solver(device, psf, photons.shape) as solver:
             blur = solver.blur
-            prior = prior_for(
-                psf.reshape(np.subtract(blur.extended_shape, blur.frame_shape) + 1),
-                blur.frame_shape,
-                smoothness,
-            )
+            prior = prior_for(psf.reshape(np.subtract(blur.extended_shape, blur.frame_shape) + 1), blur.frame_shape, smoothness)
             run = Run(solver, prior, photons, shift, mask)
             count = _iterate(run, max_iterations, watch)
             return Frame(run.estimate().get(), count, run.data.warnings)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pyopencl.array as cl_array
 
 from cle_fft._blur.blur import Blur, copy_into
 from cle_fft._device.memory import empty, zeroed

@@ -133,9 +133,7 @@ class Run:
         """Return by what share the last iteration changed x, and x's light-weighted mean."""
         solver, blur = self._solver, self._solver.blur
         rows, width = math.prod(blur.frame_shape[:2]), blur.frame_shape[2]
-        sums = first_voxels(
-            solver.penalty.scratch, (3, rows * solver.program.sweep.segments(width))
-        )
+        sums = first_voxels(solver.penalty.scratch, (3, rows * solver.program.sweep.segments(width)))
         margin = [(e - n) // 2 for e, n in zip(blur.extended_shape, blur.frame_shape, strict=True)]
         shapes = (longs(*blur.frame_shape), longs(*blur.extended_shape), longs(*margin))
         arguments = (*shapes, self._shift, solver.squares, solver.latest, sums)
