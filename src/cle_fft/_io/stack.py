@@ -18,9 +18,10 @@ _MODES = {
     "StructuredIllumination": ("sim",),
     "SecondHarmonicGenerationImaging": ("shg",),
     "SPIM": ("lightsheet",),
+    "BrightField": ("transmitted", "transmittedlight", "dic", "phase", "phasecontrast"),
 } | dict.fromkeys(
     (
-        "BrightField", "FluorescenceCorrelationSpectroscopy", "FluorescenceLifetime", "FSM", "LCM",
+        "FluorescenceCorrelationSpectroscopy", "FluorescenceLifetime", "FSM", "LCM",
         "NearFieldScanningOpticalMicroscopy", "Other", "PALM", "SingleMoleculeImaging",
         "SlitScanConfocal", "SpectralImaging", "STED", "STORM", "SweptFieldConfocal", "TIRF",
         "TotalInternalReflection",
@@ -31,12 +32,29 @@ _MODES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Channel:
-    """What is known of one channel. `mode` is OME's acquisition mode, such as "WideField"."""
+    """What is known of one channel. None stands for unknown.
+
+    Parameters
+    ----------
+    wavelength_nm : float
+        Of the emission.
+    mode : str
+        OME's acquisition mode, such as "WideField". Transmitted light is "BrightField".
+    pinhole_um : float
+        The diameter of the pinhole itself: `Stack.magnification` times that in the specimen.
+    pinhole_au : float
+        The same in Airy units. Where a file gives both, this is the surer.
+    colour : str
+        In which it is shown, as "#RRGGBB".
+    """
 
     name: str | None = None
     wavelength_nm: float | None = None
     excitation_nm: float | None = None
     mode: str | None = None
+    pinhole_um: float | None = None
+    pinhole_au: float | None = None
+    colour: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +72,10 @@ class Stack:
         One for each channel, or none at all.
     record : mapping
         What cle-fft did to the image, as JSON types.
+    magnification : float
+        The objective's.
+    z_direction : str
+        "away" if later slices lie farther from the coverslip, or "toward".
     """
 
     data: Any = field(repr=False)
@@ -66,6 +88,8 @@ class Stack:
     immersion_index: float | None = field(default=None, kw_only=True)
     name: str | None = field(default=None, kw_only=True)
     record: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    magnification: float | None = field(default=None, kw_only=True)
+    z_direction: str | None = field(default=None, kw_only=True)
 
 
 def lengths_of(stack: Stack) -> dict[str, int]:
