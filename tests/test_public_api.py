@@ -33,6 +33,10 @@ OTHERS = {
         "(image, psf, *, num_iterations=None, regularization=0.0, background=0.0, mask=None, "
         "progress=False, max_iterations=250)"
     ),
+    "restore": (
+        "(image, psf, *, background='auto', gain='auto', mask='auto', smoothness=1.0, "
+        "max_iterations=250, progress=False)"
+    ),
     "conv1d": "(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)",
     "assistant": "module",
     "batch": "module",
@@ -96,6 +100,7 @@ MODULES = {
         ),
         "convolve": "(inputs, output, **options)",
         "deconvolve": "(inputs, output, **options)",
+        "restore": "(inputs, output, **options)",
     },
     "io": {
         "Channel": "(*, name=None, wavelength_nm=None, excitation_nm=None, mode=None)",
@@ -109,6 +114,10 @@ MODULES = {
     "tiled": {
         "convolve": f"(image, kernel, *, {TILES}, correlate=False, extend_edges=False)",
         "deconvolve": f"(image, psf, *, num_iterations=None, {RESTORING})",
+        "restore": (
+            f"(image, psf, *, {TILES}, background='auto', gain='auto', mask='auto', "
+            "smoothness=1.0, max_iterations=250)"
+        ),
         "choose_num_iterations": f"(image, psf, *, {RESTORING})",
     },
     "grid": {
@@ -203,6 +212,10 @@ BATCH = (
 )
 MICROSCOPE = "--na --wavelength --immersion --sample-index --depth --pinhole --excitation"
 FLAGS = {
+    "restore": (
+        f"{BATCH} {MICROSCOPE} --background --gain --mask --no-auto-mask --smoothness "
+        "--max-iterations --report"
+    ),
     "deconvolve": (
         f"{BATCH} {MICROSCOPE} --iterations --background --regularization --report --mask"
     ),

@@ -19,6 +19,7 @@ from cle_fft._convolution import Convolution
 from cle_fft._deconvolve import deconvolve
 from cle_fft._engines.cache import cache_info, clear_cache, set_cache_limit
 from cle_fft._methods.richardson_lucy import RichardsonLucy
+from cle_fft._restore.arrays import restore
 from cle_fft._version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ __all__ = [
     "inverse_fft",
     "io",
     "psf",
+    "restore",
     "set_cache_limit",
     "signal",
     "tiled",

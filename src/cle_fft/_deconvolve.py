@@ -10,6 +10,7 @@ from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import placed_like
 from cle_fft._device.warn import warn
 from cle_fft._engines.cache import within_memory
+from cle_fft._methods.progress import progress_bar
 from cle_fft._methods.richardson_lucy.method import early_count, run_count, search_count
 from cle_fft._methods.richardson_lucy.solver import Settings, cached_solver
 from cle_fft._methods.stopping import StopReason
@@ -91,7 +92,7 @@ def deconvolve(
     def attempt() -> Deconvolved:
         with contextlib.ExitStack() as stack:
             bar = stack.enter_context(
-                _bar("Choosing the count", None, shown=progress and not given)
+                progress_bar("Choosing the count", None, shown=progress and not given)
             )
             count = early_count(image, psf, settings, mask, lambda *_: bar.update())
             solver = stack.enter_context(
@@ -102,18 +103,10 @@ def deconvolve(
                 warn(message)
             count = count or search_count(solver, data, settings, lambda *_: bar.update())
             bar.close()
-            bar = stack.enter_context(_bar("Deconvolving", given, shown=progress))
+            bar = stack.enter_context(progress_bar("Deconvolving", given, shown=progress))
             restored = run_count(solver, data, settings, count, lambda *_: bar.update())
             for message in count.warnings:
                 warn(message)
             return Deconvolved(placed_like(device, restored, image), *count)
 
     return within_memory(device, [4 * image.size], attempt)
-
-
-def _bar(description: str, total: int | None, *, shown: bool) -> Any:
-    if shown:
-        from tqdm.auto import tqdm  # It draws a widget in notebooks.
-    else:
-        from tqdm import tqdm
-    return tqdm(total=total, desc=description, disable=not shown)

@@ -1,13 +1,35 @@
-"""Files in, files out: what the commands `cle-fft deconvolve` and `cle-fft convolve` do."""
+"""Files in, files out: what the commands `cle-fft restore`, `deconvolve` and `convolve` do."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from cle_fft._batch.operations import convolution, deconvolution
+from cle_fft._batch.operations import convolution, deconvolution, restoration
 from cle_fft._batch.outcome import Listener, Outcome
 from cle_fft._batch.pipeline import PathInput, process_files
 
-__all__ = ["Outcome", "convolve", "deconvolve"]
+__all__ = ["Outcome", "convolve", "deconvolve", "restore"]
+
+
+def restore(
+    inputs: PathInput | Iterable[PathInput], output: PathInput, **options: Any
+) -> list[Outcome]:
+    """Restore each channel, time point and position of some raw files, and write the results.
+
+    There is a keyword for each flag of ``cle-fft restore``. Those of the PSF, the optics, files and
+    hardware, and the outcomes, are as for `deconvolve`. An outcome's record holds the estimates.
+
+    Parameters
+    ----------
+    background, gain : float or "auto", or one for each channel, optional
+        By default each channel of each file gets an estimate.
+    mask : path or array, optional
+        Not zero where a voxel counts, as for `deconvolve`.
+    no_auto_mask : bool, optional
+        Do not look for hot and dead pixels, saturation, NaN and wedges.
+    smoothness, max_iterations : optional
+        As for `cle_fft.restore`.
+    """
+    return process_files(restoration, inputs, output, options, Listener())
 
 
 def deconvolve(

@@ -11,11 +11,12 @@ from cle_fft import _checks
 from cle_fft._device.inputs import on_host, require_numbers
 from cle_fft._methods.interface import Method, unwatched
 from cle_fft._methods.richardson_lucy import RichardsonLucyMethod, Settings
+from cle_fft._restore.setup import method_for
 from cle_fft._tiled.convolution import ConvolutionMethod
 from cle_fft._tiled.driver import Part, lay_out, prepare
 from cle_fft._tiled.survey import TileSurvey
 
-__all__ = ["choose_num_iterations", "convolve", "deconvolve"]
+__all__ = ["choose_num_iterations", "convolve", "deconvolve", "restore"]
 
 
 def convolve(
@@ -100,6 +101,51 @@ def deconvolve(
     """
     method = RichardsonLucyMethod.of(psf, Settings(num_iterations, regularization, background))
     (tiles,) = prepare([_part(method, image, mask)], tile_shape, _budget(tile_shape, memory))
+    return tiles.array()
+
+
+def restore(
+    image: Any,
+    psf: Any,
+    *,
+    tile_shape: Sequence[int] | None = None,
+    memory: int | str | None = None,
+    background: float | str = "auto",
+    gain: float | str = "auto",
+    mask: Any = "auto",
+    smoothness: float = 1.0,
+    max_iterations: int = 250,
+) -> da.Array:
+    """Restore tile by tile, within 1.5% of what `cle_fft.restore` gives.
+
+    Up to 12 frames are read at once, for the estimates that all tiles share. The rest stays lazy,
+    and each tile stops by itself.
+
+    Parameters
+    ----------
+    image, tile_shape, memory
+        As for `convolve`.
+    psf, background, gain, mask, smoothness, max_iterations
+        As for `cle_fft.restore`. The mask may be lazy too.
+
+    Returns
+    -------
+    dask array
+        float32, in the image's units and free of the background.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cle_fft import psf, tiled
+    >>> image = 100 + np.random.default_rng(0).poisson(20, (2, 200, 200))
+    >>> point = psf.gaussian(sigma_um=0.15, voxel_size_um=(0.1, 0.1))
+    >>> restored = tiled.restore(image, point, background=100, tile_shape=(100, 200))
+    >>> restored.chunks, round(float(restored.mean().compute()))
+    (((1, 1), (100, 100), (200,)), 20)
+    """
+    image, budget = _lazy(image, "image"), _budget(tile_shape, memory)
+    method, mask = method_for(psf, image.shape, background, gain, mask, smoothness, max_iterations)
+    (tiles,) = prepare([_part(method, image, mask)], tile_shape, budget)
     return tiles.array()
 
 

@@ -4,22 +4,26 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from cle_fft import _checks
 from cle_fft._batch.mask import Mask, MaskInput
 from cle_fft._batch.options import checked
+from cle_fft._methods.adaptive.method import AdaptiveMethod
 from cle_fft._methods.interface import Method
 from cle_fft._methods.richardson_lucy import RichardsonLucyMethod, Settings, checked_regularization
 from cle_fft._psf.choice import KernelOptions
 from cle_fft._psf.microscope import Microscope
-from cle_fft._psf.supplied import KernelInput
+from cle_fft._psf.supplied import KernelInput, SuppliedKernel
+from cle_fft._restore import setup
+from cle_fft._restore.bead import prepared_if_raw
 from cle_fft._tiled.convolution import ConvolutionMethod
-from cle_fft._words import Message
+from cle_fft._words import Message, list_options
 
 Kernels = KernelInput | Sequence[KernelInput] | None
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,37 @@ class Operation:
         return [*self.kernels.paths, *(self.mask.paths if self.mask else [])]
 
 
+def restoration(
+    *,
+    psf: Kernels = None,
+    background: float | str | Iterable[float | str] = "auto",
+    gain: float | str | Iterable[float | str] = "auto",
+    mask: MaskInput | None = None,
+    no_auto_mask: bool = False,
+    smoothness: float = 1.0,
+    max_iterations: int = 250,
+    **optics: Any,
+) -> Operation:
+    levels = [checked(setup.background_level, one, "background") for one in _listed(background)]
+    gains = [checked(setup.gain_factor, one, "gain") for one in _listed(gain)]
+    weight = checked(setup.positive, smoothness, "smoothness")
+    cap = checked(_checks.iteration_count, max_iterations, "max_iterations")
+
+    def methods_for(psfs: Sequence[np.ndarray]) -> list[Method]:
+        backgrounds = _for_each_channel(levels, len(psfs), "background")
+        cameras = zip(backgrounds, _for_each_channel(gains, len(psfs), "gain"), strict=True)
+        return [
+            AdaptiveMethod.of(one, setup.Settings(*camera, not no_auto_mask, weight, cap))
+            for one, camera in zip(psfs, cameras, strict=True)
+        ]
+
+    kernels = KernelOptions(_microscope(optics), psf)
+    # Before they are resampled, which would spread a pedestal unevenly.
+    kernels.supplied = [_ready(one) for one in kernels.supplied]
+    is_given = mask is not None and not setup.is_auto(mask)
+    return Operation("restored", kernels, methods_for, Mask(mask) if is_given else None)  # type: ignore[arg-type]
+
+
 def deconvolution(
     *,
     psf: Kernels = None,
@@ -53,16 +88,14 @@ def deconvolution(
         None if iterations is None else checked(_checks.iteration_count, iterations, "iterations")
     )
     weight = checked_regularization(regularization)
-    is_several = isinstance(background, Iterable) and not isinstance(background, str)
-    levels = [
-        checked(_checks.non_negative, level, "background")
-        for level in (np.ravel(list(background)).tolist() if is_several else [background])  # type: ignore[arg-type]
-    ]
+    levels = [checked(_checks.non_negative, level, "background") for level in _listed(background)]
 
     def methods_for(psfs: Sequence[np.ndarray]) -> list[Method]:
         return [
             RichardsonLucyMethod.of(one, Settings(count, weight, level))
-            for one, level in zip(psfs, _for_each_channel(levels, len(psfs)), strict=True)
+            for one, level in zip(
+                psfs, _for_each_channel(levels, len(psfs), "background"), strict=True
+            )
         ]
 
     kernels = KernelOptions(_microscope(optics), psf)
@@ -92,6 +125,15 @@ def convolution(
     return Operation("convolved", kernels, methods_for)
 
 
+def _ready(psf: SuppliedKernel) -> SuppliedKernel:
+    if (values := prepared_if_raw(psf.values, psf.name)) is psf.values:
+        return psf
+    note = f"{psf.name} is a raw bead, so it is freed of its background, centred and trimmed."
+    ready = dataclasses.replace(psf, values=values, notes=[*psf.notes, note], warnings=[])
+    ready.description = psf.description | {"prepared": True}
+    return ready
+
+
 def _microscope(optics: Mapping[str, Any]) -> Microscope:
     if unknown := sorted(optics.keys() - {one.name for one in dataclasses.fields(Microscope)}):
         raise TypeError(
@@ -101,14 +143,21 @@ def _microscope(optics: Mapping[str, Any]) -> Microscope:
     return Microscope(**optics)
 
 
-def _for_each_channel(levels: list[float], channels: int) -> list[float]:
-    if len(levels) not in (1, channels):
+def _listed(values: object) -> list[object]:
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return np.array(list(values), np.object_).ravel().tolist()
+    return [values]
+
+
+def _for_each_channel(values: list[_Value], channels: int, option: str) -> list[_Value]:
+    if len(values) not in (1, channels):
         raise ValueError(
             Message(
-                "It has {channels} channel(s), so {background} takes as many values, or one for "
+                "It has {channels} channel(s), so {option} takes as many values, or one for "
                 "all; not {given}. A decimal comma reads as two values.",
                 channels=channels,
-                given=len(levels),
+                option=list_options(option),
+                given=len(values),
             )
         )
-    return levels * (channels // len(levels))
+    return values * (channels // len(values))

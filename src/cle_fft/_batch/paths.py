@@ -13,7 +13,7 @@ from cle_fft._io.formats import SUFFIXES, bare_name, format_of, is_image_name, u
 from cle_fft._io.outputs import is_zarr, protect
 from cle_fft._words import Message
 
-_RESULT_ENDINGS = ("_deconvolved", "_convolved")
+_RESULT_ENDINGS = ("_restored", "_deconvolved", "_convolved")
 # Microscopes have too many formats to list, so any other file may be an image.
 _NO_IMAGES = re.compile(
     r"\.(csv|db|docx|ijm|ini|ipynb|json|log|md|ome|partial|py|sh|tsv|txt|xlsx|xml|ya?ml)", re.I

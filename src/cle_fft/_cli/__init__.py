@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 
 from cle_fft import __version__
-from cle_fft._cli import bench, convolve, deconvolve, demo, doctor, psf
+from cle_fft._cli import bench, convolve, deconvolve, demo, doctor, psf, restore
 from cle_fft._cli.command import Parser
 from cle_fft._cli.messages import tell
 
@@ -32,7 +32,7 @@ def parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"cle-fft {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (deconvolve, convolve, psf, demo, doctor, bench):
+    for command in (restore, deconvolve, convolve, psf, demo, doctor, bench):
         command.register(commands)
     return parser
 

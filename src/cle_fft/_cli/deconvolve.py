@@ -24,7 +24,7 @@ def register(commands: Any) -> None:
         "deconvolve",
         deconvolution,
         _EXAMPLES,
-        help="restore blurred images",
+        help="run Richardson-Lucy as told",
         description="Restore blurred images by accelerated Richardson-Lucy. Channels, time points\n"
         "and positions are processed apart, with one iteration count for each channel.",
         usage="%(prog)s INPUT [INPUT ...] -o OUTPUT [options]",

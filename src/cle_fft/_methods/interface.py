@@ -15,6 +15,7 @@ Box = tuple[slice, ...]
 Amount = TypeVar("Amount", float, np.ndarray)
 FindingT = TypeVar("FindingT")
 MethodT_co = TypeVar("MethodT_co", covariant=True)
+_MOST_SURVEYED = 12
 
 
 class Progress(Protocol):
@@ -34,6 +35,11 @@ def unwatched(_progress: Progress, _history: Sequence[float]) -> None:
     """The watcher of a run that nobody follows."""
 
 
+def surveyed_frames(count: int) -> list[int]:
+    """Return the numbers of some evenly spaced frames."""
+    return np.linspace(0, count - 1, min(count, _MOST_SURVEYED)).round().astype(int).tolist()
+
+
 class Tile(NamedTuple):
     """A window of one frame, as it was read."""
 
@@ -43,6 +49,7 @@ class Tile(NamedTuple):
     # Where the window lies in the frame, and the part of the window that is wanted.
     window: Box
     core: Box
+    frame_shape: tuple[int, ...]
     # Of the whole frame, by background.py's `sample_stride`, with NaN where a voxel does not count.
     # None unless the method `needs_sample` and the frame is larger than the window.
     sample: np.ndarray | None = None

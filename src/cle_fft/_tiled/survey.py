@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import dask
 import numpy as np
 
-from cle_fft._methods.interface import FindingT, Method, Tile, Watcher
+from cle_fft._methods.interface import FindingT, Method, Tile, Watcher, surveyed_frames
 from cle_fft._tiled.graph import tile_tasks
 from cle_fft._tiled.layout import Index
 from cle_fft._tiled.tiles import Tiles, own_device
 
-_MOST_FRAMES = 12
 # A probe costs as much as a tile, so a few tiles make do with one.
 _PROBES = 3
 _TILES_PER_PROBE = 4
@@ -56,10 +55,9 @@ class TileSurvey:
             for number, one in enumerate(self.group)
             for frame in np.ndindex(one.layout.counts[: one.batch_axes])
         ]
-        spaced = np.linspace(0, len(frames) - 1, min(len(frames), _MOST_FRAMES)).round().astype(int)
         return [
             (number, frame + tile)
-            for number, frame in (frames[n] for n in spaced)
+            for number, frame in (frames[n] for n in surveyed_frames(len(frames)))
             for tile in np.ndindex(self.group[number].layout.counts[len(frame) :])
         ]
 

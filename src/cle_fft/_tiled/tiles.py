@@ -95,7 +95,8 @@ class Tiles:
         axes = self.batch_axes
         frame = frame or (0,) * axes
         window, core = self.layout.window_at(index), self.layout.core_in_window(index)
-        return Tile(image[frame], None if mask is None else mask[frame], window[axes:], core[axes:])
+        marks = None if mask is None else mask[frame]
+        return Tile(image[frame], marks, window[axes:], core[axes:], self.layout.shape[axes:])
 
     def array(self, dtype: DTypeLike = np.float32) -> da.Array:
         """Return the result, of which nothing is computed yet."""

@@ -1,0 +1,148 @@
+"""The adaptive method as a `Method`: from a camera's counts to the specimen's light."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cle_fft._blur import reach
+from cle_fft._device.warn import warn
+from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, halo_for, restore_frame
+from cle_fft._methods.background import above_the_image
+from cle_fft._methods.camera import model
+from cle_fft._methods.camera.spikes import neighbour_share
+from cle_fft._methods.interface import Amount, Record, Result, Survey, Tile, Watcher
+from cle_fft._methods.stopping import Count
+from cle_fft._words import Message
+
+# On the host: the photons, and the marks of what is left out.
+_HOST_BYTES_PER_VOXEL = 8
+# Of a point's light in the next pixel. A Gaussian has this at a full width of 1.1 pixels.
+_COARSEST = 0.1
+_TOO_COARSE = Message(
+    "The pixels are too coarse for this PSF: a point's light falls almost wholly into one, so "
+    "there is little to gain in y and x. Check {voxel_size}, or sample more finely."
+)
+_CORRELATED = Message(
+    "Neighbouring voxels share their noise, so the image was interpolated or is already processed "
+    "(resampled, registered, denoised or deconvolved). Its noise is underestimated, and the result "
+    "may be grainy. Restore the raw image first, or raise {smoothness}."
+)
+
+
+class Settings(NamedTuple):
+    """The user's checked options. None stands for an estimate."""
+
+    background: float | None
+    gain: float | None
+    # Whether hot pixels, saturation, NaN and wedges are looked for.
+    finds_faults: bool
+    smoothness: float
+    max_iterations: int
+
+
+@dataclass(frozen=True, eq=False)
+class AdaptiveMethod:
+    """Tiles share the camera, and each stops by itself."""
+
+    kernel: np.ndarray
+    settings: Settings
+    halo: tuple[int, ...]
+    camera: model.Camera | None = None
+
+    needs_sample = False
+    num_iterations = None
+    revision = revision_in_tiles = 1
+
+    @classmethod
+    def of(cls, psf: np.ndarray, settings: Settings) -> Self:
+        """`psf` is finite float32, and has a positive value."""
+        kernel = psf.clip(0)
+        kernel = reach.cropped(kernel, reach.reaches(kernel, reach.FAINT_SHARE))
+        if neighbour_share(kernel) < _COARSEST:
+            warn(_TOO_COARSE)
+        return cls(kernel, settings, tuple(max(one, model.LEAST_HALO) for one in halo_for(kernel)))
+
+    @property
+    def parameters(self) -> Record:
+        return {"command": "restore", **self.settings._asdict()}
+
+    def nbytes(self, grid_voxels: Amount) -> Amount:
+        return (BYTES_PER_VOXEL + _HOST_BYTES_PER_VOXEL) * grid_voxels
+
+    def choose_shared(self, survey: Survey[Self]) -> Record:
+        samples, given = survey.scan(_sample_of), self.settings
+        camera = model.camera_from(samples, self.kernel, given.background, given.gain)
+        if given.background and model.is_mostly_below(samples, given.background):
+            warn(above_the_image(given.background))
+        if camera.noise == "correlated":
+            warn(_CORRELATED)
+        return camera._asdict()
+
+    def with_shared(self, shared: Record) -> Self:
+        return dataclasses.replace(self, camera=model.Camera(**shared))
+
+    def run(self, tile: Tile, watch: Watcher) -> Result:
+        camera, settings = self.camera, self.settings
+        assert camera
+        photons = model.photons_of(tile, camera, self.kernel, finds_faults=settings.finds_faults)
+        if not photons.values.any():
+            zeros = np.zeros(tile.image[tile.core].shape, np.float32)
+            return Result(zeros, Count(0, "plateau").record | {"masked": photons.masked})
+        psf, share = _seen_from_the_field(self.kernel, tile.frame_shape)
+        frame = restore_frame(
+            photons.values,
+            psf,
+            shift=max(camera.background - camera.zero, 0) / camera.gain,
+            mask=photons.mask,
+            smoothness=settings.smoothness,
+            max_iterations=settings.max_iterations,
+            watch=watch,
+        )
+        image = frame.image[tile.core]
+        image *= np.float32(camera.gain * share)
+        # A background below the zero of the noise leaves a level that is no light.
+        image += np.float32(max(camera.zero - camera.background, 0))
+        if photons.blank is not None:
+            image[photons.blank[tile.core]] = 0
+        record = frame.count.record | {"masked": photons.masked}
+        return Result(image, record, frame.warnings + _cap_warnings(frame.count))
+
+    def summary(self, shared: Record, tiles: Sequence[Record]) -> Record:
+        """The count is that of the tile that took longest."""
+        if not tiles:
+            return shared
+        masked = {kind: sum(one["masked"][kind] for one in tiles) for kind in model.KINDS}
+        longest = max(tiles, key=lambda one: (one["iterations"], one["history"]))
+        return shared | longest | {"masked": masked}
+
+
+def _sample_of(_method: AdaptiveMethod, tile: Tile) -> model.Sample:
+    return model.sample_of(tile)
+
+
+def _seen_from_the_field(psf: np.ndarray, frame_shape: Sequence[int]) -> tuple[np.ndarray, float]:
+    """Return the part that carries light within the field, and the share of it in the stack.
+
+    Each plane of a widefield PSF holds the same light, so the estimate grows with the array's
+    depth. Times the share for a source in the middle plane, it does not.
+    """
+    radii = [min(taps // 2, n - 1) for taps, n in zip(psf.shape, frame_shape, strict=True)]
+    psf = reach.cropped(psf, radii)
+    if psf.ndim < 3:
+        return psf, 1.0
+    light = psf.sum(axis=(1, 2), dtype=float)
+    # With an even depth, the middle lies between two planes.
+    inside = (frame_shape[0] + 1) / 2 - np.abs(np.arange(len(light)) - len(light) // 2)
+    return psf, float(light @ inside.clip(0, 1) / light.sum())
+
+
+def _cap_warnings(count: Count) -> tuple[Message, ...]:
+    text = Message(
+        "The image was still changing after {cap} iterations, as it does with very little noise. "
+        "For more, raise {max_iterations}.",
+        cap=count.iterations,
+    )
+    return (text,) if count.stop_reason == "cap" else ()

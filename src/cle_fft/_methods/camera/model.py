@@ -1,0 +1,184 @@
+"""One camera for all tiles and frames of a channel, and the voxels of a tile that it got wrong."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cle_fft._methods.camera import levels, wedges
+from cle_fft._methods.camera.blocks import LONGEST_SIDE, blocks_in
+from cle_fft._methods.camera.noise import noise_in
+from cle_fft._methods.camera.saturation import FULL_SCALES, highest_values, saturation_in
+from cle_fft._methods.camera.spikes import find_spikes
+from cle_fft._methods.interface import Tile
+
+# With this, what is found in a core does not depend on where its window ends.
+LEAST_HALO = max(LONGEST_SIDE, wedges.RUN + 2)
+KINDS = ("hot", "dead", "saturated", "nan", "wedge", "given")
+_MOST_VOXELS = 1 << 20
+# So many voxels may be dead, or hot, without a say in the range.
+_OUTLYING_SHARE = 1e-3
+# Those of the brightest voxel, in an image that shows no noise.
+_NOISELESS_PHOTONS = 1e5
+_MOSTLY = 0.9
+
+
+class Camera(NamedTuple):
+    """In the image's units. The variance at any level is gain (level - zero)."""
+
+    background: float
+    gain: float
+    zero: float
+    saturation: float | None
+    # As in `wedges.Edges`.
+    wedge_rim: int | None
+    # "white" as in raw data, "correlated" or "none".
+    noise: str
+
+
+class Sample(NamedTuple):
+    """What a tile's core adds to the estimate."""
+
+    starts_frame: bool
+    places: np.ndarray
+    blocks: np.ndarray
+    highest: np.ndarray
+    edges: wedges.Edges
+
+
+class Photons(NamedTuple):
+    """A tile on the scale on which its variance is its mean."""
+
+    values: np.ndarray
+    # True where a voxel counts, or None if all do.
+    mask: np.ndarray | None
+    # Where nothing was measured, nor nearby.
+    blank: np.ndarray | None
+    # Of the core, by kind. A voxel has only one.
+    masked: dict[str, int]
+
+
+def sample_of(tile: Tile) -> Sample:
+    values = _values(tile)
+    starts = [
+        window.start + core.start for window, core in zip(tile.window, tile.core, strict=True)
+    ]
+    edges = wedges.edges_in(tile, values)
+    return Sample(
+        not any(starts), *blocks_in(tile, values), highest_values(values[tile.core]), edges
+    )
+
+
+def camera_from(
+    samples: Sequence[Sample], psf: np.ndarray, background: float | None, gain: float | None
+) -> Camera:
+    """Estimate what is not given. The samples come frame by frame."""
+    blocks = _blocks_of(samples)
+    saturation = saturation_in(highest_values(np.concatenate([one.highest for one in samples])))
+    rim = wedges.Edges(*np.sum([one.edges for one in samples], axis=0).tolist()).wedge_rim
+    within = tuple(range(1, blocks.ndim))
+    is_bad = ~np.isfinite(blocks) | (blocks == saturation)
+    if rim is not None:
+        is_zero = blocks == 0
+        is_bad |= is_zero.all(axis=-1, keepdims=True) | is_zero.all(
+            axis=within[-2:][0], keepdims=True
+        )
+    good = blocks[~is_bad.any(axis=within)]
+    if not (noise := noise_in(good, psf)):
+        return _noiseless(samples, blocks, background, gain, rim)
+
+    lowest, highest = np.quantile(good, [_OUTLYING_SHARE, 1 - _OUTLYING_SHARE]).tolist()
+    highest = max(highest, lowest + noise.variance**0.5)
+    if background is None:
+        background = _rounded(levels.background_of(noise))
+    gain = gain or _rounded(levels.gain_of(noise, background, lowest, highest))
+    # No noise is cut off, which would add light.
+    zero = min(noise.level - noise.variance / gain, lowest)
+    kind = "correlated" if noise.is_correlated else "white"
+    return Camera(background, gain, zero, saturation, rim, kind)
+
+
+def is_mostly_below(samples: Sequence[Sample], level: float) -> bool:
+    blocks = _blocks_of(samples)
+    return bool(np.sum(blocks < level) > _MOSTLY * np.isfinite(blocks).sum())
+
+
+def photons_of(tile: Tile, camera: Camera, psf: np.ndarray, *, finds_faults: bool) -> Photons:
+    values = _values(tile)
+    faults = {} if tile.mask is None else {"given": np.asarray(tile.mask) == 0}
+    if finds_faults:
+        faults["nan"] = ~np.isfinite(values)
+        if camera.wedge_rim is not None:
+            faults["wedge"] = wedges.find_wedges(values, camera.wedge_rim)
+    is_left_out = np.zeros(values.shape, bool)
+    masked = dict.fromkeys(KINDS, 0)
+
+    def leave_out(kind: str, marks: np.ndarray) -> None:
+        if marks.any():
+            masked[kind] = int(np.count_nonzero(marks[tile.core] & ~is_left_out[tile.core]))
+            np.logical_or(is_left_out, marks, out=is_left_out)
+
+    for kind, marks in faults.items():
+        leave_out(kind, marks)
+    blank = wedges.wide_part(is_left_out) & ~faults.get("given", np.False_) if faults else None
+    photons = (values - np.float32(camera.zero)) / np.float32(camera.gain)
+    photons[is_left_out] = np.nan
+    np.maximum(photons, 0, out=photons)
+    if finds_faults:
+        for kind, indices in zip(("hot", "dead"), find_spikes(photons, psf), strict=True):
+            marks = np.zeros(values.shape, bool)
+            marks.flat[indices] = True
+            leave_out(kind, marks)
+        if (level := _saturation(values, camera)) is not None:
+            leave_out("saturated", values == level)
+    photons[is_left_out] = 0
+    return Photons(photons, ~is_left_out if is_left_out.any() else None, blank, masked)
+
+
+def _values(tile: Tile) -> np.ndarray:
+    """Return floats, with NaN where the user's mask leaves a voxel out."""
+    with np.errstate(over="ignore"):
+        values = np.ascontiguousarray(tile.image, np.float32)
+    return values if tile.mask is None else np.where(tile.mask, values, np.float32("nan"))
+
+
+def _blocks_of(samples: Sequence[Sample]) -> np.ndarray:
+    """Put them in an order that does not depend on the tiles, and keep a bounded number."""
+    frames = np.cumsum([one.starts_frame for one in samples])
+    # A position that is thinner than a block has blocks of its own shape.
+    shape = max((one.blocks.shape[1:] for one in samples), key=np.prod)
+    alike = [
+        pair for pair in zip(frames, samples, strict=True) if pair[1].blocks.shape[1:] == shape
+    ]
+    order = np.argsort(np.concatenate([(frame << 32) + one.places for frame, one in alike]))
+    if len(order) > (most := _MOST_VOXELS // np.prod(shape)):
+        order = np.random.default_rng(0).choice(order, most, replace=False)
+    return np.concatenate([one.blocks for _, one in alike])[order]
+
+
+def _noiseless(
+    samples: Sequence[Sample],
+    blocks: np.ndarray,
+    background: float | None,
+    gain: float | None,
+    wedge_rim: int | None,
+) -> Camera:
+    """Without noise nothing tells of a camera: all is light, and a level top is the specimen's."""
+    background = background or 0.0
+    lowest = float(blocks[np.isfinite(blocks)].min(initial=background))
+    peak = max(one.highest.max(initial=lowest) for one in samples) - lowest
+    gain = gain or _rounded(peak / _NOISELESS_PHOTONS) or 1.0
+    return Camera(background, gain, lowest, None, wedge_rim, "none")
+
+
+def _saturation(values: np.ndarray, camera: Camera) -> float | None:
+    """A frame that was not sampled may be the only one that reaches the detector's full scale."""
+    if camera.saturation is not None or camera.noise == "none":
+        return camera.saturation
+    top = np.fmax.reduce(values, axis=None)
+    return saturation_in(highest_values(values)) if top in FULL_SCALES else None
+
+
+def _rounded(value: float) -> float:
+    """So that a printed estimate, given back as an option, repeats the run."""
+    return float(f"{value:.5g}")

@@ -1,0 +1,35 @@
+"""The level at which a detector saturates: a value near the top on which voxels pile up."""
+
+import numpy as np
+
+_KEPT = 4096
+# A detector's full scale is a likely level, as is one in a file of floats.
+FULL_SCALES = (1.0, *(2.0**bits - 1 for bits in range(8, 17)))
+_FEWEST_AT_FULL_SCALE, _FEWEST_ELSEWHERE = 2, 8
+_COMPARED = 4
+_PILE = 4
+
+
+def highest_values(values: np.ndarray) -> np.ndarray:
+    """Return the highest finite ones, sorted. Those of the whole are among those of its parts."""
+    values = values.ravel()
+    # A sample's highest bound the rest from below, which spares most of the sorting.
+    sample = values[:: max(values.size // (16 * _KEPT), 1)]
+    sample = np.sort(sample[np.isfinite(sample)])
+    values = values[values >= sample[-_KEPT]] if len(sample) >= _KEPT else values
+    return np.sort(values[np.isfinite(values)])[-_KEPT:]
+
+
+def saturation_in(highest: np.ndarray) -> float | None:
+    """Hot pixels may lie above the level, in a file that has more bits than the detector."""
+    levels, counts = (one[::-1] for one in np.unique(highest, return_counts=True))
+    above = np.cumsum(counts) - counts
+    for n in np.flatnonzero((counts >= _FEWEST_AT_FULL_SCALE) & (2 * above <= counts))[::-1]:
+        below = counts[n + 1 : n + 1 + _COMPARED]
+        if not below.size and n:
+            continue  # The values that were kept end here, so there is nothing to compare with.
+        usual = below.mean() if below.size else 0
+        is_full = levels[n] in FULL_SCALES and counts[n] >= 2 * usual
+        if is_full or counts[n] >= max(_FEWEST_ELSEWHERE, _PILE * usual):
+            return float(levels[n])
+    return None

@@ -1,0 +1,99 @@
+"""Zeros that are no measurement, such as the wedges that deskewing leaves.
+
+Darkness also gives runs of zeros, but light fades into those. A wedge ends at full brightness.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from cle_fft._methods.interface import Tile
+
+# Of zeros along y or x.
+RUN = 13
+_MOST_PLANES = 8
+# The voxels beyond an edge are judged in three sums of three, after one that may be interpolated.
+_SUMS = 3
+_LEVEL = 0.4
+_DIMMED = 0.8
+_LEAST_SHARE = 1e-3
+
+
+class Edges(NamedTuple):
+    """Counts of a frame's voxels in a few planes. Those of tiles add up."""
+
+    voxels: int = 0
+    in_runs: int = 0
+    # Beside a run; of those, the ones beyond which the image is level; and of those, the dimmer.
+    edges: int = 0
+    level: int = 0
+    dimmed: int = 0
+
+    @property
+    def wedge_rim(self) -> int | None:
+        """How many voxels beside a wedge were interpolated with it, or None without wedges."""
+        if not _LEAST_SHARE * self.voxels < self.in_runs < self.voxels:
+            return None
+        return int(3 * self.dimmed > self.level) if 2 * self.level >= self.edges else None
+
+
+def edges_in(tile: Tile, values: np.ndarray) -> Edges:
+    is_judged = np.zeros(values.shape, bool)
+    is_judged[tile.core] = True
+    if values.ndim == 3:
+        step = -(-tile.frame_shape[0] // _MOST_PLANES)
+        planes = slice(-tile.window[0].start % step, None, step)
+        values, is_judged = values[planes], is_judged[planes]
+    in_runs, edges, level, dimmed = runs_of(values == 0), 0, 0, 0
+    for axis in _lateral(values) if in_runs.any() else ():
+        for direction in (1, -1):
+            lines, runs, judged = (
+                np.moveaxis(one, axis, -1)[..., ::direction] for one in (values, in_runs, is_judged)
+            )
+            is_edge = runs[..., :-1] & (lines[..., 1:] != 0) & judged[..., 1:]
+            *line, at = np.nonzero(is_edge[..., : -_SUMS * _SUMS])
+            beyond = lines[(*(one[:, None] for one in line), at[:, None] + 1 + np.arange(10))]
+            beyond = beyond[np.isfinite(beyond).all(axis=1)]
+            sums = beyond[:, 1:].reshape(-1, _SUMS, _SUMS).sum(axis=2)
+            is_level = sums.min(axis=1) > _LEVEL * sums.max(axis=1)
+            edges, level = edges + len(sums), level + int(is_level.sum())
+            dimmed += int(np.sum(is_level & (_SUMS * beyond[:, 0] < _DIMMED * sums[:, 0])))
+    return Edges(int(is_judged.sum()), int(np.sum(in_runs & is_judged)), edges, level, dimmed)
+
+
+def find_wedges(values: np.ndarray, rim: int) -> np.ndarray:
+    wedges = runs_of(values == 0)
+    sizes = [2 * rim + 1] * len(_lateral(values))
+    return ndimage.maximum_filter(wedges, sizes, axes=_lateral(values)) if rim else wedges
+
+
+def runs_of(marks: np.ndarray) -> np.ndarray:
+    """Keep the marks that lie in a run along y or x."""
+    runs = np.zeros(marks.shape, bool)
+    for axis in _lateral(marks) if marks.any() else ():
+        runs |= _opened(marks, axis, beyond=False)
+    return runs
+
+
+def wide_part(gaps: np.ndarray) -> np.ndarray:
+    """Return the gaps that are too wide to fill in from both sides."""
+    wide = runs_of(gaps)
+    for axis in _lateral(gaps) if wide.any() else ():
+        wide &= _opened(gaps, axis, beyond=True)
+    return wide
+
+
+def _opened(marks: np.ndarray, axis: int, *, beyond: bool) -> np.ndarray:
+    """With `beyond`, a run goes on past the array's ends."""
+    lines = np.moveaxis(marks, axis, 0)
+    ends = np.full((RUN - 1, *lines.shape[1:]), beyond)
+    lines = np.concatenate([ends, lines, ends])
+    for combine in (np.logical_and, np.logical_or):
+        for step in (1, 2, 4, RUN - 8):
+            lines = combine(lines[step:], lines[:-step])
+    return np.moveaxis(lines, 0, axis)
+
+
+def _lateral(array: np.ndarray) -> tuple[int, ...]:
+    return tuple(range(array.ndim))[-2:]

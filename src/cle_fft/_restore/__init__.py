@@ -1,0 +1,1 @@
+"""`restore`: from a raw acquisition to the specimen's light, with nothing to tune."""
