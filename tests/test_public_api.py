@@ -103,10 +103,14 @@ MODULES = {
         "restore": "(inputs, output, **options)",
     },
     "io": {
-        "Channel": "(*, name=None, wavelength_nm=None, excitation_nm=None, mode=None)",
+        "Channel": (
+            "(*, name=None, wavelength_nm=None, excitation_nm=None, mode=None, pinhole_um=None, "
+            "pinhole_au=None, colour=None)"
+        ),
         "Stack": (
             "(data, axes, *, voxel_size_um=(), origin_um=(), time_step_s=None, channels=(), "
-            "na=None, immersion_index=None, name=None, record=<factory>)"
+            "na=None, immersion_index=None, name=None, record=<factory>, magnification=None, "
+            "z_direction=None)"
         ),
         "read": "(path, *, axes=None, position=None, lazy=False)",
         "write": "(path, stack, *, overwrite=False)",

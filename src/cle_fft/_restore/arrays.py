@@ -87,9 +87,9 @@ def restore(
     >>> import numpy as np
     >>> import cle_fft
     >>> psf = cle_fft.psf.gaussian(sigma_um=0.2, voxel_size_um=(0.1, 0.1))
-    >>> squares = np.kron(np.random.default_rng(0).random((8, 8)) > 0.7, np.full((24, 24), 300))
+    >>> squares = np.kron(np.random.default_rng(0).random((8, 8)) > 0.7, np.full((24, 24), 50))
     >>> light = cle_fft.convolve_fft(squares, psf, extend_edges=True).get().clip(0)
-    >>> image = 100 + 2 * np.random.default_rng(1).poisson(light + 0.5)
+    >>> image = 100 + 2 * np.random.default_rng(1).poisson(light + 3)
     >>> image[40, 50] = 4000
     >>> result = cle_fft.restore(image, psf)
     >>> round(result.background, -1), round(result.gain), result.masked["hot"]
