@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs the engines' tests on other OpenCL drivers: test_on_drivers.sh PYTHON [intel|pocl7|rusticl]...
-# Needs micromamba, and Debian 12 for rusticl. The drivers are unpacked under build/ and installed
+# Needs micromamba, and Debian on x86-64 for rusticl. The drivers are unpacked under build/ and installed
 # nowhere, since cle would select rusticl from then on.
 set -eu
 python=$1
@@ -14,14 +14,17 @@ from_conda() {
     export OCL_ICD_VENDORS="$prefix/etc/OpenCL/vendors"
 }
 
-from_backports() {
+# Debian 12's Mesa is built without rusticl, so this takes Debian 13's with all that it needs.
+from_trixie() {
     [ ! -d "$prefix/usr" ] || return 0
     mkdir -p "$prefix/lists/partial" "$prefix/archives/partial"
-    printf 'deb http://deb.debian.org/debian %s main\n' bookworm bookworm-backports >"$prefix/list"
+    echo "deb http://deb.debian.org/debian trixie main" >"$prefix/list"
+    touch "$prefix/status"
     apt="apt-get -qq -o Dir::Etc::SourceList=$prefix/list -o Dir::Etc::SourceParts=-
-        -o Dir::State::Lists=$prefix/lists -o Dir::Cache=$prefix -o Debug::NoLocking=1"
+        -o Dir::State::Lists=$prefix/lists -o Dir::State::status=$prefix/status
+        -o Dir::Cache=$prefix -o Debug::NoLocking=1"
     $apt update
-    $apt install --yes --download-only --no-install-recommends -t bookworm-backports "$1"
+    $apt install --yes --download-only --no-install-recommends "$1"
     for package in "$prefix"/archives/*.deb; do dpkg --extract "$package" "$prefix"; done
 }
 
@@ -39,15 +42,20 @@ for driver in ${*:-intel pocl7 rusticl}; do (
         platform="PoCL 7" engines="not vkfft"
         ;;
     rusticl)
-        from_backports mesa-opencl-icd
+        from_trixie mesa-opencl-icd
+        libraries=$prefix/usr/lib/x86_64-linux-gnu
+        # rusticl looks for its built-in functions in one fixed folder, which only this run sees.
+        in_private_mounts() {
+            unshare -rm sh -c 'mount --bind "$0" /usr/lib/clc && exec "$@"' "$prefix/usr/lib/clc" "$@"
+        }
+        loader="in_private_mounts $libraries/ld-linux-x86-64.so.2 --library-path $libraries"
         export OCL_ICD_VENDORS="$prefix/etc/OpenCL/vendors"
-        export LD_LIBRARY_PATH="$prefix/usr/lib/x86_64-linux-gnu"
         export RUSTICL_ENABLE=llvmpipe RUSTICL_DEVICE_TYPE=gpu
         platform=rusticl engines="not vkfft and not cpu"
         ;;
     *) echo "No driver is called $driver. Choose among intel, pocl7 and rusticl." >&2 && exit 1 ;;
     esac
     echo "== $driver"
-    "$python" -m pytest --quiet --platform "$platform" -k "${ENGINES:-$engines}" $tests
+    ${loader:-} "$python" -m pytest --quiet --platform "$platform" -k "${ENGINES:-$engines}" $tests
 ) || status=1; done
 exit $status

@@ -14,7 +14,7 @@ import numpy as np
 
 from cle_fft._engines.interface import Triple
 
-T = dict(c1=2.0, c2=2.5, cap=8.0, var=0.125, vmin=0.5, vpow=2, side=0.25, sidex=1/6, mom=0.95, tol=2e-3, tolp=0.0, every=4, block=2, dim=0.0, eps=0.3, ff=0.75)
+T = dict(c1=2.0, c2=2.5, cap=8.0, var=0.125, vmin=0.5, vpow=2, side=0.25, sidex=1/6, mom=0.95, tol=2e-3, tolp=0.0, every=4, block=2, dim=0.0, vz=1, eps=0.3, ff=0.75)
 # The table's axes, in octaves: E1 in photons, and E1 / E2. As in penalty.cl.
 _ENERGIES = -18 + 1.5 * np.arange(21)
 _RATIOS = 0.375 * np.arange(33)
@@ -37,7 +37,7 @@ class Prior(NamedTuple):
 
 def prior_for(psf: np.ndarray, frame_shape: Triple, smoothness: float, boost=1.0) -> Prior:
     """`psf` has three axes, and no negative values."""
-    variances = [_variance_of_g(psf, axis) * boost for axis in range(3)]
+    variances = [_variance_of_g(psf, axis) * boost * (T["vz"] if axis == 0 else 1) for axis in range(3)]
     reach = [min(max(math.ceil(math.sqrt(2 * one) - 0.1), 1), _FARTHEST_REACH) for one in variances]
     side = [min(one / (2 * n * n), 0.25) for one, n in zip(variances, reach, strict=True)]
 

@@ -1,11 +1,13 @@
 """The smoothness penalty on the device; see penalty.cl."""
 
+import contextlib
 import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyopencl.array as cl_array
 
-from cle_fft._blur.blur import Blur, copy_into
+from cle_fft._blur.blur import Blur, copy_into, first_voxels
 from cle_fft._device.memory import empty, zeroed
 from cle_fft._device.programs import Argument, Program, longs
 from cle_fft._engines.interface import Triple
@@ -34,7 +36,7 @@ class Penalty:
 
     def allocate(self, program: Program) -> None:
         self._program = program
-        self.pull, self.scratch, self._roots, self.stiffness, self._table = (
+        self.pull, self._scratch, self._roots, self.stiffness, self._table = (
             empty(self._blur.device, (nbytes // 4,)) for nbytes in self.buffer_bytes
         )
 
@@ -45,12 +47,12 @@ class Penalty:
         block: Triple = (T["block"] * prior.reach[0], T["block"] * prior.reach[1], 1)
         self._coarse = [-(-length // n) for length, n in zip(shape, block, strict=True)]
         self._lattice = longs(*shape, *prior.reach, *block, *self._coarse)
-        for array in (self.pull, self.scratch, self._roots, self.stiffness):
+        for array in (self.pull, self._scratch, self._roots, self.stiffness):
             zeroed(device, array)
 
     def find_gradient(self, *, reweigh: bool, photons: float) -> None:
         """p = B (w1 Bv + B (w2 B²v)). `photons` is their number in one unit of v²."""
-        pull, scratch, roots = self.pull, self.scratch, self._roots
+        pull, scratch, roots = self.pull, self._scratch, self._roots
         first, second = np.int64(0), np.int64(self._size)
         self._smooth("high_pass", pull, scratch, roots, _NONE, _NONE)
         if reweigh:
@@ -59,6 +61,12 @@ class Penalty:
         self._smooth("high_pass", scratch, pull, roots, second, _NONE)
         self._smooth("high_pass", pull, scratch, roots, _NONE, first)
         self._smooth("high_pass", scratch, pull, roots, _NONE, _NONE)
+
+    @contextlib.contextmanager
+    def lent_scratch(self, shape: Sequence[int]) -> Iterator[cl_array.Array]:
+        """Lend memory of up to the estimate's size, between two iterations."""
+        yield first_voxels(self._scratch, shape)
+        zeroed(self._blur.device, first_voxels(self._scratch, (_GUARD,)))
 
     def _smooth(self, kernel: str, *arguments: Argument) -> None:
         (depth, height, width), reach = self._blur.extended_shape, self._prior.reach[1]
@@ -69,7 +77,7 @@ class Penalty:
     def _reweigh(self, photons: float) -> None:
         program, blur, lattice, prior = self._program, self._blur, self._lattice, self._prior
         coarse_rows, width = math.prod(self._coarse[:2]), self._coarse[2]
-        arrays = (self.scratch, self.pull, self._roots)
+        arrays = (self._scratch, self.pull, self._roots)
         program.over_rows("block_energies", coarse_rows, width, lattice, *arrays)
         program.over_rows(
             "look_up_weights",

@@ -133,12 +133,12 @@ class Run:
         """Return by what share the last iteration changed x, and x's light-weighted mean."""
         solver, blur = self._solver, self._solver.blur
         rows, width = math.prod(blur.frame_shape[:2]), blur.frame_shape[2]
-        sums = first_voxels(solver.penalty.scratch, (3, rows * solver.program.sweep.segments(width)))
         margin = [(e - n) // 2 for e, n in zip(blur.extended_shape, blur.frame_shape, strict=True)]
         shapes = (longs(*blur.frame_shape), longs(*blur.extended_shape), longs(*margin))
-        arguments = (*shapes, self._shift, solver.squares, solver.latest, sums)
-        solver.program.over_rows("measure_change", rows, width, *arguments)
-        light, power, change = sums.get().sum(axis=1, dtype=float)
+        with solver.penalty.lent_scratch((3, rows * solver.program.sweep.segments(width))) as sums:
+            arguments = (*shapes, self._shift, solver.squares, solver.latest, sums)
+            solver.program.over_rows("measure_change", rows, width, *arguments)
+            light, power, change = sums.get().sum(axis=1, dtype=float)
         if not power:
             return 0.0, 0.0
         return math.sqrt(change / power) / self._momentum, self._peak * power / light
@@ -146,8 +146,9 @@ class Run:
     def estimate(self) -> cl_array.Array:
         """Return the field of view as a new array, in photons."""
         solver, blur = self._solver, self._solver.blur
-        image, scratch = empty(blur.device, blur.shape), solver.penalty.scratch
-        arguments = (self._shift, solver.latest, scratch)
-        over_frames(solver.program, "square_roots", 1, blur.extended_size, *arguments)
-        blur.crop(scratch, solver.intake.units, image)
+        image = empty(blur.device, blur.shape)
+        with solver.penalty.lent_scratch(blur.extended_shape) as scratch:
+            arguments = (self._shift, solver.latest, scratch)
+            over_frames(solver.program, "square_roots", 1, blur.extended_size, *arguments)
+            blur.crop(scratch, solver.intake.units, image)
         return image
