@@ -38,6 +38,7 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.quality
 	$(BIN)/python -m benchmarks.stopping
+	$(BIN)/python -m benchmarks.restoring
 	$(BIN)/python -m benchmarks.signals
 	$(BIN)/python -m benchmarks.grids
 	$(BIN)/python -m benchmarks.large

@@ -17,6 +17,22 @@ MICROSCOPES = {
     "confocal": lambda: psf.confocal(**_OIL, voxel_size_um=(0.1, 0.04, 0.04), shape=(17, 21, 21)),
     "Gaussian": lambda: psf.gaussian(sigma_um=(2.5, 1.5, 1.5), voxel_size_um=(1, 1, 1)),
 }
+_WATER = {"na": 1.2, "wavelength_nm": 600, "immersion_index": 1.333}
+# No constant of `restore` was fitted on these.
+OTHER_MICROSCOPES = {
+    "widefield, water": lambda: psf.widefield(
+        **_WATER, voxel_size_um=(0.3, 0.12, 0.12), shape=(23, 27, 27)
+    ),
+    "widefield, blue": lambda: psf.widefield(
+        **_OIL | {"na": 1.45, "wavelength_nm": 460},
+        voxel_size_um=(0.2, 0.07, 0.07),
+        shape=(19, 29, 29),
+    ),
+    "confocal, water": lambda: psf.confocal(
+        **_WATER, voxel_size_um=(0.2, 0.07, 0.07), shape=(15, 17, 17)
+    ),
+    "Gaussian": lambda: psf.gaussian(sigma_um=(1.8, 2, 1.2), voxel_size_um=(1, 1, 1)),
+}
 
 
 def plateaus(shape, random):

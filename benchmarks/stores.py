@@ -12,7 +12,7 @@ import tempfile
 from benchmarks.common import in_words, print_row, release_source
 
 # The simulator takes seconds for a thousand voxels.
-CASES = [((8, 28, 44), (3, 5, 5)), ((90, 90), (7, 7)), ((4, 1000), (25,))]
+CASES = [((4, 88, 94), (3, 3, 3)), ((8, 28, 44), (3, 5, 5)), ((90, 90), (7, 7)), ((4, 1000), (25,))]
 MOST_STORES = 0.8
 JOB = """
 import ast, sys

@@ -47,6 +47,13 @@ def hold_out_and_mask():
     assert np.isfinite(next(steps).estimate().get()).all()
 
 
+def restore():
+    for shape, taps in [((9, 11), (3, 4)), ((3, 5, 12), (2, 3, 3))]:
+        image = random.poisson(30, shape)
+        options = {"background": 0, "gain": 1, "mask": None, "max_iterations": 4}
+        assert np.isfinite(cle_fft.restore(image, random.random(taps), **options).image).all()
+
+
 def transform_and_convert(queue):
     image = random.integers(0, 99, (3, 5, 6)).astype(np.uint16)
     spectrum = cle.forward_fft(cl_array.to_device(queue, image))
@@ -92,6 +99,7 @@ def main(mode):
     ]:
         convolve_and_deconvolve(*case)
     hold_out_and_mask()
+    restore()
     sums_of_products()
     transform_and_convert(device.queue)
     if select_engine(device).name == "cpu":

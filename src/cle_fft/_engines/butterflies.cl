@@ -98,8 +98,8 @@ INLINE void dft6(cell *v) {
     v[2] = plus(a2, b2), v[5] = minus(a2, b2);
 }
 
-INLINE void dft7_pair(cell *v, const int j, const cell *sums, const cell *differences, float3 cosines,
-                      float3 sines) {
+INLINE void dft7_pair(cell *v, const int j, const cell *sums, const cell *differences,
+                      float3 cosines, float3 sines) {
     cell even = plus_scaled(v[0], cosines.x, sums[0]), odd = differences[0];
     even = plus_scaled(plus_scaled(even, cosines.y, sums[1]), cosines.z, sums[2]);
     odd = plus_scaled(odd, sines.y / sines.x, differences[1]);

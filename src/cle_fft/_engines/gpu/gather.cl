@@ -4,7 +4,7 @@ typedef struct {
     long z, y, x;
 } triple;
 
-// `positions` has the source index of each z, then of each y, then of each x. An x of -1 gives zero.
+// `positions` has the source index of each z, then each y, then each x. An x of -1 gives zero.
 // A `mirrored` target is read from the negative frequencies, which makes the transform an inverse.
 kernel void gather(triple size, long source_width, int mirrored, global const int *positions,
                    global const float2 *factors, global const float2 *source,

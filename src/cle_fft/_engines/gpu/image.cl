@@ -33,7 +33,8 @@ KERNEL void load_stage(STAGE_PARAMETERS, placement p, float gain, global const f
     FOR_EACH_CELL(s, b, *pair = gain * (float2)(padded_value(p, b, source, y, x),
                                                 padded_value(p, b, source, y, x + s.grid_width)))
     END_OF_STEP;
-    FOR_EACH_STEP(count_passes(s), make_pass(s, b, step, FORWARD, false, step == count_passes(s) - 1))
+    int passes = count_passes(s);
+    FOR_EACH_STEP(passes, make_pass(s, b, step, FORWARD, false, step == passes - 1))
 }
 
 // Crops and applies the formula. Outside the result it gives the zeros that pad the next step.
@@ -53,7 +54,8 @@ INLINE void apply_formulas(stage s, block b, placement p, const bool turns, glob
                            float *tally FORMULA_PARAMETERS) {
     FOR_EACH_CELL(s, b, float2 values = *pair;
         values.x = result_value(p, b, values.x, y, x, result, tally FORMULA_ARGUMENTS);
-        values.y = result_value(p, b, values.y, y, x + s.grid_width, result, tally FORMULA_ARGUMENTS);
+        values.y = result_value(p, b, values.y, y, x + s.grid_width, result,
+                                tally FORMULA_ARGUMENTS);
         if (turns) *pair = values)
 }
 

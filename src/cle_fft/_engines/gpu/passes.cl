@@ -19,10 +19,14 @@ typedef struct {
 #define STAGE(given) (stage)FIXED_STAGE
 // Compilers give up on unrolling these loops, whose bodies shrink only afterwards.
 #define STEP(number, count, statement) \
-    if (number <= 2 * FIXED_PASSES && number < count) { const int step = number; statement; END_OF_STEP; }
-#define SIX_STEPS(first, count, statement) \
-    STEP(first, count, statement) STEP(first + 1, count, statement) STEP(first + 2, count, statement) \
-    STEP(first + 3, count, statement) STEP(first + 4, count, statement) STEP(first + 5, count, statement)
+    if (number <= 2 * FIXED_PASSES && number < count) { \
+        const int step = number; \
+        statement; \
+        END_OF_STEP; \
+    }
+#define SIX_STEPS(n, count, body) \
+    STEP(n, count, body) STEP(n + 1, count, body) STEP(n + 2, count, body) \
+    STEP(n + 3, count, body) STEP(n + 4, count, body) STEP(n + 5, count, body)
 // A block has at most 8 passes.
 #define FOR_EACH_STEP(count, statement) \
     SIX_STEPS(0, count, statement) SIX_STEPS(6, count, statement) SIX_STEPS(12, count, statement)

@@ -6,20 +6,29 @@ what the weight penalises. That share depends on the weights and the PSF alone, 
 tabulated once for each PSF.
 """
 
+import functools
 import math
-import os
 from typing import NamedTuple
 
 import numpy as np
 
-from cle_fft._engines.interface import Triple
+from cle_fft._engines.interface import Triple, as_triple
 
-T = dict(c1=2.0, c2=2.5, cap=8.0, var=0.125, vmin=0.5, vpow=2, side=0.25, sidex=1/6, mom=0.95, tol=2e-3, tolp=0.0, every=4, block=2, dim=0.0, vz=1, eps=0.3, ff=0.75)
+# These are fitted to simulations; `python -m benchmarks.restoring` tries them on others.
+# Factors on the evidence's w1 and w2, which err low since the estimate's noise counts as detail.
+_CAUTION = (2.2, 2.8)
+# Larger weights slow the iteration down. A plane has fewer neighbours to average, and needs them.
+_LARGEST_WEIGHT_IN_A_STACK, _LARGEST_WEIGHT_IN_A_PLANE = 3.0, 10.0
+# That of G, in voxels², and over the PSF's.
+_SMALLEST_VARIANCE, _VARIANCE_SHARE = 0.33, 0.04
+
+# The stiffness has to fit a short; see ROOT_STEP in formulas.cl.
+_LARGEST_WEIGHT = 40.0
 # The table's axes, in octaves: E1 in photons, and E1 / E2. As in penalty.cl.
 _ENERGIES = -18 + 1.5 * np.arange(21)
 _RATIOS = 0.375 * np.arange(33)
 _FARTHEST_REACH = 8
-_FREQUENCIES = 32
+_FREQUENCIES = 40
 _FIXED_POINT_STEPS = 40
 
 
@@ -35,23 +44,36 @@ class Prior(NamedTuple):
     best_seen: float
 
 
-def prior_for(psf: np.ndarray, frame_shape: Triple, smoothness: float, boost=1.0) -> Prior:
+def prior_for(psf: np.ndarray, frame_shape: Triple, smoothness: float) -> Prior:
     """`psf` has three axes, and no negative values."""
-    variances = [_variance_of_g(psf, axis) * boost * (T["vz"] if axis == 0 else 1) for axis in range(3)]
+    return _prior_for(psf.astype(np.float32).tobytes(), psf.shape, frame_shape, smoothness)
+
+
+@functools.lru_cache(maxsize=4)
+def _prior_for(values: bytes, psf_shape: Triple, frame_shape: Triple, smoothness: float) -> Prior:
+    psf = np.frombuffer(values, np.float32).reshape(psf_shape).astype(float)
+    variances = [_variance_of_g(psf, axis) for axis in range(3)]
     reach = [min(max(math.ceil(math.sqrt(2 * one) - 0.1), 1), _FARTHEST_REACH) for one in variances]
     side = [min(one / (2 * n * n), 0.25) for one, n in zip(variances, reach, strict=True)]
 
     seen = _seen_part(psf / psf.sum(), frame_shape)
     best_seen = float(seen.sum())
-    shape = [max(_FREQUENCIES, taps + 1) if taps > 1 else 1 for taps in seen.shape]
-    precision = 4 * np.abs(np.fft.fftn(seen, shape, (0, 1, 2))) ** 2 / best_seen
-    kept = np.ones(shape)
-    for frequency, n, tap in zip(np.ix_(*map(np.fft.fftfreq, shape)), reach, side, strict=True):
+    # However large the PSF, a fixed lattice of frequencies tells enough about its spectrum.
+    counts = [_FREQUENCIES if taps > 1 else 1 for taps in psf_shape]
+    frequencies = [(np.arange(count) + 0.5) / count - 0.5 for count in counts]
+    otf = seen
+    for along in frequencies:
+        otf = np.tensordot(otf, np.exp(-2j * np.pi * np.outer(np.arange(len(otf)), along)), (0, 0))
+    precision, kept = 4 * np.abs(otf) ** 2 / best_seen, np.ones(counts)
+    for frequency, n, tap in zip(np.ix_(*frequencies), reach, side, strict=True):
         # Beyond its first trough, G with spaced taps rises again where the data has nothing.
         kept = kept * (1 - 4 * tap * np.sin(np.pi * np.minimum(np.abs(frequency) * n, 0.5)) ** 2)
-    weights = _most_probable_weights(precision.ravel()[1:], (1 - kept.ravel()[1:]) ** 2, smoothness)
-    roots = np.sqrt(np.minimum(weights, T["cap"] * best_seen)).astype(np.float32)
-    return Prior((reach[0], reach[1], reach[2]), tuple(side), roots, best_seen)
+    weights = _most_probable_weights(precision.ravel(), (1 - kept.ravel()) ** 2, smoothness)
+    is_stack = min(psf_shape) > 1
+    largest = _LARGEST_WEIGHT_IN_A_STACK if is_stack else _LARGEST_WEIGHT_IN_A_PLANE
+    largest = min(largest * smoothness, _LARGEST_WEIGHT) * best_seen
+    roots = np.sqrt(np.minimum(weights, largest)).astype(np.float32)
+    return Prior(as_triple(reach), tuple(side), roots, best_seen)
 
 
 def _variance_of_g(psf: np.ndarray, axis: int) -> float:
@@ -61,7 +83,7 @@ def _variance_of_g(psf: np.ndarray, axis: int) -> float:
     profile = psf[(*peak[:axis], slice(None), *peak[axis + 1 :])] / psf.max()
     # Above half its peak, a Gaussian has an area of 0.7300 sigma.
     sigma = (profile - 0.5).clip(0).sum() / 0.7300
-    return max(T["var"] * 4 * (sigma / 2) ** T["vpow"], T["vmin"])
+    return max(_VARIANCE_SHARE * sigma**2, _SMALLEST_VARIANCE)
 
 
 def _seen_part(psf: np.ndarray, frame_shape: Triple) -> np.ndarray:
@@ -83,7 +105,7 @@ def _most_probable_weights(
     penalties = np.stack([roughness, roughness**2])
     first = np.broadcast_to(2 ** _ENERGIES[:, None], (len(_ENERGIES), len(_RATIOS)))
     energies = np.stack([first, first / 2**_RATIOS], axis=-1)
-    caution = smoothness * np.array([T["c1"], T["c2"]])
+    caution = smoothness * np.array(_CAUTION)
     shares = (penalties * precision * counts / counts.sum()).T
     weights = np.ones_like(energies)
     for _ in range(_FIXED_POINT_STEPS):

@@ -4,10 +4,11 @@
 // background. With v the point that momentum has led to, and W = H'M:
 //
 //     r = 1 + H'(M (y / H v² - 1)) / W                     Richardson-Lucy's factor
-//     u = v + (4 W v (sqrt(r) - 1) - p) / (4 W + d)
+//     u = v + 4 W v (sqrt(r) - 1) / (4 W + d) - p / (4 W + d + drag)
 //
-// p is the gradient of the penalty, and d its stiffness; see penalty.cl. Without them
-// this is Richardson-Lucy. The constants are relative to the frame's peak.
+// p is the gradient of the penalty and d its stiffness (penalty.cl); without them this is
+// Richardson-Lucy. The drag keeps barely seen voxels, which the data does not hold, from being
+// flung about by their neighbours' penalty. The constants are relative to the frame's peak.
 
 // Rounding in the transforms is about a tenth of this.
 #define SMALLEST_PREDICTION 1e-6f
@@ -29,9 +30,9 @@ INLINE voxels read_weight(global const short *roots, place at) {
 #define FORMULA_PARAMETERS \
     , int formula, global const float *data, global const float *squares, \
     global const float *inverse_weights, global float *latest, global float *pull, \
-    global const short *stiffness, float shift, float momentum, float inertia
+    global const short *stiffness, float shift, float momentum, float drag
 #define FORMULA_ARGUMENTS \
-    , formula, data, squares, inverse_weights, latest, pull, stiffness, shift, momentum, inertia
+    , formula, data, squares, inverse_weights, latest, pull, stiffness, shift, momentum, drag
 
 INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_PARAMETERS) {
     if (formula == IDLE) return value;
@@ -45,8 +46,8 @@ INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_
     voxels square = read_voxels(squares, at), v = sqrt(square);
     voxels plain_step = sqrt(square * at_least(1 + value * inverse_weight, 0)) - v;
     voxels damping = 4 + read_weight(stiffness, at) * inverse_weight;
-    voxels step = 4 * plain_step / damping -
-                  read_voxels(pull + GUARD, at) * inverse_weight / (damping + inertia * inverse_weight);
+    voxels gradient = read_voxels(pull + GUARD, at) * inverse_weight;
+    voxels step = 4 * plain_step / damping - gradient / (damping + drag * inverse_weight);
 
     float floor = sqrt(shift + DARKEST);
     voxels u = at_least(v + step, floor);

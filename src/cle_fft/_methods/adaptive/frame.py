@@ -8,7 +8,7 @@ from cle_fft._blur import reach
 from cle_fft._blur.blur import BYTES_PER_VOXEL as BLUR_BYTES_PER_VOXEL
 from cle_fft._device.context import current_device
 from cle_fft._engines.cache import within_memory
-from cle_fft._methods.adaptive.evidence import T, prior_for
+from cle_fft._methods.adaptive.evidence import prior_for
 from cle_fft._methods.adaptive.solver import Run, cached_solver
 from cle_fft._methods.interface import Watcher
 from cle_fft._methods.stopping import Count
@@ -16,7 +16,10 @@ from cle_fft._words import Message
 
 # Four arrays of floats and three of shorts, beside the blur.
 BYTES_PER_VOXEL = BLUR_BYTES_PER_VOXEL + 22
-_EARLIEST = 8
+_CHECK_EVERY, _EARLIEST = 4, 8
+# It stops when an iteration changes x by less than this share. The more photons, the finer the
+# detail that they determine, and the slower it emerges.
+_TOLERANCE_AT_100_PHOTONS, _TOLERANCE_EXPONENT = 2.7e-3, -0.2
 
 
 class Frame(NamedTuple):
@@ -24,7 +27,7 @@ class Frame(NamedTuple):
 
     image: np.ndarray
     # Its history has the share by which every fourth iteration changed the image.
-    count: Count
+    outcome: Count
     warnings: tuple[Message, ...]
 
 
@@ -51,7 +54,11 @@ def restore_frame(
     def attempt() -> Frame:
         with cached_solver(device, psf, photons.shape) as solver:
             blur = solver.blur
-            prior = prior_for(psf.reshape(np.subtract(blur.extended_shape, blur.frame_shape) + 1), blur.frame_shape, smoothness)
+            prior = prior_for(
+                psf.reshape(np.subtract(blur.extended_shape, blur.frame_shape) + 1),
+                blur.frame_shape,
+                smoothness,
+            )
             run = Run(solver, prior, photons, shift, mask)
             count = _iterate(run, max_iterations, watch)
             return Frame(run.estimate().get(), count, run.data.warnings)
@@ -63,10 +70,13 @@ def _iterate(run: Run, cap: int, watch: Watcher) -> Count:
     history: list[float] = []
     while run.iteration < cap:
         run.iterate()
-        if run.iteration % 4 == 0:
-            change, level = run.change()
+        has_converged = False
+        if run.iteration % _CHECK_EVERY == 0:
+            change, photons = run.change()
             history.append(change)
+            tolerance = _TOLERANCE_AT_100_PHOTONS * (max(photons, 1) / 100) ** _TOLERANCE_EXPONENT
+            has_converged = change < tolerance and run.iteration >= _EARLIEST
         watch(run, history)
-        if run.iteration % 4 == 0 and run.iteration >= _EARLIEST and change < T["tol"]:
+        if has_converged:
             return Count(run.iteration, "plateau", tuple(history))
     return Count(cap, "cap", tuple(history))

@@ -107,8 +107,8 @@ class AdaptiveMethod:
         image += np.float32(max(camera.zero - camera.background, 0))
         if photons.blank is not None:
             image[photons.blank[tile.core]] = 0
-        record = frame.count.record | {"masked": photons.masked}
-        return Result(image, record, frame.warnings + _cap_warnings(frame.count))
+        record = frame.outcome.record | {"masked": photons.masked}
+        return Result(image, record, frame.warnings + _cap_warnings(frame.outcome))
 
     def summary(self, shared: Record, tiles: Sequence[Record]) -> Record:
         """The count is that of the tile that took longest."""

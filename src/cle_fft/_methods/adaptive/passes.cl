@@ -9,7 +9,7 @@ kernel void start_roots(long size, global const levels *frames, float shift, glo
     }
 }
 
-// For each segment of the field of view, the sums of x, x² and (v² - u²)². They go to three arrays.
+// Three arrays: the sums of x, x² and (v² - u²)² over each segment of the field of view.
 kernel void measure_change(triple size, triple extended, triple margin, float shift,
                            global const float *squares, global const float *latest,
                            global float *sums) {
@@ -35,7 +35,8 @@ kernel void measure_change(triple size, triple extended, triple margin, float sh
     sums[2 * get_num_groups(0)] = shared[0].z;
 }
 
-kernel void square_roots(long size, float shift, global const float *latest, global float *estimate) {
+kernel void square_roots(long size, float shift, global const float *latest,
+                         global float *estimate) {
     FOR_EACH_PLACE(at, size) {
         voxels u = read_voxels(latest, at), value = u * u - shift;
         // What lies on the floor is dark, however its root was rounded.

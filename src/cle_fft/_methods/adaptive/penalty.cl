@@ -38,7 +38,7 @@ INLINE voxels smoothed_row(global const float *at, long up, long down, long reac
     return mixed(ALONG_X(at + up), ALONG_X(at), ALONG_X(at + down), side.z);
 }
 
-// Runs a statement for the voxels `at` of a work-group's strip, with the source's `value` and its G.
+// Runs a statement for each place `at` of a group's strip, with the source's `value` and its G.
 #define FOR_EACH_SMOOTHED(statement) \
     triple size = grid.size, reach = grid.reach; \
     segment part = own_segment(size.x); \
@@ -51,7 +51,8 @@ INLINE voxels smoothed_row(global const float *at, long up, long down, long reac
         voxels before = SMOOTHED_ROW(-1), centre = SMOOTHED_ROW(0); \
         IN_ROW(0, statement) IN_ROW(1, statement) IN_ROW(2, statement) IN_ROW(3, statement) \
     }
-#define ROW(n) (source + GUARD + z * plane + nearest_inside(first + (n) * reach.y, size.y) * size.x + x)
+#define ROW(n) \
+    (source + GUARD + z * plane + nearest_inside(first + (n) * reach.y, size.y) * size.x + x)
 #define SMOOTHED_ROW(n) smoothed_row(ROW(n), up, down, reach.x, side)
 #define IN_ROW(n, statement) \
     if (first + n * reach.y < size.y) { \
@@ -76,21 +77,20 @@ kernel void high_pass(lattice grid, taps side, global const float *source, globa
 // The least that keeps the steps stable with momentum, for `source` = w1 + w2. A voxel with small
 // weights is still pulled by its neighbours' large ones.
 kernel void find_stiffness(lattice grid, taps side, global const float *source,
-                           global short *stiffness, float ff) {
+                           global short *stiffness) {
     FOR_EACH_SMOOTHED(
-        voxels root = sqrt(ff * (value > smoothed ? value : smoothed));
+        voxels root = sqrt(0.75f * (value > smoothed ? value : smoothed));
         write_shorts(stiffness, at, root * (1 / ROOT_STEP)))
 }
 
-// The stencil of B² wraps around in these columns.
+// Zero in the columns where the stencil of B² runs on into another row.
 INLINE voxels away_from_ends(lattice grid, long x, voxels value) {
-    long margin = 2 * grid.reach.x;
-    if (x >= margin && x + LANES <= grid.size.x - margin) return value;
-    voxels column = as_voxels(LANE_NUMBERS + 0x4b000000u) - 0x1p23f;
-    bool is_near = x < margin + LANES, is_far = x + LANES > grid.size.x - margin;
-    if (is_near) value = column >= (float)(margin - x) ? value : (voxels)(0);
-    if (is_far) value = column < (float)(grid.size.x - margin - x) ? value : (voxels)(0);
-    return value;
+    long begin = 2 * grid.reach.x - x, end = grid.size.x - 2 * grid.reach.x - x;
+    if (begin <= 0 && end >= LANES) return value;
+    lanes kept = {value};
+    for (int lane = 0; lane < LANES; lane++)
+        if (lane < begin || lane >= end) kept.lane[lane] = 0;
+    return kept.vector;
 }
 
 INLINE long count_of(triple size) { return size.z * size.y * size.x; }
@@ -125,34 +125,31 @@ INLINE voxels octaves(voxels value) {
     return exponent + m * (1.4385454f + m * (-0.6780815f + m * (0.3236304f - 0.0842851f * m)));
 }
 
-// Along the coarse rows and planes the window has three taps, and along x five.
-INLINE voxels windowed(lattice grid, global const float *energies, long z, long y, long x, taps side,
-                       long spacing) {
+// The mean over a window of three coarse planes, three coarse rows and five columns.
+INLINE voxels windowed(lattice grid, global const float *energies, long z, long y, long x) {
+    const long spacing = grid.reach.x;
     voxels sum = 0;
     for (int dz = grid.coarse.z > 1 ? -1 : 1; dz <= 1; dz++) {
         for (int dy = -1; dy <= 1; dy++) {
             long row = nearest_inside(z + dz, grid.coarse.z) * grid.coarse.y +
                        nearest_inside(y + dy, grid.coarse.y);
             global const float *at = energies + GUARD + row * grid.size.x + x;
-            float weight = (dy ? side.y : 1 - 2 * side.y) *
-                           (grid.coarse.z == 1 ? 1 : dz ? side.z : 1 - 2 * side.z);
-            voxels inner = read_at(at, -spacing) + read_at(at, 0) + read_at(at, spacing);
-            voxels outer = read_at(at, -2 * spacing) + read_at(at, 2 * spacing);
-            sum += weight * ((1 - 2 * side.x) / 3 * inner + side.x * outer);
+            float weight = (dy ? 0.25f : 0.5f) * (grid.coarse.z == 1 ? 1 : dz ? 0.25f : 0.5f) / 5;
+            sum += weight * (read_at(at, -2 * spacing) + read_at(at, -spacing) + read_at(at, 0) +
+                             read_at(at, spacing) + read_at(at, 2 * spacing));
         }
     }
     return sum;
 }
 
 // Looks up the roots of w1 and w2 for the local energies, which `photons` takes to photons.
-kernel void look_up_weights(lattice grid, taps window, long spacing, float photons,
-                            global const float2 *table, global const float *energies,
-                            global short *coarse_roots) {
+kernel void look_up_weights(lattice grid, float photons, global const float2 *table,
+                            global const float *energies, global short *coarse_roots) {
     segment part = own_segment(grid.size.x);
     long z = part.row / grid.coarse.y, y = part.row % grid.coarse.y, count = count_of(grid.coarse);
     FOR_EACH_VOXELS(x, part) {
-        voxels e1 = octaves(photons * windowed(grid, energies, z, y, x, window, spacing) + 1e-30f);
-        voxels e2 = octaves(photons * windowed(grid, energies + count, z, y, x, window, spacing) + 1e-30f);
+        voxels e1 = octaves(photons * windowed(grid, energies, z, y, x) + 1e-30f);
+        voxels e2 = octaves(photons * windowed(grid, energies + count, z, y, x) + 1e-30f);
         voxels i = at_least((e1 - LOWEST_ENERGY) * (1 / ENERGY_STEP), 0);
         voxels j = at_least((e1 - e2) * (1 / RATIO_STEP), 0);
         lanes rows = {-at_least(-i, 1.001f - ENERGIES)}, columns = {-at_least(-j, 1.001f - RATIOS)};
@@ -204,9 +201,11 @@ kernel void spread_weights(lattice grid, float best_seen, global const float *in
         place in_row = place_in(part, 0, x, 0), at = place_in(part, part.row * grid.size.x, x, 0);
         voxels inverse_weight = read_voxels(inverse_weights, at);
         inverse_weight = inverse_weight < 0 ? -inverse_weight : inverse_weight;
-        voxels trust = away_from_ends(grid, x, 1 / sqrt(at_least(best_seen / 2 * inverse_weight, 1)));
+        voxels trust = 1 / sqrt(at_least(best_seen / 2 * inverse_weight, 1));
+        trust = away_from_ends(grid, x, trust);
         voxels first = trust * interpolated(grid, coarse_roots, z, y, in_row);
-        voxels second = trust * interpolated(grid, coarse_roots + count_of(grid.coarse), z, y, in_row);
+        voxels second =
+            trust * interpolated(grid, coarse_roots + count_of(grid.coarse), z, y, in_row);
         write_shorts(roots, at, first);
         write_shorts(roots + count_of(grid.size), at, second);
         write_voxels(sums + GUARD, at, ROOT_STEP * ROOT_STEP * (first * first + second * second));

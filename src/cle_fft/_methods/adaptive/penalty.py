@@ -11,13 +11,15 @@ from cle_fft._blur.blur import Blur, copy_into, first_voxels
 from cle_fft._device.memory import empty, zeroed
 from cle_fft._device.programs import Argument, Program, longs
 from cle_fft._engines.interface import Triple
-from cle_fft._methods.adaptive.evidence import Prior, T
+from cle_fft._methods.adaptive.evidence import Prior
 
 # As in formulas.cl and penalty.cl.
 _GUARD = 32
 _STRIP = 4
 _NONE = np.int64(-1)
 _TABLE_SHAPE = (21, 33, 2)
+# The planes and rows that share their energies, over the reach of G.
+_BLOCK = 2
 
 
 class Penalty:
@@ -26,7 +28,7 @@ class Penalty:
     def __init__(self, blur: Blur) -> None:
         self._blur, self._size = blur, blur.extended_size
         depth, height, width = blur.extended_shape
-        coarse_size = -(-depth // T["block"]) * -(-height // T["block"]) * width
+        coarse_size = -(-depth // _BLOCK) * -(-height // _BLOCK) * width
         guarded = 4 * (self._size + 2 * _GUARD)
         # While the weights are being chosen, their memory holds the energies, and that of the
         # stiffness holds the coarse weights.
@@ -44,7 +46,7 @@ class Penalty:
         """Take a prior, with no weights yet."""
         self._prior, device, shape = prior, self._blur.device, self._blur.extended_shape
         copy_into(device, self._table, prior.table)
-        block: Triple = (T["block"] * prior.reach[0], T["block"] * prior.reach[1], 1)
+        block: Triple = (_BLOCK * prior.reach[0], _BLOCK * prior.reach[1], 1)
         self._coarse = [-(-length // n) for length, n in zip(shape, block, strict=True)]
         self._lattice = longs(*shape, *prior.reach, *block, *self._coarse)
         for array in (self.pull, self._scratch, self._roots, self.stiffness):
@@ -84,8 +86,6 @@ class Penalty:
             coarse_rows,
             width,
             lattice,
-            _floats(T["side"], T["side"], T["sidex"]),
-            np.int64(prior.reach[2]),
             np.float32(photons),
             self._table,
             self._roots,
@@ -102,7 +102,7 @@ class Penalty:
             self._roots,
             self.pull,
         )
-        self._smooth("find_stiffness", self.pull, self.stiffness, np.float32(T["ff"]))
+        self._smooth("find_stiffness", self.pull, self.stiffness)
 
 
 def _floats(*values: float) -> np.void:

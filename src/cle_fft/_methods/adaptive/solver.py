@@ -9,14 +9,14 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 
-from cle_fft._blur.blur import SOURCES, Blur, first_voxels, over_frames
+from cle_fft._blur.blur import SOURCES, Blur, over_frames
 from cle_fft._device.context import Device
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
 from cle_fft._device.programs import load_program, longs
 from cle_fft._engines import select_engine
 from cle_fft._engines.cache import cached_plan
 from cle_fft._engines.interface import Formulas
-from cle_fft._methods.adaptive.evidence import Prior, T
+from cle_fft._methods.adaptive.evidence import Prior
 from cle_fft._methods.adaptive.penalty import Penalty
 from cle_fft._methods.data import MARKS, Intake
 
@@ -34,6 +34,9 @@ FORMULAS = Formulas(
     (np.int32(_Formula.IDLE), *[None] * 6, *[np.float32(0)] * 3),
 )
 _PASSES = ("_methods/adaptive/penalty.cl", "_methods/adaptive/passes.cl")
+_FIRST_REWEIGHINGS, _REWEIGH_EVERY = (2, 3, 5), 8
+_LARGEST_MOMENTUM = 0.98
+_DRAG = 0.2
 
 
 class Solver:
@@ -67,7 +70,7 @@ class Solver:
 @contextlib.contextmanager
 def cached_solver(device: Device, psf: np.ndarray, shape: tuple[int, ...]) -> Iterator[Solver]:
     """Give sole access to a solver from the plan cache, with `psf` loaded."""
-    key = (Solver, select_engine(device).name, shape, psf.shape, T["block"])
+    key = (Solver, select_engine(device).name, shape, psf.shape)
     with (
         cached_plan(device, key, lambda: Solver(device, shape, psf.shape)) as solver,
         solver.reporting_exhaustion(),
@@ -108,9 +111,9 @@ class Run:
         self.iteration += 1
         # The first step is plain Richardson-Lucy, which forgets the level of the start.
         if self.iteration > 1:
-            reweigh = self.iteration < T["every"] or self.iteration % T["every"] == 0
+            reweigh = self.iteration in _FIRST_REWEIGHINGS or self.iteration % _REWEIGH_EVERY == 0
             penalty.find_gradient(reweigh=reweigh, photons=self._peak)
-        self._momentum = min((self.iteration - 1) / (self.iteration + 2), T["mom"])
+        self._momentum = min((self.iteration - 1) / (self.iteration + 2), _LARGEST_MOMENTUM)
         arguments = (
             self.data.values,
             solver.squares,
@@ -120,7 +123,7 @@ class Run:
             penalty.stiffness,
             self._shift,
             np.float32(self._momentum),
-            np.float32(T["eps"] * self._prior.best_seen),
+            np.float32(_DRAG * self._prior.best_seen),
         )
         ratio, update = (np.int32(formula) for formula in (_Formula.RATIO, _Formula.UPDATE))
         blur.cycle(solver.squares, (ratio, *arguments), (update, *arguments))
@@ -130,7 +133,7 @@ class Run:
             previous.wait()
 
     def change(self) -> tuple[float, float]:
-        """Return by what share the last iteration changed x, and x's light-weighted mean."""
+        """Return the last relative change of x, and x's light-weighted mean in photons."""
         solver, blur = self._solver, self._solver.blur
         rows, width = math.prod(blur.frame_shape[:2]), blur.frame_shape[2]
         margin = [(e - n) // 2 for e, n in zip(blur.extended_shape, blur.frame_shape, strict=True)]

@@ -1,0 +1,129 @@
+"""The error of `restore` on scenes that it was not fitted on, and what it costs.
+
+With the argument `quality` or `cost`, only that part runs.
+"""
+
+import collections
+import itertools
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+import cle_fft
+from benchmarks.common import fastest_seconds, in_words, print_row, release_source, start_table
+from benchmarks.scenes import MICROSCOPES, OTHER_MICROSCOPES, simulation
+from benchmarks.stopping import PHOTONS, least_error
+from cle_fft._device.context import current_device
+from cle_fft._methods.adaptive.evidence import prior_for
+from cle_fft._methods.adaptive.solver import Run, cached_solver
+from cle_fft._simulation import relative_error
+
+SEED, STACK = 5, (32, 80, 80)
+EXTENDED, POINTS = ("cells", "plateaus", "texture"), ("beads", "points")
+GAIN, OFFSET = 2, 100
+RELEASE_JOB = """
+import sys, numpy as np, cle_fft
+for path in sys.argv[1:]:
+    np.save(path + ".npy", cle_fft.deconvolve(**np.load(path)).image)
+"""
+
+
+def scenes(specimens):
+    for (name, make_psf), specimen in itertools.product(OTHER_MICROSCOPES.items(), specimens):
+        psf = make_psf()
+        for photons in PHOTONS:
+            yield name, psf, *simulation(specimen, psf, photons, STACK, SEED)
+
+
+def restorations(image, psf):
+    """Return the results in photons: for a camera's counts, with the offset given and estimated."""
+    counts = GAIN * image + OFFSET
+    return [cle_fft.restore(counts, psf, background=one).image / GAIN for one in (OFFSET, "auto")]
+
+
+def released_results(cases):
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [str(Path(folder, f"{number}.npz")) for number in range(len(cases))]
+        for path, (_, psf, image, _) in zip(paths, cases, strict=True):
+            np.savez(path, image=image, psf=psf)
+        environment = os.environ | {"PYTHONPATH": release_source(folder)}
+        command = [sys.executable, "-W", "ignore", "-c", RELEASE_JOB, *paths]
+        subprocess.run(command, env=environment, check=True)
+        return [np.load(path + ".npy") for path in paths]
+
+
+def error_of_points(result, truth, psf):
+    """Blur both by half the PSF's width. Sharp points would reward only the luck of a voxel."""
+    sigmas = np.array(cle_fft.psf.fwhm(psf, voxel_size_um=(1, 1, 1))) / 2.355 / 2
+    return relative_error(*(ndimage.gaussian_filter(one, sigmas) for one in (result, truth)))
+
+
+def compare_errors():
+    ratios = collections.defaultdict(list)
+    for name, psf, image, truth in scenes(EXTENDED):
+        least = least_error(image, truth, psf)
+        errors = [relative_error(one, truth) / least for one in restorations(image, psf)]
+        for group in ["Widefield, extended"] * name.startswith("widefield") + ["All extended"]:
+            ratios[group].append(errors)
+    cases = list(scenes(POINTS))
+    for (_, psf, image, truth), released in zip(cases, released_results(cases), strict=True):
+        theirs, *ours = (
+            error_of_points(one, truth, psf) for one in (released, *restorations(image, psf))
+        )
+        ratios["Beads and points"].append(np.divide(ours, theirs))
+
+    title = "Error over Richardson-Lucy's least, or for points over release 0.1.0's"
+    start_table(title, "Scenes", "Count", "Offset given", "Worst", "Offset estimated", "Worst")
+    for group, values in ratios.items():
+        pairs = zip(np.exp(np.log(values).mean(axis=0)), np.max(values, axis=0), strict=True)
+        print_row(group, len(values), *(f"{one:.2f}" for pair in pairs for one in pair))
+
+
+def compare_cost(shape):
+    psf = MICROSCOPES["widefield"]()
+    image = simulation("cells", psf, 100, shape).image
+    plain = cle_fft.RichardsonLucy(psf, shape, accelerate=True).steps(image)
+    with cached_solver(current_device(), psf, shape) as solver:
+        run = Run(solver, prior_for(psf, shape, 1.0), image, 0.0)
+        # Eight iterations hold one choice of the weights, and two checks.
+        theirs, ours = fastest_seconds(
+            [
+                lambda: [next(plain) for _ in range(8)],
+                lambda: [(run.iterate(), n % 4 == 3 and run.change()) for n in range(8)],
+            ],
+            rounds=5,
+        )
+        grids = solver.nbytes / (4 * math.prod(np.add(shape, psf.shape) - 1))
+    calls = [lambda: cle_fft.deconvolve(image, psf), lambda: cle_fft.restore(image, psf)]
+    automatic, whole = fastest_seconds(calls, rounds=2)
+    tile = (shape[0], shape[1] // 2, shape[2] // 2)
+    tiled = cle_fft.tiled.restore(image, psf, tile_shape=tile).compute()
+    print_row(
+        in_words(shape),
+        f"{1000 * ours / 8:.1f} ms, {ours / theirs:.2f}x",
+        f"{grids:.1f}",
+        f"{relative_error(tiled, cle_fft.restore(image, psf).image):.1%}",
+        f"{whole:.1f} s, {whole / automatic:.1f}x",
+    )
+
+
+def main():
+    warnings.filterwarnings("ignore", ".*still (changing|improving)")
+    if "cost" not in sys.argv:
+        compare_errors()
+    if "quality" not in sys.argv:
+        columns = ("Image", "Iteration", "Padded grids", "Tiles differ by", "Whole run")
+        start_table("Cost beside Richardson-Lucy and the automatic `deconvolve`", *columns)
+        for shape in ((40, 200, 200), (64, 256, 256)):
+            compare_cost(shape)
+
+
+if __name__ == "__main__":
+    main()
