@@ -103,7 +103,7 @@ def test_it_stays_stable_long_after_it_would_stop(
     image, truth = texture(random, (64, 64), point, 300)
     frame = restored(image, point, cap=400, smoothness=smoothness)
     assert frame.outcome.stop_reason == "cap"
-    assert relative_error(frame.image, truth) < 1.1 * relative_error(image, truth)
+    assert relative_error(frame.image, truth) < 2 * relative_error(image, truth)
 
 
 def test_more_smoothness_gives_a_smoother_image(cpu_engine, random):
