@@ -13,6 +13,10 @@ MODELS = {
     "widefield": lambda **options: psf.widefield(**OIL, **options),
     "mismatched": lambda **options: psf.widefield(**OIL, sample_index=1.4, depth_um=4, **options),
     "confocal": lambda **options: psf.confocal(**OIL, excitation_nm=488, **options),
+    "vectorial": lambda **options: psf.confocal(**OIL, vectorial=True, **options),
+    "spinning_disk": lambda **options: psf.spinning_disk(**OIL, **options),
+    "two_photon": lambda **options: psf.two_photon(**OIL, excitation_nm=900, **options),
+    "light_sheet": lambda **options: psf.light_sheet(**OIL, sheet_thickness_um=2, **options),
     "gaussian": lambda **options: psf.gaussian(sigma_um=0.15, **options),
 }
 
@@ -75,6 +79,95 @@ def test_confocal_against_a_cartesian_convolution(pinhole_au):
     assert_close(point, binned(fine, 9), 2e-3)
 
 
+def focused_by_plane_waves(index, depth, z, x):
+    """Add up the electric fields of circularly polarised rays that cross the coverslip."""
+    theta = (np.arange(3000)[:, None] + 0.5) / 3000 * np.arcsin(1.4 / 1.515)
+    phi = np.arange(48) * 2 * np.pi / 48
+    cos, sin = np.cos(theta), 1.515 * np.sin(theta) / index
+    bent = np.sqrt(1 - sin**2 + 0j)
+    s = 2 * 1.515 * cos / (1.515 * cos + index * bent) * 1j * np.exp(1j * phi)
+    p = 2 * 1.515 * cos / (index * cos + 1.515 * bent) * np.exp(1j * phi)
+    fields = np.stack(
+        [
+            p * bent * np.cos(phi) - s * np.sin(phi),
+            p * bent * np.sin(phi) + s * np.cos(phi),
+            -p * sin,
+        ]
+    ) * (np.sqrt(cos) * np.sin(theta))
+    axial = np.multiply.outer(z - depth, 1.515 * cos[:, 0]) + depth * index * bent[:, 0]
+    lateral = np.multiply.outer(x, index * sin * np.cos(phi))
+    rings = np.einsum("ctp,xtp->ctx", fields, np.exp(2j * np.pi / 0.52 * lateral))
+    return (np.abs(np.exp(2j * np.pi / 0.52 * axial) @ rings) ** 2).sum(axis=0)
+
+
+@pytest.mark.parametrize(("index", "depth"), [(1.515, 0), (1.33, 0), (1.33, 2)])
+def test_vectorial_against_a_sum_of_plane_waves(index, depth):
+    trials = np.arange(-1, 0.2, 0.002)
+    focus = trials[focused_by_plane_waves(index, depth, trials, np.zeros(1)).argmax()]
+    expected = focused_by_plane_waves(
+        index, depth, focus + 0.2 * np.arange(-5, 6), 0.08 * np.arange(6)
+    )
+    options = {"voxel_size_um": (0.2, 0.002, 0.002), "shape": (11, 1, 401), "vectorial": True}
+    point = psf.widefield(**OIL, sample_index=index, depth_um=depth, **options)[:, 0, 200::40]
+    assert_close(point / point.max(), expected / expected.max(), 4e-3)
+
+
+def test_vectorial_widths_are_those_of_an_outside_model():
+    size = (0.02, 0.01, 0.01)
+    point = psf.widefield(**OIL, voxel_size_um=size, shape=(41, 41, 41), vectorial=True)
+    assert psf.fwhm(point, voxel_size_um=size) == pytest.approx((0.507, 0.21, 0.21), abs=0.003)
+
+
+def test_the_other_direction_mirrors_the_psf_about_its_origin():
+    options = {"voxel_size_um": (0.2, 0.1, 0.1)}
+    toward = MODELS["mismatched"](shape=(11, 9, 9), **options)[:0:-1]
+    away = MODELS["mismatched"](shape=(10, 9, 9), z_direction="away", **options)
+    assert_close(away, toward / toward.sum(), 1e-4)
+    assert np.abs(away[1:] - away[:0:-1]).max() > 0.05 * away.max()
+
+
+def test_two_photon_is_the_lasers_airy_pattern_squared():
+    options = {"na": 1.4, "immersion_index": 1.515, "voxel_size_um": (0.1, 0.1), "shape": (15, 15)}
+    expected = binned(airy(0.9, 0.1 / 21, 15 * 21) ** 2, 21)
+    for wavelengths in ({"excitation_nm": 900, "wavelength_nm": 520}, {"wavelength_nm": 900}):
+        assert_close(psf.two_photon(**options, **wavelengths), expected, 1e-3)
+    with pytest.raises(ValueError, match="Give excitation_nm"):
+        psf.two_photon(**options, wavelength_nm=520)
+
+
+def test_a_light_sheet_on_the_axis_is_a_squared_sinc_times_a_gaussian():
+    optics = {"na": 0.1, "wavelength_nm": 500, "immersion_index": 1.0, "sheet_thickness_um": 60}
+    point = psf.light_sheet(**optics, voxel_size_um=(5, 0.05, 0.05), shape=(41, 1, 1)).ravel()
+    z = 5 * np.arange(-20, 21)
+    expected = np.sinc(z * 0.1**2 / (2 * 0.5)) ** 2 * np.exp(-4 * np.log(2) * (z / 60) ** 2)
+    assert_close(point, expected / expected.sum(), 3e-3)
+    thin = psf.light_sheet(**optics | {"sheet_thickness_um": 3}, voxel_size_um=(0.5, 1, 1))
+    assert psf.fwhm(thin)[0] == pytest.approx(6, rel=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:.*coarser than Nyquist")
+def test_a_spinning_disk_against_a_cartesian_lattice_of_pinholes():
+    optics = {"na": 0.9, "wavelength_nm": 520, "immersion_index": 1.333}
+    step, length, radius = 0.04, 601, 0.61 * 0.52 / 0.9
+    light = psf.widefield(**optics, voxel_size_um=(3, step, step), shape=(5, length, length))[2:]
+    y, x = (np.indices((length, length)) - length // 2) * step
+    # The lattice is two rectangular ones. Soft rims give each pinhole its true area.
+    cell, disk = np.array([np.sqrt(3), 1]) * 4 * 2 * radius, 0
+    for offset in (0.5, 0):
+        apart = [((one / n + offset) % 1 - 0.5) * n for one, n in zip((y, x), cell, strict=True)]
+        disk = disk + ((radius - np.hypot(*apart)) / step + 0.5).clip(0, 1)
+    expected = (light * signal.fftconvolve(light, disk[None], "same")).sum(axis=(1, 2))
+    options = {"voxel_size_um": (3, step, step), "shape": (5, length, length), "disk_spacing": 4}
+    planes = psf.spinning_disk(**optics, **options)[2:].sum(axis=(1, 2))
+    assert planes / planes[0] == pytest.approx(expected / expected[0], rel=0.02)
+    assert planes[2] > 0.05 * planes[0]
+
+
+def test_a_disk_with_distant_pinholes_is_a_confocal():
+    options = OIL | {"voxel_size_um": (0.15, 0.05, 0.05), "shape": (9, 21, 21), "vectorial": True}
+    assert_close(psf.spinning_disk(**options, disk_spacing=40), psf.confocal(**options), 2e-3)
+
+
 def test_a_pinhole_removes_out_of_focus_light():
     options = {"voxel_size_um": (0.15, 0.08, 0.08), "shape": (21, 81, 81)}
     wide, narrow = (
@@ -131,6 +224,7 @@ def test_against_the_width_of_a_real_bead(data):
         ({"voxel_size_um": 0.1}, r"\(z, y, x\) or \(y, x\)"),
         ({"immersion_index": 15.15}, "no refractive index"),
         ({"depth_um": -1}, "depth_um"),
+        ({"z_direction": "up"}, '"toward" or "away"'),
         ({"shape": (9, 9)}, "shape must be 3 whole numbers"),
     ],
 )

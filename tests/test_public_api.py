@@ -72,6 +72,7 @@ MEMBERS = {
     },
     Iterate: {"estimate": "(self)", "held_out_error": "(self)", "end_hold_out": "(self)"},
 }
+MANNER = "vectorial=False, z_direction='toward'"
 OPTICS = (
     "*, na, wavelength_nm, immersion_index, voxel_size_um, shape=None, sample_index=None, "
     "depth_um=0.0"
@@ -133,8 +134,13 @@ MODULES = {
         "rbf": "(size, length_scale, *, variance=1.0)",
     },
     "psf": {
-        "widefield": f"({OPTICS})",
-        "confocal": f"({OPTICS}, pinhole_au=1.0, excitation_nm=None)",
+        "widefield": f"({OPTICS}, {MANNER})",
+        "confocal": f"({OPTICS}, pinhole_au=1.0, excitation_nm=None, {MANNER})",
+        "spinning_disk": (
+            f"({OPTICS}, pinhole_au=1.0, excitation_nm=None, disk_spacing=5.0, {MANNER})"
+        ),
+        "two_photon": f"({OPTICS.replace('_nm', '_nm=None')}, excitation_nm=None, {MANNER})",
+        "light_sheet": f"({OPTICS}, sheet_thickness_um, {MANNER})",
         "gaussian": "(*, sigma_um, voxel_size_um, shape=None)",
         "from_beads": "(image, *, shape=None, saturation=None)",
         "prepare": (

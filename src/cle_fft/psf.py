@@ -8,10 +8,27 @@ import sys
 
 from cle_fft._psf.beads import from_beads
 from cle_fft._psf.measured import prepare
-from cle_fft._psf.models import confocal, gaussian, widefield
+from cle_fft._psf.models import (
+    confocal,
+    gaussian,
+    light_sheet,
+    spinning_disk,
+    two_photon,
+    widefield,
+)
 from cle_fft._psf.widths import fwhm
 
-__all__ = ["confocal", "from_beads", "fwhm", "gaussian", "prepare", "widefield"]
+__all__ = [
+    "confocal",
+    "from_beads",
+    "fwhm",
+    "gaussian",
+    "light_sheet",
+    "prepare",
+    "spinning_disk",
+    "two_photon",
+    "widefield",
+]
 
 # Pickles from version 0.1.0 name these modules.
 sys.modules.update(

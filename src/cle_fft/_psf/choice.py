@@ -8,7 +8,7 @@ import numpy as np
 
 from cle_fft._io.stack import Channel, Stack, lengths_of, ome_mode, spatial_axes
 from cle_fft._psf.microscope import Microscope
-from cle_fft._psf.models import MODELS, Model
+from cle_fft._psf.patterns import Model, model_of
 from cle_fft._psf.supplied import KernelInput, SuppliedKernel, read_kernels
 from cle_fft._words import Message, list_options
 
@@ -152,7 +152,7 @@ def _computed(stack: Stack, options: KernelOptions, shape: Sequence[int] | None)
 
 @functools.lru_cache(_CACHED_PSFS)
 def _model(*, model: str, **optics: object) -> Model:
-    return MODELS[model](**optics)
+    return model_of(model, **optics)
 
 
 @functools.lru_cache(_CACHED_PSFS)

@@ -2,20 +2,15 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from cle_fft._checks import non_negative
 from cle_fft._device.warn import warn
-from cle_fft._psf import arguments, radial
-from cle_fft._psf.optics import Optics, checked_optics
+from cle_fft._psf import arguments
+from cle_fft._psf.patterns import DISK_SPACING, model_of
 
-# The share of their light that the planes of a default shape hold.
-_WIDEFIELD_SHARES = {2: 0.97, 3: 0.9}
-_CONFOCAL_SHARE = 0.99
 _GAUSSIAN_REACH = 4
-_WIDEST_PINHOLE_AU = 20
 
 
 def widefield(
@@ -27,6 +22,8 @@ def widefield(
     shape: Sequence[int] | None = None,
     sample_index: float | None = None,
     depth_um: float = 0.0,
+    vectorial: bool = False,
+    z_direction: str = "toward",
 ) -> np.ndarray:
     """Compute a widefield microscope's PSF by the Gibson-Lanni model, integrated over each pixel.
 
@@ -44,8 +41,12 @@ def widefield(
         By default, large enough for the light that matters.
     sample_index, depth_um : float, optional
         The specimen's refractive index, and the source's depth below the coverslip. A mismatch
-        makes the PSF lopsided in z. Rising z then moves the focus towards the coverslip; use
-        ``psf[::-1]``, with an odd shape, for a stack taken the other way.
+        makes the PSF lopsided in z.
+    vectorial : bool, optional
+        Take polarisation into account, for dyes that rotate freely. At NA 1.4 the scalar model is
+        9% too narrow.
+    z_direction : {"toward", "away"}, optional
+        Whether rising z moves the focus toward the coverslip or away from it, into the specimen.
 
     Examples
     --------
@@ -56,10 +57,7 @@ def widefield(
     ... ).shape
     (21, 41, 41)
     """
-    model = widefield_model(
-        na, wavelength_nm, immersion_index, voxel_size_um, sample_index, depth_um
-    )
-    return _rendered(model, shape)
+    return _rendered("widefield", **locals())
 
 
 def confocal(
@@ -73,13 +71,15 @@ def confocal(
     depth_um: float = 0.0,
     pinhole_au: float = 1.0,
     excitation_nm: float | None = None,
+    vectorial: bool = False,
+    z_direction: str = "toward",
 ) -> np.ndarray:
     """Compute a confocal PSF: the excitation's, times the emission's as seen through the pinhole.
 
     Parameters
     ----------
     na, wavelength_nm, immersion_index, voxel_size_um, shape, sample_index, depth_um
-        As for `widefield`.
+        As for `widefield`, as are `vectorial` and `z_direction`.
     pinhole_au : float, optional
         The pinhole's diameter in Airy units, of ``1.22 * wavelength / na`` in the specimen.
     excitation_nm : float, optional
@@ -95,17 +95,101 @@ def confocal(
     >>> [round(width, 2) for width in psf.fwhm(point, voxel_size_um=(0.04, 0.04))]
     [0.18, 0.18]
     """
-    model = confocal_model(
-        na,
-        wavelength_nm,
-        immersion_index,
-        voxel_size_um,
-        sample_index,
-        depth_um,
-        pinhole_au,
-        excitation_nm,
-    )
-    return _rendered(model, shape)
+    return _rendered("confocal", **locals())
+
+
+def spinning_disk(
+    *,
+    na: float,
+    wavelength_nm: float,
+    immersion_index: float,
+    voxel_size_um: Sequence[float],
+    shape: Sequence[int] | None = None,
+    sample_index: float | None = None,
+    depth_um: float = 0.0,
+    pinhole_au: float = 1.0,
+    excitation_nm: float | None = None,
+    disk_spacing: float = DISK_SPACING,
+    vectorial: bool = False,
+    z_direction: str = "toward",
+) -> np.ndarray:
+    """Compute a spinning disk's PSF: a confocal one, with the haze that the other pinholes admit.
+
+    The arguments are those of `confocal`. `disk_spacing` is the distance between neighbouring
+    pinholes, in their diameters: 5 for 50 um pinholes that are 250 um apart.
+
+    Examples
+    --------
+    >>> from cle_fft import psf
+    >>> point = psf.spinning_disk(
+    ...     na=1.4, wavelength_nm=520, immersion_index=1.515, voxel_size_um=(0.25, 0.1, 0.1)
+    ... )
+    >>> planes = point.sum(axis=(1, 2))
+    >>> bool(0.02 < planes[0] / planes.max() < 0.1)
+    True
+    """
+    return _rendered("spinning_disk", **locals())
+
+
+def two_photon(
+    *,
+    na: float,
+    wavelength_nm: float | None = None,
+    immersion_index: float,
+    voxel_size_um: Sequence[float],
+    shape: Sequence[int] | None = None,
+    sample_index: float | None = None,
+    depth_um: float = 0.0,
+    excitation_nm: float | None = None,
+    vectorial: bool = False,
+    z_direction: str = "toward",
+) -> np.ndarray:
+    """Compute a two-photon PSF: the square of the laser's, with no pinhole.
+
+    The arguments are those of `confocal`. The emission has no effect, so `wavelength_nm` counts
+    only where `excitation_nm` is not given, and must then be an infrared laser's.
+
+    Examples
+    --------
+    >>> from cle_fft import psf
+    >>> point = psf.two_photon(
+    ...     na=1.0, excitation_nm=920, immersion_index=1.333, voxel_size_um=(0.05, 0.05)
+    ... )
+    >>> [round(width, 2) for width in psf.fwhm(point, voxel_size_um=(0.05, 0.05))]
+    [0.34, 0.34]
+    """
+    return _rendered("two_photon", **locals())
+
+
+def light_sheet(
+    *,
+    na: float,
+    wavelength_nm: float,
+    immersion_index: float,
+    voxel_size_um: Sequence[float],
+    shape: Sequence[int] | None = None,
+    sample_index: float | None = None,
+    depth_um: float = 0.0,
+    sheet_thickness_um: float,
+    vectorial: bool = False,
+    z_direction: str = "toward",
+) -> np.ndarray:
+    """Compute a light sheet's PSF: the detection's, times a Gaussian sheet in the focal plane.
+
+    The arguments are those of `widefield`, for the detecting objective, whose axis is z.
+    `sheet_thickness_um` is the full width at half maximum of the sheet's intensity.
+
+    Examples
+    --------
+    >>> from cle_fft import psf
+    >>> point = psf.light_sheet(
+    ...     na=0.3, wavelength_nm=520, immersion_index=1.333, voxel_size_um=(0.5, 0.4, 0.4),
+    ...     sheet_thickness_um=4,
+    ... )
+    >>> round(psf.fwhm(point, voxel_size_um=(0.5, 0.4, 0.4))[0], 1)
+    3.8
+    """
+    return _rendered("light_sheet", **locals())
 
 
 def gaussian(
@@ -141,86 +225,8 @@ def gaussian(
     return arguments.normalised(functools.reduce(np.multiply.outer, profiles))
 
 
-class Model:
-    """A microscope's pattern on voxels of a known size, which can be rendered at any shape.
-
-    The planes of its default shape hold `share` of their light.
-    """
-
-    def __init__(
-        self, pattern: radial.RadialPattern, voxel_size_um: Sequence[float], share: float
-    ) -> None:
-        self._pattern, self._share = pattern, share
-        self._voxel_size = arguments.voxel_size(voxel_size_um)
-        self.warning = radial.check_sampling(pattern, self._voxel_size)
-
-    @functools.cached_property
-    def default_shape(self) -> tuple[int, ...]:
-        return radial.default_shape(self._pattern, self._voxel_size, self._share)
-
-    def render(self, shape: Sequence[int] | None) -> np.ndarray:
-        ndim = len(self._voxel_size)
-        lengths = self.default_shape if shape is None else arguments.psf_shape(shape, ndim)
-        return arguments.normalised(radial.render(self._pattern, self._voxel_size, lengths))
-
-
-def widefield_model(
-    na: float,
-    wavelength_nm: float,
-    immersion_index: float,
-    voxel_size_um: Sequence[float],
-    sample_index: float | None = None,
-    depth_um: float = 0.0,
-) -> Model:
-    optics = checked_optics(na, wavelength_nm, immersion_index, sample_index, depth_um)
-    share = _WIDEFIELD_SHARES[len(arguments.voxel_size(voxel_size_um))]
-    return Model(radial.RadialPattern(optics, optics.intensity), voxel_size_um, share)
-
-
-def confocal_model(
-    na: float,
-    wavelength_nm: float,
-    immersion_index: float,
-    voxel_size_um: Sequence[float],
-    sample_index: float | None = None,
-    depth_um: float = 0.0,
-    pinhole_au: float = 1.0,
-    excitation_nm: float | None = None,
-) -> Model:
-    emission = checked_optics(na, wavelength_nm, immersion_index, sample_index, depth_um)
-    excitation_nm = wavelength_nm if excitation_nm is None else excitation_nm
-    excitation = checked_optics(
-        na, excitation_nm, immersion_index, sample_index, depth_um, "excitation_nm"
-    )
-    if non_negative(pinhole_au, "pinhole_au") > _WIDEST_PINHOLE_AU:
-        raise ValueError(f"pinhole_au is {pinhole_au}. Give it in Airy units, usually near 1.")
-    intensity = functools.partial(_confocal_intensity, excitation, emission, pinhole_au)
-    pattern = radial.RadialPattern(emission, intensity, 1 + wavelength_nm / excitation_nm)
-    return Model(pattern, voxel_size_um, _CONFOCAL_SHARE)
-
-
-# By the name of the public function, whose arguments each takes, but for the shape.
-MODELS: dict[str, Callable[..., Model]] = {"widefield": widefield_model, "confocal": confocal_model}
-
-
-def _rendered(model: Model, shape: Sequence[int] | None) -> np.ndarray:
+def _rendered(name: str, shape: Sequence[int] | None, **optics: object) -> np.ndarray:
+    model = model_of(name, **optics)
     if model.warning:
         warn(model.warning)
     return model.render(shape)
-
-
-def _confocal_intensity(
-    excitation: Optics, emission: Optics, pinhole_au: float, defocus: np.ndarray, radii: np.ndarray
-) -> np.ndarray:
-    pinhole, step = pinhole_au * emission.airy_radius, radii[1]
-    # Points that cover half of the pinhole; the other half mirrors them.
-    rings, ring_weights = radial.legendre_nodes(pinhole, emission.airy_radius)
-    rings = (rings + 1) / 2
-    spokes = 2 * len(rings)
-    points = pinhole * np.outer(rings, np.exp(1j * np.pi * (np.arange(spokes) + 0.5) / spokes))
-    weights = np.outer(rings * ring_weights, np.ones(spokes))
-
-    wider = np.arange(len(radii) + math.ceil(pinhole / step) + 1) * step
-    positions = np.abs(radii[:, None] - points.ravel()) / step
-    detected = radial.weighted_means(emission.intensity(defocus, wider), positions, weights)
-    return excitation.intensity(defocus, radii) * detected

@@ -1,4 +1,9 @@
-"""An objective's scalar diffraction pattern (Gibson and Lanni 1992). Lengths are micrometres."""
+"""An objective's diffraction pattern. Lengths are micrometres.
+
+The phase is Gibson and Lanni's (1992). The vectorial pattern is Richards and Wolf's (1959), with
+Fresnel's coefficients at the coverslip. It holds for dipoles that rotate freely, and for a laser
+that is polarised circularly.
+"""
 
 import functools
 import math
@@ -24,6 +29,7 @@ class Optics:
     immersion_index: float
     sample_index: float
     depth: float
+    is_vectorial: bool = False
 
     @property
     def airy_radius(self) -> float:
@@ -35,6 +41,12 @@ class Optics:
         index = self.immersion_index
         return self.wavelength / (index - math.sqrt(index**2 - self.na**2))
 
+    @property
+    def is_aberrated(self) -> bool:
+        """Beyond the critical angle, Fresnel's coefficients have a phase even at no depth."""
+        has_phase = self.is_vectorial and self.na > self.sample_index
+        return self.sample_index != self.immersion_index and (self.depth > 0 or has_phase)
+
     def intensity(self, defocus: np.ndarray, radii: np.ndarray) -> np.ndarray:
         """Return the intensity at (defocus, radius). The integral over the pupil is one product."""
         wavenumber = 2 * np.pi / self.wavelength
@@ -45,8 +57,33 @@ class Optics:
         )
         path = np.outer(defocus, in_immersion) + self.depth * (in_sample - in_immersion)
         field = np.exp(1j * wavenumber * path) * (pupil * weights)
-        bessel = special.j0(wavenumber * self.na * np.outer(pupil, radii))
-        return (field.real @ bessel) ** 2 + (field.imag @ bessel) ** 2
+        phases = wavenumber * self.na * np.outer(pupil, radii)
+        j0 = special.j0(phases)
+        if not self.is_vectorial:
+            return _power(field, j0)
+        j1 = special.j1(phases)
+        j2 = np.divide(2 * j1, phases, out=np.ones_like(j1), where=phases > 0) - j0
+        # Fresnel's coefficients, each times the 1 / sqrt(cos) of an aplanatic lens.
+        outer, inner = self.immersion_index, self.sample_index
+        shared = 2 * np.sqrt(outer * in_immersion)
+        s = shared / (in_immersion + in_sample)
+        p = shared / (in_immersion * inner / outer + in_sample * outer / inner)
+        across, along = p * in_sample / inner, p * self.na * pupil / inner
+        return (
+            _power(field * (s + across), j0)
+            + 2 * _power(field * along, j1)
+            + _power(field * (s - across), j2)
+        )
+
+    @property
+    def waves_per_depth(self) -> float:
+        """The root mean square aberration that a micrometre of depth adds, less its defocus."""
+        sines = min(self.na, self.sample_index) * np.sqrt((np.arange(64) + 0.5) / 64)
+        defocus, path = (
+            np.sqrt(n**2 - sines**2) for n in (self.immersion_index, self.sample_index)
+        )
+        fitted = np.polynomial.Polynomial.fit(defocus, path, 1)(defocus)
+        return float(np.std(path - fitted)) / self.wavelength
 
     def on_axis(self, defocus: np.ndarray) -> np.ndarray:
         return self.intensity(defocus, np.zeros(1))[:, 0]
@@ -54,7 +91,7 @@ class Optics:
     @functools.cached_property
     def focus(self) -> float:
         """The defocus of the brightest point, which index mismatch moves."""
-        if self.depth == 0 or self.sample_index == self.immersion_index:
+        if not self.is_aberrated:
             return 0.0
         step, reach = self.axial_radius / 8, self.depth + 2 * self.axial_radius
         trials = np.arange(-reach, reach, step)
@@ -70,10 +107,19 @@ class Optics:
         aberration = self.depth * math.sqrt(abs(self.sample_index**2 - self.immersion_index**2))
         waves = (self.na * radius + aberration) / self.wavelength + defocus / self.axial_radius
         nodes, weights = special.roots_legendre(32 + math.ceil(3 * waves))
+        if self.is_vectorial:
+            # The amplitudes are steep at the rim and at the kink, so the nodes crowd there.
+            nodes, weights = special.roots_legendre(len(nodes) * 3 // 2)
+            angles = np.pi / 2 * nodes
+            nodes, weights = np.sin(angles), weights * np.pi / 2 * np.cos(angles)
         # The path has a kink where light turns evanescent.
         edges = np.unique([0, min(self.sample_index / self.na, 1), 1])
         starts, widths = edges[:-1, None], np.diff(edges)[:, None]
         return (starts + widths * (nodes + 1) / 2).ravel(), (widths * weights / 2).ravel()
+
+
+def _power(field: np.ndarray, bessel: np.ndarray) -> np.ndarray:
+    return (field.real @ bessel) ** 2 + (field.imag @ bessel) ** 2
 
 
 def checked_optics(
@@ -82,6 +128,7 @@ def checked_optics(
     immersion_index: float,
     sample_index: float | None,
     depth_um: float,
+    vectorial: bool,
     wavelength_name: str = "wavelength_nm",
 ) -> Optics:
     sample_index = immersion_index if sample_index is None else sample_index
@@ -103,4 +150,6 @@ def checked_optics(
         )
     if non_negative(depth_um, "depth_um") > 2000:
         raise ValueError(f"depth_um is {depth_um}, deeper than objectives reach. Is it nanometres?")
-    return Optics(na, wavelength_nm / 1000, immersion_index, sample_index, depth_um)
+    return Optics(
+        na, wavelength_nm / 1000, immersion_index, sample_index, depth_um, bool(vectorial)
+    )

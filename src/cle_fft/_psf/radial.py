@@ -29,6 +29,12 @@ class RadialPattern:
     intensity: Callable[[np.ndarray, np.ndarray], np.ndarray]
     # How many times finer its detail is than that of `optics`.
     bandwidth: float = 1.0
+    # That of a light sheet, which may confine it more than `optics` do.
+    thickness: float = math.inf
+
+    @property
+    def axial_radius(self) -> float:
+        return min(self.optics.axial_radius, self.thickness)
 
     def radii(
         self, reach: float, steps_per_airy_radius: int = _STEPS_PER_AIRY_RADIUS
@@ -41,7 +47,7 @@ def check_sampling(pattern: RadialPattern, voxel_size: np.ndarray) -> str | None
     """Raise if the voxel size is absurd. Returns a warning if it is merely coarse."""
     optics = pattern.optics
     lateral = optics.wavelength / (4 * optics.na)
-    nyquist = np.array([optics.axial_radius / 2, lateral, lateral])[-len(voxel_size) :]
+    nyquist = np.array([pattern.axial_radius / 2, lateral, lateral])[-len(voxel_size) :]
     nyquist /= pattern.bandwidth
     coarseness = voxel_size / nyquist
     finding = (
@@ -63,8 +69,8 @@ def default_shape(pattern: RadialPattern, voxel_size: np.ndarray, share: float) 
     """Return the odd shape whose planes hold `share` of their light."""
     optics, focus, depth = pattern.optics, pattern.optics.focus, 0.0
     if len(voxel_size) == 3:
-        reach = 30 * optics.axial_radius + abs(focus)
-        offsets = np.arange(-reach, reach, optics.axial_radius / 4)
+        reach = 30 * pattern.axial_radius + abs(focus)
+        offsets = np.arange(-reach, reach, pattern.axial_radius / 4)
         on_axis = pattern.intensity(focus + offsets, pattern.radii(0))[:, 0]
         depth = np.abs(offsets[on_axis > _DIMMEST_ON_AXIS * on_axis.max()]).max()
     cone = depth * math.tan(math.asin(0.97 * optics.na / optics.immersion_index))
@@ -77,7 +83,10 @@ def default_shape(pattern: RadialPattern, voxel_size: np.ndarray, share: float) 
 
 
 def render(pattern: RadialPattern, voxel_size: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Sample the planes about the focus, and integrate over each pixel as a camera does."""
+    """Sample the planes about the focus, and integrate over each pixel as a camera does.
+
+    A positive step along z moves the focus towards the coverslip, and a negative one away.
+    """
     *outer, height, width = shape
     offsets = (np.arange(outer[0]) - outer[0] // 2) * voxel_size[0] if outer else np.zeros(1)
     # One quadrant has every distance.
