@@ -25,11 +25,17 @@ _TOO_COARSE = Message(
     "The pixels are too coarse for this PSF: a point's light falls almost wholly into one, so "
     "there is little to gain in y and x. Check {voxel_size}, or sample more finely."
 )
-_CORRELATED = Message(
-    "Neighbouring voxels share their noise, so the image was interpolated or is already processed "
-    "(resampled, registered, denoised or deconvolved). Its noise is underestimated, and the result "
-    "may be grainy. Restore the raw image first, or raise {smoothness}."
-)
+_NOT_RAW = {
+    "correlated": Message(
+        "Neighbouring voxels share their noise, so the image was interpolated or is already "
+        "processed (resampled, registered, denoised or deconvolved). Its noise is underestimated, "
+        "and the result may be grainy. Restore the raw image first, or raise {smoothness}."
+    ),
+    "none": Message(
+        "The image shows no noise, so it is simulated or already processed (smoothed or "
+        "deconvolved). Its background cannot be estimated; if it has one, give {background}."
+    ),
+}
 
 
 class Settings(NamedTuple):
@@ -77,8 +83,8 @@ class AdaptiveMethod:
         camera = model.camera_from(samples, self.kernel, given.background, given.gain)
         if given.background and model.is_mostly_below(samples, given.background):
             warn(above_the_image(given.background))
-        if camera.noise == "correlated":
-            warn(_CORRELATED)
+        if camera.noise in _NOT_RAW:
+            warn(_NOT_RAW[camera.noise])
         return camera._asdict()
 
     def with_shared(self, shared: Record) -> Self:

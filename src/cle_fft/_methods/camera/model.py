@@ -18,9 +18,12 @@ KINDS = ("hot", "dead", "saturated", "nan", "wedge", "given")
 _MOST_VOXELS = 1 << 20
 # So many voxels may be dead, or hot, without a say in the range.
 _OUTLYING_SHARE = 1e-3
+# Read noise reaches below zero. Cutting off so few voxels adds 0.3% of its deviation as light.
+_CUT_OFF_SHARE = 0.01
 # Those of the brightest voxel, in an image that shows no noise.
 _NOISELESS_PHOTONS = 1e5
 _MOSTLY = 0.9
+_FEWEST_VARIED = 16
 
 
 class Camera(NamedTuple):
@@ -32,7 +35,7 @@ class Camera(NamedTuple):
     saturation: float | None
     # As in `wedges.Edges`.
     wedge_rim: int | None
-    # "white" as in raw data, "correlated" or "none".
+    # "white" as in raw data; "correlated" or "none" after processing; "unknown" in a blank image.
     noise: str
 
 
@@ -85,14 +88,14 @@ def camera_from(
         )
     good = blocks[~is_bad.any(axis=within)]
     if not (noise := noise_in(good, psf)):
-        return _noiseless(samples, blocks, background, gain, rim)
+        return _noiseless(samples, good, background, gain, rim)
 
-    lowest, highest = np.quantile(good, [_OUTLYING_SHARE, 1 - _OUTLYING_SHARE]).tolist()
+    lowest, highest = np.quantile(good, [_CUT_OFF_SHARE, 1 - _OUTLYING_SHARE]).tolist()
     highest = max(highest, lowest + noise.variance**0.5)
     if background is None:
         background = _rounded(levels.background_of(noise))
-    gain = gain or _rounded(levels.gain_of(noise, background, lowest, highest))
-    # No noise is cut off, which would add light.
+    least = (highest - lowest) / _NOISELESS_PHOTONS if noise.is_correlated else 0
+    gain = gain or _rounded(max(levels.gain_of(noise, background, highest - lowest), least))
     zero = min(noise.level - noise.variance / gain, lowest)
     kind = "correlated" if noise.is_correlated else "white"
     return Camera(background, gain, zero, saturation, rim, kind)
@@ -158,22 +161,23 @@ def _blocks_of(samples: Sequence[Sample]) -> np.ndarray:
 
 def _noiseless(
     samples: Sequence[Sample],
-    blocks: np.ndarray,
+    good: np.ndarray,
     background: float | None,
     gain: float | None,
     wedge_rim: int | None,
 ) -> Camera:
     """Without noise nothing tells of a camera: all is light, and a level top is the specimen's."""
     background = background or 0.0
-    lowest = float(blocks[np.isfinite(blocks)].min(initial=background))
+    lowest = float(good.min(initial=background))
     peak = max(one.highest.max(initial=lowest) for one in samples) - lowest
     gain = gain or _rounded(peak / _NOISELESS_PHOTONS) or 1.0
-    return Camera(background, gain, lowest, None, wedge_rim, "none")
+    is_varied = np.count_nonzero(np.ptp(good, axis=tuple(range(1, good.ndim)))) >= _FEWEST_VARIED
+    return Camera(background, gain, lowest, None, wedge_rim, "none" if is_varied else "unknown")
 
 
 def _saturation(values: np.ndarray, camera: Camera) -> float | None:
     """A frame that was not sampled may be the only one that reaches the detector's full scale."""
-    if camera.saturation is not None or camera.noise == "none":
+    if camera.saturation is not None or camera.noise in ("none", "unknown"):
         return camera.saturation
     top = np.fmax.reduce(values, axis=None)
     return saturation_in(highest_values(values)) if top in FULL_SCALES else None

@@ -4,23 +4,35 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from cle_fft._methods.camera.blocks import basis, passed_by
 
 # The spectrum is cut into so many shells, by how much of the specimen the PSF lets into them.
 _SHELLS = 8
-_BRIGHT_SHARE = 0.1
+# This one shows how much of the specimen a block holds. Noise is measured in those before it.
+_WITNESS = 6
+_ORDERING_SIGMA = 0.7
+_LEAK_ERROR = 5
 _FEWEST_BLOCKS = 4
 _FIT_STEPS = 10
 # In deviations. Beyond it a block holds a bad pixel, or the specimen leaks into its noise.
 _OUTLYING = 4
 # No real camera follows the line more closely.
 _SLOPE_ERROR = 0.015
-_SKEW_ERROR = 0.2
+_SKEW_ERROR = 0.1
 # Of the noise's power at the highest frequencies over that at low ones. It is 1 in raw data, and
 # 0.4 after linear interpolation by any fraction of a voxel.
-_WHITE = 0.62
-_FEWEST_TERMS = 200
+_WHITE = 0.65
+_FEWEST_TERMS = 100
+_BEYOND_DOUBT = 5
+_MOST = 0.6
+_SOME = 0.1
+_STEEP = 3
+# Rounding to whole numbers adds a variance of 1/12.
+_ROUNDING = 0.11
+_FILLED = 0.75
+_TINY = 1e-100
 
 
 class Noise(NamedTuple):
@@ -30,12 +42,15 @@ class Noise(NamedTuple):
     variance: float
     slope: float
     slope_error: float
+    # The share of the levels' spread that is their own noise. Read noise flattens the slope there.
+    level_noise: float
     # The third cumulant, which shot noise has and read noise lacks, at a level of its own.
     skew: float
     skew_error: float
     skew_level: float
-    # The level of the darkest part of the field.
+    # The level of the darkest part of the field, and its share of the field.
     darkest: float
+    darkest_share: float
     # Whether neighbours share their noise, as after interpolation or filtering.
     is_correlated: bool
 
@@ -43,131 +58,181 @@ class Noise(NamedTuple):
 def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
     """Return None if there is no noise to be seen. The blocks are finite and not saturated."""
     shape, values = blocks.shape[1:], blocks.reshape(len(blocks), math.prod(blocks.shape[1:]))
-    values = values[np.ptp(values, axis=1) > 0].astype(float)
-    if len(values) < _FEWEST_BLOCKS or values.shape[1] < _SHELLS:
+    varies = np.ptp(values, axis=1) > 0
+    level_blocks, values = values[~varies, 0], values[varies].astype(float)
+    if len(values) < _FEWEST_BLOCKS or values.shape[1] <= _SHELLS:
         return None
     rows, passed, means = basis(shape), passed_by(psf, shape), values.mean(axis=1)
     spectra = (values - means[:, None]) @ rows.T
     powers = spectra**2
-    beyond_psf = _beyond_psf(powers, means, passed)
-    is_correlated = _is_correlated(powers, means, beyond_psf, shape)
-    # Interpolation takes the most from the highest frequencies, so there they mislead.
-    quiet = np.flatnonzero(beyond_psf) if is_correlated else _white_part(powers, means, passed)
-    variances = powers[:, quiet].mean(axis=1)
-    levels = values @ np.mean(rows[quiet] ** 2, axis=0)
-    if not is_correlated and _is_noiseless(values, powers, passed):
+    # A measured PSF's own noise passes all frequencies alike, and would leave them in any order.
+    smooth = passed_by(ndimage.gaussian_filter(np.pad(psf, 3), _ORDERING_SIGMA), shape)
+    shells = np.array_split(1 + np.argsort(smooth[1:], kind="stable"), _SHELLS)
+    # Scattered single photons have no even spectrum.
+    is_filled = np.mean(values > values.min(axis=1, keepdims=True), axis=1) > _FILLED
+    is_darker = is_filled & (means <= np.median(means))
+    if _is_noiseless(values, powers, shells):
         return None
+    is_correlated = is_darker.sum() >= _FEWEST_BLOCKS and (
+        _fades(powers[is_darker], passed, shells, shape) or _has_no_floor(powers[is_darker], shells)
+    )
 
-    level, variance, slope, error, expected, is_kept = _line(levels, variances, len(quiet))
-    projection = rows[quiet].T @ rows[quiet]
-    residuals = (spectra[:, quiet] @ rows[quiet])[is_kept]
-    skew = _skew(residuals, projection, levels[is_kept], expected[is_kept])
-    darkest = _darkest(means[is_kept], np.sqrt(expected[is_kept] / values.shape[1]))
-    return Noise(level, variance, slope, error, *skew, darkest, is_correlated)
+    # Interpolation takes the most from the highest frequencies, so there they mislead.
+    usable = _WITNESS if is_correlated else _white_shells(powers, shells)
+    variances, leaks, chosen = _variances(powers, passed, shells, usable)
+    quiet = [np.concatenate(shells[: n + 1]) for n in range(usable)]
+    # Each voxel adds to the level as much as its noise does to the variance.
+    weights = np.array([np.mean(rows[terms] ** 2, axis=0) for terms in quiet])
+    levels = np.sum(values * weights[chosen], axis=1)
+    counts = np.array([len(terms) for terms in quiet])
+    line = _line(levels, variances, counts[chosen], leaks, np.sum(weights**2, axis=1)[chosen])
+
+    usual = np.bincount(chosen[line.is_kept]).argmax()
+    some, terms = line.is_kept & (chosen >= usual), quiet[usual]
+    skew = _skew(spectra[some][:, terms], rows[terms], levels[some], line.variances[some])
+    # A level block holds no photon. Those with a bad pixel have no say.
+    deviations = np.sqrt(line.variances / values.shape[1])
+    is_sound = line.is_kept | (variances < line.variances)
+    darkest = _darkest(np.append(means[is_sound], level_blocks), deviations[is_sound].min())
+    is_rounding = line.variances.max() < _ROUNDING and np.array_equal(values, values.round())
+    is_smoothed = is_rounding and is_filled.mean() > _SOME
+    return Noise(*line[:5], *skew, *darkest, bool(is_correlated or is_smoothed))
 
 
-def _shells(passed: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(1 + np.argsort(passed[1:], kind="stable"), min(_SHELLS, len(passed) // 4))
-
-
-def _white_part(powers: np.ndarray, means: np.ndarray, passed: np.ndarray) -> np.ndarray:
-    """Take shells from the quietest on, until the specimen shows in the bright blocks or in all."""
-    quiet, *others = _shells(passed)
-    is_bright = means >= np.quantile(means, 1 - _BRIGHT_SHARE)
-    for shell in others:
-        inner, outer = (powers[:, part].mean(axis=1) for part in (shell, quiet))
+def _white_shells(powers: np.ndarray, shells: list[np.ndarray]) -> int:
+    """Count the shells, from the quietest on, before the specimen shows in the typical block."""
+    for count in range(1, _WITNESS):
+        quiet, shell = np.concatenate(shells[:count]), shells[count]
+        inner, outer = (powers[:, terms].sum(axis=1) for terms in (shell, quiet))
         # With white noise this share has a beta distribution, whatever the noise's level.
-        shares = len(shell) * inner / (len(shell) * inner + len(quiet) * outer + 1e-300)
-        terms = len(shell) + len(quiet)
+        share, terms = np.mean(inner / (inner + outer + _TINY)), len(shell) + len(quiet)
         fair = len(shell) / terms
-        deviation = math.sqrt(fair * (1 - fair) / (terms / 2 + 1))
-        if any(
-            some.mean() - fair > 2 * deviation / math.sqrt(len(some)) + 0.005 * fair
-            for some in (shares, shares[is_bright])
-        ):
-            break
-        quiet = np.concatenate([quiet, shell])
-    return quiet
+        if share > 1.02 * fair + 2 * math.sqrt(fair * (1 - fair) / (terms / 2 + 1) / len(powers)):
+            return count
+    return _WITNESS
 
 
-def _typical_spectrum(powers: np.ndarray) -> np.ndarray:
-    """Give each block the same say, whatever it holds."""
-    return np.mean(powers / powers.mean(axis=1, keepdims=True), axis=0)
+def _variances(
+    powers: np.ndarray, passed: np.ndarray, shells: list[np.ndarray], usable: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each block's noise, the specimen's leak into it, and the last shell that it is taken from.
+
+    A louder shell tells how much of the specimen the block holds, and the PSF how much of that
+    leaks into the quiet ones. So a bright spot is measured in few shells, and haze in many.
+    """
+    counts = np.cumsum([len(shell) for shell in shells[:usable]])
+    heard, let_in = (
+        np.cumsum([one[..., shell].sum(axis=-1) for shell in shells[:usable]], axis=0).T / counts
+        for one in (powers, passed)
+    )
+    witness = shells[_WITNESS]
+    # What chance explains is no leak, or the choice would favour blocks with much noise.
+    chance = 1 + 3 * np.sqrt(2 / counts + 2 / len(witness))
+    excess = np.maximum(powers[:, witness].mean(axis=1, keepdims=True) - chance * heard, 0)
+    leaks = excess * let_in / np.maximum(passed[witness].mean() - let_in, let_in)
+    errors = 2 / counts + np.square(_LEAK_ERROR * leaks / (heard + _TINY))
+    own = np.arange(len(powers)), np.argmin(errors, axis=1)
+    return heard[own], leaks[own], own[1]
 
 
-def _beyond_psf(powers: np.ndarray, means: np.ndarray, passed: np.ndarray) -> np.ndarray:
-    """Tell which terms of the darker blocks hold much more than any specimen could put there."""
-    spectrum = _typical_spectrum(powers[means <= np.median(means)])
-    # A specimen has no more power at high frequencies than at the lowest.
-    loudest = np.argsort(passed[1:])[-3:] + 1
-    return spectrum > 5 * passed * np.max(spectrum[loudest] / passed[loudest])
+def _has_no_floor(darker: np.ndarray, shells: list[np.ndarray]) -> bool:
+    """Tell whether the spectrum falls to its very end, as after a filter or a deconvolution."""
+    floor, *above = (darker[:, shell].mean(axis=1) for shell in shells[:3])
+    return bool(np.mean(np.mean(above, axis=0) > _STEEP * floor) > _MOST)
 
 
-def _is_correlated(
-    powers: np.ndarray, means: np.ndarray, beyond_psf: np.ndarray, shape: tuple[int, ...]
+def _fades(
+    darker: np.ndarray, passed: np.ndarray, shells: list[np.ndarray], shape: tuple[int, ...]
 ) -> bool:
-    """Tell whether, along any axis, the noise fades towards the highest frequency."""
-    darker = powers[means <= np.median(means)]
-    spectrum = _typical_spectrum(darker)
-    for degrees, side in zip(np.indices(shape).reshape(len(shape), -1), shape, strict=True):
+    """Tell whether the noise fades towards the highest frequency of an axis."""
+    # Each block has the same say, whatever it holds.
+    weights = 1 / darker.mean(axis=1)
+    spectrum = np.average(darker, axis=0, weights=weights)
+    # A specimen has no more power at high frequencies than at lower ones.
+    specimen = min(spectrum[one].mean() / passed[one].mean() for one in shells[_WITNESS:])
+    is_noise = spectrum > _BEYOND_DOUBT * passed * specimen
+    is_noise[np.concatenate(shells[_SHELLS // 2 :])] = False
+    for axis, side in enumerate(shape):
+        terms = np.moveaxis(darker.reshape(-1, *shape), axis + 1, 1)
         # Degree zero has the camera's stripes, and its pattern that repeats in every plane.
-        low = beyond_psf & (degrees > 0) & (degrees < 0.6 * side)
-        high = degrees >= 0.75 * side
-        if len(darker) * min(low.sum(), high.sum()) >= _FEWEST_TERMS and (
-            spectrum[high].mean() < _WHITE * spectrum[low].mean()
-        ):
+        low = slice(1, min(math.ceil(0.6 * side), side - 1))
+        counted = np.moveaxis(is_noise.reshape(shape), axis, 0)[low]
+        within = tuple(range(1, terms.ndim))
+        lows, highs = (np.sum(counted * one, axis=within) for one in (terms[:, low], terms[:, -1:]))
+        margins = weights * (_WHITE * lows - highs)
+        error = margins.std() / math.sqrt(len(margins))
+        if len(darker) * counted.any(axis=0).sum() < _FEWEST_TERMS or margins.mean() < 2 * error:
+            continue
+        # A specimen that the PSF does not explain shows in a few terms, and filtering in most.
+        typical = np.moveaxis(spectrum.reshape(shape), axis, 0)
+        if np.mean((typical[-1] < _WHITE * typical[low])[counted]) > _MOST:
             return True
     return False
 
 
-def _is_noiseless(values: np.ndarray, powers: np.ndarray, passed: np.ndarray) -> bool:
+def _is_noiseless(values: np.ndarray, powers: np.ndarray, shells: list[np.ndarray]) -> bool:
     """Noise puts a floor under the spectrum. Without it, the quietest shell is all but empty."""
-    quietest, *_, loudest = _shells(passed)
-    floor = powers[:, quietest].mean(axis=1)
+    floor, loud = (powers[:, shells[n]].mean(axis=1) for n in (0, -1))
     is_rounding = floor < np.square(1e-6 * np.abs(values).max())
-    return bool(np.mean(is_rounding | (floor < 1e-6 * powers[:, loudest].mean(axis=1))) > 0.75)
+    return bool(np.mean(is_rounding | (floor < 1e-6 * loud)) > 0.75)
 
 
-def _line(
-    levels: np.ndarray, variances: np.ndarray, terms: int
-) -> tuple[float, float, float, float, np.ndarray, np.ndarray]:
-    """Fit by reweighted least squares. Also returns the fitted variances and the blocks kept."""
+class _Line(NamedTuple):
+    """It starts as `Noise` does. For each block it has a variance, and whether that fitted."""
+
+    level: float
+    variance: float
+    slope: float
+    slope_error: float
+    level_noise: float
+    variances: np.ndarray
+    is_kept: np.ndarray
+
+
+def _line(levels: np.ndarray, variances: np.ndarray, terms: np.ndarray, leaks: np.ndarray, in_level: np.ndarray) -> _Line:
+    """Fit by reweighted least squares, starting from medians.
+
+    `in_level` is the share of a voxel's variance that is left in its block's level.
+    """
     groups = np.array_split(np.argsort(levels, kind="stable"), min(len(levels) // 2, 16))
     knots = np.array([(np.median(levels[one]), np.median(variances[one])) for one in groups]).T
-    least = max(0.5 * knots[1].min(), 1e-6 * variances.mean(), 1e-300)
+    least = max(0.5 * knots[1].min(), 1e-6 * variances.mean(), _TINY)
     expected = np.maximum(np.interp(levels, *knots), least)
-    scatter = deviation = math.sqrt(2 / terms)
+    # Few blocks may lie beyond the last median, and they matter most.
+    expected *= np.maximum((levels - levels.min()) / max(knots[0, -1] - levels.min(), _TINY), 1)
     for _ in range(_FIT_STEPS):
+        errors = np.sqrt(2 / terms + np.square(_LEAK_ERROR * leaks / expected))
         # Cube roots of variances are nearly normal.
-        misses = 3 * (np.cbrt(variances / expected) - 1)
-        scatter = max(1.48 * float(np.median(np.abs(misses))), deviation)
-        is_kept = np.abs(misses) <= _OUTLYING * scatter
-        weights = is_kept * (least / expected) ** 2
+        misses = 3 * np.abs(np.cbrt(variances / expected) - 1) / errors
+        scatter = max(1.48 * float(np.median(misses)), 1)
+        is_kept = misses <= _OUTLYING * scatter
+        weights = is_kept * (least / expected / errors) ** 2
         level, variance = (float(np.average(one, weights=weights)) for one in (levels, variances))
-        spread = max(float(np.sum(weights * (levels - level) ** 2)), 1e-300)
+        spread = max(float(np.sum(weights * (levels - level) ** 2)), _TINY)
         slope = float(np.sum(weights * (levels - level) * variances)) / spread
         expected = np.maximum(variance + max(slope, 0) * (levels - level), least)
     error = math.hypot(scatter * least / math.sqrt(spread), _SLOPE_ERROR * slope)
-    return level, variance, slope, error, expected, is_kept
+    level_noise = min(float(np.sum(weights * expected * in_level)) / spread, 1)
+    return _Line(level, variance, slope, error, level_noise, expected, is_kept)
 
 
 def _skew(
-    residuals: np.ndarray, projection: np.ndarray, levels: np.ndarray, variances: np.ndarray
+    spectra: np.ndarray, rows: np.ndarray, levels: np.ndarray, variances: np.ndarray
 ) -> tuple[float, float, float]:
     """Return the mean third cumulant of the blocks, its error, and the level that it belongs to."""
+    noise, projection = spectra @ rows, rows.T @ rows
     efficiency = float(np.sum(projection**3))
-    cubes = np.sum(residuals**2 * residuals, axis=1) - 3 * variances * (
-        residuals @ projection.diagonal()
-    )
+    cubes = np.sum(noise**2 * noise, axis=1) - 3 * variances * (noise @ projection.diagonal())
     weights = (variances.min() / variances) ** 3
     skew = float(np.average(cubes, weights=weights)) / efficiency
     error = math.sqrt(6 * variances.min() ** 3 / (efficiency * weights.sum()))
     return skew, math.hypot(error, _SKEW_ERROR * skew), float(np.average(levels, weights=weights))
 
 
-def _darkest(means: np.ndarray, errors: np.ndarray) -> float:
+def _darkest(means: np.ndarray, deviation: float) -> tuple[float, float]:
     """The lowest of many equal blocks is too low by its noise, so average all that are like it."""
-    level, error = float(means.min()), errors[means.argmin()]
+    level = float(means.min())
     for _ in range(_FIT_STEPS):
-        level = float(means[means <= level + 2 * error].mean())
-    return level
+        alike = means[means <= level + 2.5 * deviation]
+        level = float(alike.mean())
+    return level, len(alike) / len(means)
