@@ -59,12 +59,15 @@ def _draw_section(panel: Any, title: str, plane: np.ndarray, aspect: float) -> N
 
 def _draw_curve(panel: Any, summary: Record) -> None:
     history = np.array(summary["history"])
-    panel.plot(np.arange(1, len(history) + 1), history, marker=".")
+    # Richardson-Lucy judges every iteration but the last. `restore` looks at every few.
+    is_restored = "gain" in summary
+    step = summary["iterations"] // len(history) if is_restored else 1
+    panel.plot(step * np.arange(1, len(history) + 1), history, marker=".")
     if history.min() > 0:
         panel.set_yscale("log")
     panel.axvline(summary["iterations"], color="grey", linestyle=":")
     panel.set_xlabel("Iteration")
-    panel.set_ylabel("Held-out error")
+    panel.set_ylabel("Change" if is_restored else "Held-out error")
     panel.set_title("Stopped after {iterations} iterations ({stop_reason})".format(**summary))
 
 

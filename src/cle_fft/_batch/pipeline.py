@@ -22,7 +22,7 @@ from cle_fft._batch.options import Options
 from cle_fft._batch.outcome import Listener, Outcome, Status
 from cle_fft._batch.paths import listing_of
 from cle_fft._batch.picture import first_frame, write_picture
-from cle_fft._batch.results import recorded
+from cle_fft._batch.results import estimates_in_words, recorded
 from cle_fft._batch.resuming import finished_record, unfinished_run
 from cle_fft._batch.run import Run, Written
 from cle_fft._batch.runners import LocalRunner, Runner, Task, runner_for
@@ -187,6 +187,7 @@ class _Input:
             if "iterations" in one
         )
         words = f"Wrote {self._output}{counts and ' after '}{counts}."
+        words += "".join(estimates_in_words(*one) for one in groups.items() if "gain" in one[1])
         words += self._report(job, written.summaries[0])
         return self._as("written", words, output=self._output, record=written.record)()
 

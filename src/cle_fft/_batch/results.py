@@ -48,6 +48,15 @@ def recorded(job: Job, tiling: Sequence[Tiles], summaries: Sequence[Record]) -> 
     return outputs
 
 
+def estimates_in_words(group: str, summary: Record) -> str:
+    """Return a further line that says what was worked out for a channel."""
+    masked = ", ".join(f"{count:,} {kind}" for kind, count in summary["masked"].items() if count)
+    return (
+        f"\n  Channel {group}: background {summary['background']:g}, gain {summary['gain']:g}; "
+        f"voxels masked: {masked or 'none'}."
+    )
+
+
 def value_ranges(job: Job, done: Sequence[Done]) -> list[list[tuple[float, float]]]:
     """Return the lowest and highest value of each channel of each stack."""
     ranges = [

@@ -5,6 +5,7 @@ import numpy as np
 from cle_fft._blur.traits import traits_of
 
 _HARMLESS_PEDESTAL = 0.02
+_NOISY_PEDESTAL = 0.2
 _OFF_CENTRE = 0.8
 # Noise around a subtracted offset: this share of the voxels lies below zero, beyond rounding.
 _NEGATIVE_SHARE, _ROUNDING = 0.1, 1e-5
@@ -28,10 +29,20 @@ def prepared_if_raw(psf: np.ndarray, name: str) -> np.ndarray:
 def _is_raw(psf: np.ndarray) -> bool:
     if psf.ndim < 2 or psf.size < _FEWEST_VOXELS:
         return False
-    # A computed PSF may be off centre on purpose, as that of a deep sample is. Counts are not.
-    is_off_centre = psf[tuple(taps // 2 for taps in psf.shape)] < _OFF_CENTRE * psf.max()
     return bool(
         traits_of(psf).pedestal_share > _HARMLESS_PEDESTAL
         or np.mean(psf < -_ROUNDING * psf.max()) > _NEGATIVE_SHARE
-        or (is_off_centre and np.array_equal(psf, psf.round()))
+        or (np.array_equal(psf, psf.round()) and _are_raw_counts(psf))
     )
+
+
+def _are_raw_counts(psf: np.ndarray) -> bool:
+    """Only counts are judged so, since the model of a deep sample is off centre on purpose."""
+    if psf[tuple(taps // 2 for taps in psf.shape)] < _OFF_CENTRE * psf.max():
+        return True
+    # A floor of a few photons is too noisy to be level. A model that was rounded is symmetric.
+    focal = psf[np.unravel_index(psf.argmax(), psf.shape)[:-2]]
+    floor = np.concatenate([focal[0], focal[-1], focal[:, 0], focal[:, -1]]).mean()
+    odd = focal[1 - focal.shape[0] % 2 :, 1 - focal.shape[1] % 2 :]
+    is_symmetric = np.array_equal(odd, odd[::-1]) or np.array_equal(focal, focal[::-1])
+    return floor * psf.size > _NOISY_PEDESTAL * psf.sum() and not is_symmetric

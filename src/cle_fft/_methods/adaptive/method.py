@@ -21,6 +21,8 @@ from cle_fft._words import Message
 _HOST_BYTES_PER_VOXEL = 8
 # Of a point's light in the next pixel. A Gaussian has this at a full width of 1.1 pixels.
 _COARSEST = 0.1
+# Of all its light in its own voxel. With less, removing the haze is still a gain.
+_LITTLE_HAZE = 0.1
 _TOO_COARSE = Message(
     "The pixels are too coarse for this PSF: a point's light falls almost wholly into one, so "
     "there is little to gain in y and x. Check {voxel_size}, or sample more finely."
@@ -67,7 +69,7 @@ class AdaptiveMethod:
         """`psf` is finite float32, and has a positive value."""
         kernel = psf.clip(0)
         kernel = reach.cropped(kernel, reach.reaches(kernel, reach.FAINT_SHARE))
-        if neighbour_share(kernel) < _COARSEST:
+        if neighbour_share(kernel) < _COARSEST and kernel.max() > _LITTLE_HAZE * kernel.sum():
             warn(_TOO_COARSE)
         return cls(kernel, settings, tuple(max(one, model.LEAST_HALO) for one in halo_for(kernel)))
 
@@ -97,7 +99,7 @@ class AdaptiveMethod:
         if not photons.values.any():
             zeros = np.zeros(tile.image[tile.core].shape, np.float32)
             return Result(zeros, Count(0, "plateau").record | {"masked": photons.masked})
-        psf, share = _seen_from_the_field(self.kernel, tile.frame_shape)
+        psf, share = seen_from_the_field(self.kernel, tile.frame_shape)
         frame = restore_frame(
             photons.values,
             psf,
@@ -129,7 +131,7 @@ def _sample_of(_method: AdaptiveMethod, tile: Tile) -> model.Sample:
     return model.sample_of(tile)
 
 
-def _seen_from_the_field(psf: np.ndarray, frame_shape: Sequence[int]) -> tuple[np.ndarray, float]:
+def seen_from_the_field(psf: np.ndarray, frame_shape: Sequence[int]) -> tuple[np.ndarray, float]:
     """Return the part that carries light within the field, and the share of it in the stack.
 
     Each plane of a widefield PSF holds the same light, so the estimate grows with the array's

@@ -189,7 +189,13 @@ class _Line(NamedTuple):
     is_kept: np.ndarray
 
 
-def _line(levels: np.ndarray, variances: np.ndarray, terms: np.ndarray, leaks: np.ndarray, in_level: np.ndarray) -> _Line:
+def _line(
+    levels: np.ndarray,
+    variances: np.ndarray,
+    terms: np.ndarray,
+    leaks: np.ndarray,
+    in_level: np.ndarray,
+) -> _Line:
     """Fit by reweighted least squares, starting from medians.
 
     `in_level` is the share of a voxel's variance that is left in its block's level.

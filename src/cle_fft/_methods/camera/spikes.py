@@ -7,9 +7,10 @@ import numpy as np
 
 # Twice the root of a count has a deviation of one (Anscombe 1948).
 _ANSCOMBE = np.float32(0.375)
-_SIGNIFICANT = 6
+_SIGNIFICANT = 7
 _SIGNIFICANT_IN_A_PLANE = 2
 _LEAST_CONTRAST = 2
+_CORNER_POWER = 4
 _FEWEST_PLANES = 3
 _REACH = 2
 _Y, _X = np.indices((2 * _REACH + 1,) * 2).reshape(2, -1) - _REACH
@@ -23,16 +24,16 @@ def neighbour_share(psf: np.ndarray) -> float:
 
     The geometric mean of both sides does not depend on where the PSF's own centre lies.
     """
-    plane = np.atleast_2d(psf.reshape(-1, *psf.shape[-2:])[np.argmax(_plane_peaks(psf))])
-    y, x = np.unravel_index(plane.argmax(), plane.shape)
-    padded = np.pad(plane / plane.max(), 1)
+    stack = _as_stack(psf)
+    z, y, x = np.unravel_index(stack.argmax(), stack.shape)
+    padded = np.pad(stack[z] / stack.max(), 1)
     products = [padded[y + 1, x] * padded[y + 1, x + 2], padded[y, x + 1] * padded[y + 2, x + 1]]
     return float(np.sqrt(min(products[: min(psf.ndim, 2)])))
 
 
 def find_spikes(photons: np.ndarray, psf: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the flat indices of the hot voxels, and of the dead ones."""
-    stack = photons.reshape((1,) * (3 - photons.ndim) + photons.shape)
+    stack = _as_stack(photons)
     # The true PSF may be sharper than the one given.
     share = max(neighbour_share(psf) ** 1.5 / 2, 1e-12)
     contrast = max((1 - share) / share, _LEAST_CONTRAST)
@@ -50,8 +51,8 @@ def find_spikes(photons: np.ndarray, psf: np.ndarray) -> tuple[np.ndarray, np.nd
     return found[0], found[1]
 
 
-def _plane_peaks(psf: np.ndarray) -> np.ndarray:
-    return psf.max(axis=(1, 2)) if psf.ndim == 3 else np.zeros(1)
+def _as_stack(array: np.ndarray) -> np.ndarray:
+    return array.reshape((1,) * (3 - array.ndim) + array.shape)
 
 
 def _stabilised(photons: np.ndarray) -> np.ndarray:
@@ -79,13 +80,19 @@ def _confirmed(padded: np.ndarray, pixels: np.ndarray, sign: int, contrast: floa
     near = -np.sort(-patches[:, _NEXT_TO], axis=1)
     # Bad pixels come in pairs too, so the most extreme of eight neighbours has no say.
     rim = np.where(np.isnan(near[:, -1]), near[:, 0], near[:, 1])
-    spread = rim - np.fmin.reduce(patches[:, _AROUND], axis=1)
-    spread = np.maximum(spread, 2 * np.sqrt(np.maximum(sign * rim, 1)))
     # In a corner, the steep flank of a bead beyond it may be all that is seen.
-    is_cornered = np.all(
-        [np.isnan(patches[:, one]).any(1) for one in (_ABOVE_BELOW, _LEFT_RIGHT)], 0
-    )
-    return pixels[patches[:, len(_X) // 2] - rim > spread * contrast ** np.where(is_cornered, 4, 1)]
+    sides = (np.isnan(patches[:, one]).any(axis=1) for one in (_ABOVE_BELOW, _LEFT_RIGHT))
+    contrasts = contrast ** np.where(np.logical_and(*sides), _CORNER_POWER, 1)
+    # Averaging opposite pixels takes away a slope, and leaves a bead a bead.
+    level = (patches + patches[:, ::-1]) / 2
+    level_rim = np.fmax.reduce(level[:, _NEXT_TO], axis=1)
+    return pixels[_stand_out(patches, rim, contrasts) | _stand_out(level, level_rim, contrasts)]
+
+
+def _stand_out(patches: np.ndarray, rim: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+    spread = rim - np.fmin.reduce(patches[:, _AROUND], axis=1)
+    noise = 2 * np.sqrt(np.maximum(np.abs(rim), 1))
+    return patches[:, len(_X) // 2] - rim > contrasts * np.maximum(spread, noise)
 
 
 def _lasting(stack: np.ndarray, pixels: np.ndarray, sign: int) -> np.ndarray:
