@@ -13,6 +13,12 @@
 #define INLINE static inline __attribute__((always_inline))
 #endif
 
+#if LANES > 1 && defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
+#else
+#define PREFETCH(address)
+#endif
+
 // PoCL often leaves built-in functions as calls, even min and vload8. Hot code avoids them.
 INLINE long lesser(long a, long b) { return a < b ? a : b; }
 INLINE long greater(long a, long b) { return a > b ? a : b; }

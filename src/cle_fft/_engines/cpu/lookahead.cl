@@ -1,11 +1,5 @@
 // Fetching memory into the cache while a transform computes, so that neither waits for the other.
 
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
-#else
-#define PREFETCH(address)
-#endif
-
 // Main memory delivers a burst in about the time of this many butterflies.
 #define BURST_BYTES 512
 #define BUTTERFLIES_PER_BURST 4

@@ -47,7 +47,11 @@ INLINE voxels smoothed_row(global const float *at, long up, long down, long reac
     long first = strip / (uint)reach.y * span + strip % (uint)reach.y, plane = size.y * size.x; \
     long up = (nearest_inside(z - reach.z, size.z) - z) * plane; \
     long down = (nearest_inside(z + reach.z, size.z) - z) * plane; \
-    FOR_EACH_VOXELS(x, part) { \
+    long x = part.first + get_local_id(0) * LANES; \
+    for (; x + LANES <= part.end; x += GROUP * LANES) IN_STRIP(LANES, statement) \
+    if (LANES > 1 && x < part.end) IN_STRIP(part.end - x, statement)
+#define IN_STRIP(count, statement) { \
+        const int lanes_inside = count; \
         voxels before = SMOOTHED_ROW(-1), centre = SMOOTHED_ROW(0); \
         IN_ROW(0, statement) IN_ROW(1, statement) IN_ROW(2, statement) IN_ROW(3, statement) \
     }
@@ -58,7 +62,8 @@ INLINE voxels smoothed_row(global const float *at, long up, long down, long reac
     if (first + n * reach.y < size.y) { \
         voxels after = SMOOTHED_ROW(n + 1), value = read_at(ROW(n), 0); \
         voxels smoothed = mixed(before, centre, after, side.y); \
-        place at = place_in(part, z * plane + (first + n * reach.y) * size.x, x, 0); \
+        place at = {z * plane + (first + n * reach.y) * size.x + x, 0, 0, lanes_inside}; \
+        PREFETCH(ROW(n + 1) + down + span * size.x); \
         statement; \
         before = centre, centre = after; \
     }
@@ -69,6 +74,8 @@ kernel void high_pass(lattice grid, taps side, global const float *source, globa
                       global const short *roots, long outer, long own) {
     FOR_EACH_SMOOTHED(
         value -= smoothed;
+        PREFETCH(target + GUARD + at.index + span * size.x);
+        PREFETCH(roots + greater(outer, own) + (outer == own ? 0 : at.index + span * size.x));
         if (outer >= 0) value *= read_weight(roots + outer, at);
         if (own >= 0) value += read_weight(roots + own, at) * read_voxels(target + GUARD, at);
         write_voxels(target + GUARD, at, value))
@@ -107,6 +114,8 @@ kernel void block_energies(lattice grid, global const float *first, global const
         for (long z = z0; z < z1; z++) {
             for (long y = y0; y < y1; y++) {
                 long index = GUARD + (z * grid.size.y + y) * grid.size.x + x;
+                PREFETCH(first + index + grid.block.y * grid.size.x);
+                PREFETCH(second + index + grid.block.y * grid.size.x);
                 voxels a1 = read_at(first, index), a2 = read_at(second, index);
                 e1 += a1 * a1, e2 += a2 * a2;
             }
@@ -199,6 +208,9 @@ kernel void spread_weights(lattice grid, float best_seen, global const float *in
     neighbours y = neighbours_of(part.row % grid.size.y, grid.block.y, grid.coarse.y);
     FOR_EACH_VOXELS(x, part) {
         place in_row = place_in(part, 0, x, 0), at = place_in(part, part.row * grid.size.x, x, 0);
+        long ahead = at.index + 2 * grid.size.x;
+        PREFETCH(inverse_weights + ahead); PREFETCH(sums + ahead);
+        PREFETCH(roots + ahead); PREFETCH(roots + count_of(grid.size) + ahead);
         voxels inverse_weight = read_voxels(inverse_weights, at);
         inverse_weight = inverse_weight < 0 ? -inverse_weight : inverse_weight;
         voxels trust = 1 / sqrt(at_least(best_seen / 2 * inverse_weight, 1));
