@@ -30,6 +30,8 @@ class Method(NamedTuple):
     tiles_and_whole: Callable
     # How far one bad pixel may change distant voxels, by changing where the method stops.
     leeway: float = 0.01
+    # How far tiles may differ from the whole.
+    tile_leeway: float = 0.01
 
 
 def richardson_lucy(count, image, background):
@@ -48,7 +50,20 @@ def counting(count, **options):
     return Method(*(functools.partial(function, count) for function in functions), **options)
 
 
-METHODS = {"10 iterations": counting(10), "automatic count": counting(None, leeway=0.04)}
+def adaptive(image, background):
+    return cle_fft.restore(image, PSF, background=background).image
+
+
+def adaptive_in_tiles(image, background):
+    tiles = tiled.restore(image, PSF, tile_shape=TILE, background=background).compute()
+    return tiles, adaptive(image, background)
+
+
+METHODS = {
+    "10 iterations": counting(10),
+    "automatic count": counting(None, leeway=0.04),
+    "restore": Method(adaptive, adaptive_in_tiles, tile_leeway=0.015),
+}
 
 pytestmark = [
     pytest.mark.usefixtures("cpu_engine"),
@@ -153,4 +168,4 @@ def test_a_bad_pixel_changes_only_its_surroundings_or_warns(method, value, scene
 def test_tiles_agree_with_the_whole(method, scene):
     frames = np.stack([scene.image(), scene.image(3)])
     for tiles, whole in zip(*method.tiles_and_whole(frames, scene.offset), strict=True):
-        assert relative_error(tiles, whole) < 0.01
+        assert relative_error(tiles, whole) < method.tile_leeway

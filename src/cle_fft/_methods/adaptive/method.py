@@ -19,6 +19,8 @@ from cle_fft._words import Message
 
 # On the host: the photons, and the marks of what is left out.
 _HOST_BYTES_PER_VOXEL = 8
+# So few planes cannot tell their own light from that beyond them, so all is taken as their own.
+_THIN = 5
 # Of a point's light in the next pixel. A Gaussian has this at a full width of 1.1 pixels.
 _COARSEST = 0.1
 # Of all its light in its own voxel. With less, removing the haze is still a gain.
@@ -138,6 +140,8 @@ def seen_from_the_field(psf: np.ndarray, frame_shape: Sequence[int]) -> tuple[np
     depth. Times the share for a source in the middle plane, it does not.
     """
     radii = [min(taps // 2, n - 1) for taps, n in zip(psf.shape, frame_shape, strict=True)]
+    if psf.ndim == 3 and frame_shape[0] <= _THIN:
+        radii[0] = min(radii[0], (frame_shape[0] - 1) // 2)
     psf = reach.cropped(psf, radii)
     if psf.ndim < 3:
         return psf, 1.0

@@ -9,8 +9,10 @@ kernel void start_roots(long size, global const levels *frames, float shift, glo
     }
 }
 
-// Three arrays: the sums of x, x² and (v² - u²)² over each segment of the field of view.
+// Three arrays: the sums of x, x² and (v² - u²)² over each segment of the field of view. Deep
+// in a masked region nothing holds the estimate, so it has no say.
 kernel void measure_change(triple size, triple extended, triple margin, float shift,
+                           float least_seen, global const float *inverse_weights,
                            global const float *squares, global const float *latest,
                            global float *sums) {
     local float4 shared[GROUP];
@@ -21,6 +23,9 @@ kernel void measure_change(triple size, triple extended, triple margin, float sh
         place at = place_in(part, row * extended.x + margin.x, x, 0);
         voxels u = read_voxels(latest, at), ahead = read_voxels(squares, at) - u * u;
         voxels value = at_least(u * u - shift, 0);
+        voxels inverse = read_voxels(inverse_weights, at);
+        voxels counts = (inverse > 0) & (inverse * least_seen < 1) ? (voxels)(1) : (voxels)(0);
+        value *= counts, ahead *= counts;
         light += value, power += value * value, change += ahead * ahead;
     }
     int item = get_local_id(0);

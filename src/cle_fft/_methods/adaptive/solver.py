@@ -36,6 +36,7 @@ FORMULAS = Formulas(
 _PASSES = ("_methods/adaptive/penalty.cl", "_methods/adaptive/passes.cl")
 _FIRST_REWEIGHINGS, _REWEIGH_EVERY = (2, 3, 5), 8
 _LARGEST_MOMENTUM = 0.98
+_LEAST_SEEN = 0.1
 _DRAG = 0.2
 
 
@@ -139,7 +140,8 @@ class Run:
         margin = [(e - n) // 2 for e, n in zip(blur.extended_shape, blur.frame_shape, strict=True)]
         shapes = (longs(*blur.frame_shape), longs(*blur.extended_shape), longs(*margin))
         with solver.penalty.lent_scratch((3, rows * solver.program.sweep.segments(width))) as sums:
-            arguments = (*shapes, self._shift, solver.squares, solver.latest, sums)
+            seen = (np.float32(_LEAST_SEEN * self._prior.best_seen), blur.inverse_weights)
+            arguments = (*shapes, self._shift, *seen, solver.squares, solver.latest, sums)
             solver.program.over_rows("measure_change", rows, width, *arguments)
             light, power, change = sums.get().sum(axis=1, dtype=float)
         if not power:

@@ -11,6 +11,7 @@ from cle_fft._methods.camera.noise import noise_in
 from cle_fft._methods.camera.saturation import FULL_SCALES, highest_values, saturation_in
 from cle_fft._methods.camera.spikes import find_spikes
 from cle_fft._methods.interface import Tile
+from cle_fft._words import Message
 
 # With this, what is found in a core does not depend on where its window ends.
 LEAST_HALO = max(LONGEST_SIDE, wedges.RUN + 2)
@@ -22,6 +23,9 @@ _OUTLYING_SHARE = 1e-3
 _CUT_OFF_SHARE = 0.01
 # Those of the brightest voxel, in an image that shows no noise.
 _NOISELESS_PHOTONS = 1e5
+_NOT_RAW = 1000
+_MOST_HOT = 16
+_SPIKE_OVER_SPREAD = 4
 _MOSTLY = 0.9
 _FEWEST_VARIED = 16
 
@@ -77,18 +81,14 @@ def camera_from(
 ) -> Camera:
     """Estimate what is not given. The samples come frame by frame."""
     blocks = _blocks_of(samples)
-    saturation = saturation_in(highest_values(np.concatenate([one.highest for one in samples])))
+    top = highest_values(np.concatenate([one.highest for one in samples]))
+    if not top.size:
+        raise ValueError(Message("The image has no finite voxel that counts. Check it and {mask}."))
+    saturation = saturation_in(top, blocks)
     rim = wedges.Edges(*np.sum([one.edges for one in samples], axis=0).tolist()).wedge_rim
-    within = tuple(range(1, blocks.ndim))
-    is_bad = ~np.isfinite(blocks) | (blocks == saturation)
-    if rim is not None:
-        is_zero = blocks == 0
-        is_bad |= is_zero.all(axis=-1, keepdims=True) | is_zero.all(
-            axis=within[-2:][0], keepdims=True
-        )
-    good = blocks[~is_bad.any(axis=within)]
+    good = _sound(blocks, saturation, has_wedges=rim is not None)
     if not (noise := noise_in(good, psf)):
-        return _noiseless(samples, good, background, gain, rim)
+        return _noiseless(top, good, background, gain, rim)
 
     lowest, highest = np.quantile(good, [_CUT_OFF_SHARE, 1 - _OUTLYING_SHARE]).tolist()
     highest = max(highest, lowest + noise.variance**0.5)
@@ -128,7 +128,9 @@ def photons_of(tile: Tile, camera: Camera, psf: np.ndarray, *, finds_faults: boo
     photons[is_left_out] = np.nan
     np.maximum(photons, 0, out=photons)
     if finds_faults:
-        for kind, indices in zip(("hot", "dead"), find_spikes(photons, psf), strict=True):
+        # The noise of processed data says too little, so it takes a much larger spike.
+        spikes = find_spikes(photons if camera.noise == "white" else photons / _NOT_RAW, psf)
+        for kind, indices in zip(("hot", "dead"), spikes, strict=True):
             marks = np.zeros(values.shape, bool)
             marks.flat[indices] = True
             leave_out(kind, marks)
@@ -159,8 +161,23 @@ def _blocks_of(samples: Sequence[Sample]) -> np.ndarray:
     return np.concatenate([one.blocks for _, one in alike])[order]
 
 
+def _sound(blocks: np.ndarray, saturation: float | None, *, has_wedges: bool) -> np.ndarray:
+    """Leave out the blocks with a voxel that is missing, saturated or hot."""
+    planes = blocks.reshape(len(blocks), -1, *np.atleast_2d(blocks[0]).shape[-2:])
+    is_bad = ~np.isfinite(planes) | (planes == saturation)
+    for axis in (2, 3) if has_wedges else ():
+        if planes.shape[axis] > 1:
+            is_bad |= (planes == 0).all(axis=axis, keepdims=True)
+    is_kept = ~is_bad.any(axis=(1, 2, 3))
+    ordered = np.sort(planes[is_kept].reshape(-1, planes.shape[1], planes[0, 0].size))
+    third = ordered[..., -min(3, ordered.shape[-1])]
+    spread = third - ordered[..., 0]
+    has_spike = (spread > 0) & (ordered[..., -1] - third > _SPIKE_OVER_SPREAD * spread)
+    return blocks[is_kept][~has_spike.any(axis=1)]
+
+
 def _noiseless(
-    samples: Sequence[Sample],
+    top: np.ndarray,
     good: np.ndarray,
     background: float | None,
     gain: float | None,
@@ -169,7 +186,8 @@ def _noiseless(
     """Without noise nothing tells of a camera: all is light, and a level top is the specimen's."""
     background = background or 0.0
     lowest = float(good.min(initial=background))
-    peak = max(one.highest.max(initial=lowest) for one in samples) - lowest
+    # The highest few may be hot.
+    peak = max(top[-min(_MOST_HOT, len(top))] - lowest, 0) or abs(top[-1] - lowest)
     gain = gain or _rounded(peak / _NOISELESS_PHOTONS) or 1.0
     is_varied = np.count_nonzero(np.ptp(good, axis=tuple(range(1, good.ndim)))) >= _FEWEST_VARIED
     return Camera(background, gain, lowest, None, wedge_rim, "none" if is_varied else "unknown")
@@ -180,7 +198,7 @@ def _saturation(values: np.ndarray, camera: Camera) -> float | None:
     if camera.saturation is not None or camera.noise in ("none", "unknown"):
         return camera.saturation
     top = np.fmax.reduce(values, axis=None)
-    return saturation_in(highest_values(values)) if top in FULL_SCALES else None
+    return saturation_in(highest_values(values), values) if top in FULL_SCALES else None
 
 
 def _rounded(value: float) -> float:

@@ -115,7 +115,7 @@ def _white_shells(powers: np.ndarray, shells: list[np.ndarray]) -> int:
 def _variances(
     powers: np.ndarray, passed: np.ndarray, shells: list[np.ndarray], usable: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each block's noise, the specimen's leak into it, and the last shell that it is taken from.
+    """Return each block's noise, the specimen's leak into it, and the last shell that it is from.
 
     A louder shell tells how much of the specimen the block holds, and the PSF how much of that
     leaks into the quiet ones. So a bright spot is measured in few shells, and haze in many.
@@ -173,7 +173,7 @@ def _fades(
 def _is_noiseless(values: np.ndarray, powers: np.ndarray, shells: list[np.ndarray]) -> bool:
     """Noise puts a floor under the spectrum. Without it, the quietest shell is all but empty."""
     floor, loud = (powers[:, shells[n]].mean(axis=1) for n in (0, -1))
-    is_rounding = floor < np.square(1e-6 * np.abs(values).max())
+    is_rounding = floor < np.square(1e-6 * np.abs(values).max(axis=1))
     return bool(np.mean(is_rounding | (floor < 1e-6 * loud)) > 0.75)
 
 
@@ -202,7 +202,7 @@ def _line(
     """
     groups = np.array_split(np.argsort(levels, kind="stable"), min(len(levels) // 2, 16))
     knots = np.array([(np.median(levels[one]), np.median(variances[one])) for one in groups]).T
-    least = max(0.5 * knots[1].min(), 1e-6 * variances.mean(), _TINY)
+    least = max(0.5 * knots[1].min(), 1e-6 * np.median(variances), _TINY)
     expected = np.maximum(np.interp(levels, *knots), least)
     # Few blocks may lie beyond the last median, and they matter most.
     expected *= np.maximum((levels - levels.min()) / max(knots[0, -1] - levels.min(), _TINY), 1)

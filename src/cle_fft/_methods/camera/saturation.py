@@ -8,6 +8,7 @@ FULL_SCALES = (1.0, *(2.0**bits - 1 for bits in range(8, 17)))
 _FEWEST_AT_FULL_SCALE, _FEWEST_ELSEWHERE = 2, 8
 _COMPARED = 4
 _PILE = 4
+_FEWEST_LEVELS = 12
 
 
 def highest_values(values: np.ndarray) -> np.ndarray:
@@ -20,8 +21,11 @@ def highest_values(values: np.ndarray) -> np.ndarray:
     return np.sort(values[np.isfinite(values)])[-_KEPT:]
 
 
-def saturation_in(highest: np.ndarray) -> float | None:
+def saturation_in(highest: np.ndarray, sample: np.ndarray) -> float | None:
     """Hot pixels may lie above the level, in a file that has more bits than the detector."""
+    some = sample.ravel()[:: max(sample.size // (16 * _KEPT), 1)]
+    if len(np.unique(some)) < _FEWEST_LEVELS:
+        return None  # Counts of a few photons pile up on every level.
     levels, counts = (one[::-1] for one in np.unique(highest, return_counts=True))
     above = np.cumsum(counts) - counts
     for n in np.flatnonzero((counts >= _FEWEST_AT_FULL_SCALE) & (2 * above <= counts))[::-1]:

@@ -85,14 +85,14 @@ def _confirmed(padded: np.ndarray, pixels: np.ndarray, sign: int, contrast: floa
     contrasts = contrast ** np.where(np.logical_and(*sides), _CORNER_POWER, 1)
     # Averaging opposite pixels takes away a slope, and leaves a bead a bead.
     level = (patches + patches[:, ::-1]) / 2
-    level_rim = np.fmax.reduce(level[:, _NEXT_TO], axis=1)
-    return pixels[_stand_out(patches, rim, contrasts) | _stand_out(level, level_rim, contrasts)]
+    level_rim = np.where(np.isnan(level).any(axis=1), np.nan, level[:, _NEXT_TO].max(axis=1))
+    return pixels[np.fmax(_contrast(patches, rim), _contrast(level, level_rim)) > contrasts]
 
 
-def _stand_out(patches: np.ndarray, rim: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+def _contrast(patches: np.ndarray, rim: np.ndarray) -> np.ndarray:
     spread = rim - np.fmin.reduce(patches[:, _AROUND], axis=1)
     noise = 2 * np.sqrt(np.maximum(np.abs(rim), 1))
-    return patches[:, len(_X) // 2] - rim > contrasts * np.maximum(spread, noise)
+    return (patches[:, len(_X) // 2] - rim) / np.maximum(spread, noise)
 
 
 def _lasting(stack: np.ndarray, pixels: np.ndarray, sign: int) -> np.ndarray:

@@ -53,12 +53,16 @@ def edges_in(tile: Tile, values: np.ndarray) -> Edges:
             )
             is_edge = runs[..., :-1] & (lines[..., 1:] != 0) & judged[..., 1:]
             *line, at = np.nonzero(is_edge[..., : -_SUMS * _SUMS])
-            beyond = lines[(*(one[:, None] for one in line), at[:, None] + 1 + np.arange(10))]
+            beyond = lines[
+                (*(one[:, None] for one in line), at[:, None] + 1 + np.arange(1 + _SUMS**2))
+            ]
             beyond = beyond[np.isfinite(beyond).all(axis=1)]
             sums = beyond[:, 1:].reshape(-1, _SUMS, _SUMS).sum(axis=2)
             is_level = sums.min(axis=1) > _LEVEL * sums.max(axis=1)
             edges, level = edges + len(sums), level + int(is_level.sum())
-            dimmed += int(np.sum(is_level & (_SUMS * beyond[:, 0] < _DIMMED * sums[:, 0])))
+            # Noise alone makes as many brighter as dimmer.
+            first, second = beyond[is_level, 0], beyond[is_level, 1]
+            dimmed += int(np.sum(first < _DIMMED * second) - np.sum(second < _DIMMED * first))
     return Edges(int(is_judged.sum()), int(np.sum(in_runs & is_judged)), edges, level, dimmed)
 
 
