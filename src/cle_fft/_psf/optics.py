@@ -11,13 +11,15 @@ import numbers
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+from scipy import interpolate, optimize, special
 
 from cle_fft._checks import non_negative
 
 _WAVELENGTHS_NM = (100, 20_000)
 _LOWEST_NA = 0.001
 _INDICES = (1.0, 2.5)
+_SPLINE_STEPS_PER_AIRY_RADIUS = 8
+_legendre = functools.lru_cache(64)(special.roots_legendre)
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,18 @@ class Optics:
         return self.sample_index != self.immersion_index and (self.depth > 0 or has_phase)
 
     def intensity(self, defocus: np.ndarray, radii: np.ndarray) -> np.ndarray:
-        """Return the intensity at (defocus, radius). The integral over the pupil is one product."""
+        """Return the intensity at (defocus, radius)."""
+        step = self.airy_radius / _SPLINE_STEPS_PER_AIRY_RADIUS
+        knots = np.arange(math.ceil(radii.max() / step) + 4) * step
+        if not self.is_vectorial or len(knots) >= len(radii):
+            return self._integrated(defocus, radii)
+        # Three integrals are slow, and the pattern is smooth.
+        values, flat = self._integrated(defocus, knots), (1, np.zeros(len(defocus)))
+        spline = interpolate.CubicSpline(knots, values, axis=1, bc_type=(flat, "not-a-knot"))
+        return spline(radii).clip(0)
+
+    def _integrated(self, defocus: np.ndarray, radii: np.ndarray) -> np.ndarray:
+        """The integral over the pupil is one product."""
         wavenumber = 2 * np.pi / self.wavelength
         pupil, weights = self._quadrature(np.abs(defocus).max(), radii.max())
         in_immersion, in_sample = (
@@ -106,12 +119,14 @@ class Optics:
         """Gauss-Legendre nodes, enough for the waves across the pupil."""
         aberration = self.depth * math.sqrt(abs(self.sample_index**2 - self.immersion_index**2))
         waves = (self.na * radius + aberration) / self.wavelength + defocus / self.axial_radius
-        nodes, weights = special.roots_legendre(32 + math.ceil(3 * waves))
+        count = 32 + math.ceil(3 * waves)
         if self.is_vectorial:
             # The amplitudes are steep at the rim and at the kink, so the nodes crowd there.
-            nodes, weights = special.roots_legendre(len(nodes) * 3 // 2)
+            nodes, weights = _legendre(count + -count % 16)
             angles = np.pi / 2 * nodes
             nodes, weights = np.sin(angles), weights * np.pi / 2 * np.cos(angles)
+        else:
+            nodes, weights = _legendre(count)
         # The path has a kink where light turns evanescent.
         edges = np.unique([0, min(self.sample_index / self.na, 1), 1])
         starts, widths = edges[:-1, None], np.diff(edges)[:, None]
