@@ -139,6 +139,8 @@ MODULES = {
         "spinning_disk": (
             f"({OPTICS}, pinhole_au=1.0, excitation_nm=None, disk_spacing=5.0, {MANNER})"
         ),
+        "depth_varying": "(model, *, image_shape, sample_index, num_psfs=None, **optics)",
+        "DepthVaryingPsf": "(psfs, planes)",
         "two_photon": f"({OPTICS.replace('_nm', '_nm=None')}, excitation_nm=None, {MANNER})",
         "light_sheet": f"({OPTICS}, sheet_thickness_um, {MANNER})",
         "gaussian": "(*, sigma_um, voxel_size_um, shape=None)",

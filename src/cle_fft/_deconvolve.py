@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cle_fft import _checks
+from cle_fft._blur.varying import if_varying, typical
 from cle_fft._device.context import current_device
 from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import placed_like
@@ -48,7 +49,7 @@ def deconvolve(
     ----------
     image : array of 1 to 3 dimensions
         Leading axes beyond the PSF's are a batch, which gets one iteration count.
-    psf : array
+    psf : array or psf.DepthVaryingPsf
         Sampled like the image, with its origin at ``K // 2``; see `cle_fft.psf`.
     num_iterations : int, optional
         Run exactly this many iterations instead.
@@ -87,7 +88,8 @@ def deconvolve(
     settings = Settings(num_iterations, regularization, background, max_iterations).checked()
     given = settings.num_iterations
     device = current_device()
-    image, psf = _checks.image_and_kernel(device, image, "image", psf, "psf")
+    image, kernel = _checks.image_and_kernel(device, image, "image", typical(psf), "psf")
+    psf = if_varying(psf) or kernel
 
     def attempt() -> Deconvolved:
         with contextlib.ExitStack() as stack:

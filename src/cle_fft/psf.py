@@ -1,12 +1,14 @@
 """Point spread functions, from the optics or from beads.
 
 Every PSF here is a float32 NumPy array that sums to one, with its peak at ``K // 2``. Shapes and
-voxel sizes are in array order: (z, y, x), or (y, x) in 2-D.
+voxel sizes are in array order: (z, y, x), or (y, x) in 2-D. A `DepthVaryingPsf` holds several.
 """
 
 import sys
 
+from cle_fft._blur.varying import DepthVaryingPsf
 from cle_fft._psf.beads import from_beads
+from cle_fft._psf.depth import depth_varying
 from cle_fft._psf.measured import prepare
 from cle_fft._psf.models import (
     confocal,
@@ -19,7 +21,9 @@ from cle_fft._psf.models import (
 from cle_fft._psf.widths import fwhm
 
 __all__ = [
+    "DepthVaryingPsf",
     "confocal",
+    "depth_varying",
     "from_beads",
     "fwhm",
     "gaussian",

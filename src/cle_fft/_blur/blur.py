@@ -1,30 +1,33 @@
-"""The blur H of one PSF, and its adjoint H', on the device."""
+"""The blur H of a PSF, and its adjoint H', on the device."""
 
 import math
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
-import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft import _checks
 from cle_fft._blur import summary
+from cle_fft._blur.blend import OWN_BYTES_PER_VOXEL, Blend
+from cle_fft._blur.passes import SOURCES, copy_into, first_voxels, over_frames
 from cle_fft._blur.traits import Traits, traits_of
+from cle_fft._blur.varying import DepthVaryingPsf, typical
 from cle_fft._device.context import Device
-from cle_fft._device.convert import convert
 from cle_fft._device.inputs import AnyArray, is_packed
 from cle_fft._device.memory import empty
-from cle_fft._device.programs import Argument, Program, load_program, longs
+from cle_fft._device.programs import Argument, load_program, longs
 from cle_fft._engines import select_engine
 from cle_fft._engines.interface import Formulas, Job, Step, as_triple
 
-# What .cl files need in front of them to run through `over_frames` and to read summaries.
-SOURCES = (summary.SOURCE, "_blur/frames.cl")
 # At most what an engine holds, for each voxel of its grid.
 ENGINE_BYTES_PER_VOXEL = 9.6
 # With the weights.
 BYTES_PER_VOXEL = ENGINE_BYTES_PER_VOXEL + 4
+
+
+def blending_bytes_per_voxel(psf: DepthVaryingPsf | None) -> float:
+    """Return at most what a PSF that varies adds to `BYTES_PER_VOXEL`."""
+    return OWN_BYTES_PER_VOXEL + (len(psf.planes) - 1) * ENGINE_BYTES_PER_VOXEL if psf else 0
 
 
 class Blur:
@@ -32,18 +35,24 @@ class Blur:
 
     So the estimate covers all that shines into the field, and nothing wraps. The axes of `shape`
     beyond the PSF's are frames. A method's `formulas` are fused into the end of H and of H'.
+    A PSF that varies with depth needs its `planes` to be planned for.
 
     Making one only plans; `allocate` takes the memory, and nothing else does. Where a call needs
     `scratch`, that is a packed float32 array of the estimate's size, whose values are lost.
     """
 
     def __init__(
-        self, device: Device, shape: tuple[int, ...], psf_shape: tuple[int, ...], formulas: Formulas
+        self,
+        device: Device,
+        shape: tuple[int, ...],
+        psf_shape: tuple[int, ...],
+        formulas: Formulas,
+        planes: Sequence[float] = (),
     ) -> None:
         self.device, self.shape, self.psf_shape = device, shape, psf_shape
         axes = list(zip(shape[-len(psf_shape) :], psf_shape, strict=True))
-        axes = [axis for axis in axes if axis != (1, 1)]
-        self.dimensions = len(axes)
+        self.dimensions = len(axes) - axes.count((1, 1))
+        axes = [axis for axis in axes if planes or axis != (1, 1)]
         self.frame_shape = as_triple([length for length, _ in axes])
         self.extended_shape = as_triple([length + taps - 1 for length, taps in axes])
         self.frames = math.prod(shape) // math.prod(self.frame_shape)
@@ -54,7 +63,9 @@ class Blur:
         self._forward = Step(self.extended_shape, self.frame_shape, shift, correlate=False)
         steps = (self._forward, self._forward.transposed())
         job = Job(self.frames, self._taps, steps, formulas, cycles=True)
-        self._convolver = select_engine(device).convolver(job)
+        self._convolver = (
+            Blend(device, job, planes) if planes else select_engine(device).convolver(job)
+        )
         self._summarised = [(self.frames, math.prod(self.extended_shape))]
         self.summariser = summary.Summariser(device, self._summarised)
 
@@ -79,8 +90,12 @@ class Blur:
         self.summariser = summary.Summariser(device, [*self._summarised, tallies])
         self.summariser.allocate()
 
-    def load_psf(self, psf: AnyArray, scratch: cl_array.Array) -> None:
+    def load_psf(self, psf: AnyArray | DepthVaryingPsf, scratch: cl_array.Array) -> None:
         """Normalise and transform a real PSF, unless it has the values of the last one."""
+        if isinstance(psf, DepthVaryingPsf):
+            self._load_varying(psf)
+            return
+        assert not isinstance(self._convolver, Blend)
         scratch = first_voxels(scratch, self.psf_shape)
         host_psf = np.array(psf, np.float32, order="C") if isinstance(psf, np.ndarray) else None
         values = psf if host_psf is None else host_psf
@@ -162,6 +177,19 @@ class Blur:
             image,
         )
 
+    def _load_varying(self, psf: DepthVaryingPsf) -> None:
+        assert isinstance(self._convolver, Blend)
+        if (
+            self._has_psf
+            and self._host_psf is not None
+            and np.array_equal(psf.psfs, self._host_psf)
+        ):
+            return
+        self._has_psf = self._weights_count_all = False
+        self._host_psf, self._traits = psf.psfs.copy(), traits_of(typical(psf))
+        self._convolver.load_kernels(psf.psfs)
+        self._has_psf = True
+
     def _is_loaded(self, psf: AnyArray, scratch: cl_array.Array) -> bool:
         if not self._has_psf:
             return False
@@ -174,27 +202,3 @@ class Blur:
 
     def _pass(self, kernel: str, frames: int, size: int, *arguments: Argument) -> None:
         over_frames(self._program, kernel, frames, size, *arguments)
-
-
-def over_frames(
-    program: Program, kernel: str, frames: int, size: int, *arguments: Argument
-) -> None:
-    """Enqueue a kernel over `size` voxels in equal frames. It first takes a frame's size."""
-    program.over_rows(kernel, frames, size // frames, np.int64(size // frames), *arguments)
-
-
-def first_voxels(array: cl_array.Array, shape: Sequence[int]) -> cl_array.Array:
-    """View the start of a packed array's memory in another shape."""
-    return cl_array.Array(array.queue, tuple(shape), array.dtype, data=array.base_data)
-
-
-def copy_into(device: Device, target: cl_array.Array, array: AnyArray) -> cl_array.Array:
-    """Fill a packed float32 array from one of its shape, without allocating on the device."""
-    buffer = cast(cl.Buffer, target.data)
-    if isinstance(array, np.ndarray):
-        cl.enqueue_copy(device.queue, buffer, np.ascontiguousarray(array, np.float32))
-    elif is_packed(array):
-        cl.enqueue_copy(device.queue, buffer, cast(cl.Buffer, array.data), byte_count=array.nbytes)
-    else:
-        convert(device, array, target)
-    return target

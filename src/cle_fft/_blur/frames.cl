@@ -1,4 +1,4 @@
-// For passes over the frames of packed arrays; see `over_frames` in blur.py.
+// For passes over the frames of packed arrays; see `over_frames` in passes.py.
 
 #define FOR_EACH_PLACE(at, frame_size) \
     segment part = own_segment(frame_size); \

@@ -7,7 +7,8 @@ import numpy as np
 import pyopencl.array as cl_array
 
 from cle_fft import _checks
-from cle_fft._blur.blur import SOURCES, Blur, copy_into, first_voxels, over_frames
+from cle_fft._blur.blur import Blur
+from cle_fft._blur.passes import SOURCES, copy_into, first_voxels, over_frames
 from cle_fft._blur.summary import Totals
 from cle_fft._device import views
 from cle_fft._device.inputs import AnyArray, as_array, packed

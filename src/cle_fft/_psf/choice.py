@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -151,7 +151,7 @@ def _computed(stack: Stack, options: KernelOptions, shape: Sequence[int] | None)
 
 
 @functools.lru_cache(_CACHED_PSFS)
-def _model(*, model: str, **optics: object) -> Model:
+def _model(*, model: str, **optics: Any) -> Model:
     return model_of(model, **optics)
 
 

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -225,7 +226,7 @@ def gaussian(
     return arguments.normalised(functools.reduce(np.multiply.outer, profiles))
 
 
-def _rendered(name: str, shape: Sequence[int] | None, **optics: object) -> np.ndarray:
+def _rendered(name: str, shape: Sequence[int] | None, **optics: Any) -> np.ndarray:
     model = model_of(name, **optics)
     if model.warning:
         warn(model.warning)

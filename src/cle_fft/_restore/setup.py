@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cle_fft import _checks
+from cle_fft._blur.varying import if_varying, typical
 from cle_fft._methods.adaptive.method import AdaptiveMethod, Settings
 from cle_fft._restore.bead import prepared_if_raw
 
@@ -30,16 +31,17 @@ def method_for(
         positive(smoothness, "smoothness"),
         _checks.iteration_count(max_iterations, "max_iterations"),
     )
-    kernel = _checks.finite_kernel(psf, "psf")
+    kernel = _checks.finite_kernel(typical(psf), "psf")
     _checks.require_real(kernel, "psf")
     if not kernel.max() > 0:
         raise ValueError(_checks.EMPTY_PSF)
-    kernel = prepared_if_raw(kernel, "psf")
+    varying = if_varying(psf)
+    kernel = kernel if varying else prepared_if_raw(kernel, "psf")
     if kernel.ndim == 3 and (len(shape) == 2 or (len(shape) > 2 and shape[-3] == 1)):
         focal_plane = np.unravel_index(kernel.argmax(), kernel.shape)[0]
-        kernel = kernel[focal_plane]
+        kernel, varying = kernel[focal_plane], None
     _checks.planned_shape(shape, kernel, "psf")
-    return AdaptiveMethod.of(kernel, settings), None if is_auto(mask) else mask
+    return AdaptiveMethod.of(varying or kernel, settings), None if is_auto(mask) else mask
 
 
 def is_auto(value: object) -> bool:

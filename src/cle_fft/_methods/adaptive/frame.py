@@ -6,6 +6,7 @@ import numpy as np
 
 from cle_fft._blur import reach
 from cle_fft._blur.blur import BYTES_PER_VOXEL as BLUR_BYTES_PER_VOXEL
+from cle_fft._blur.varying import Psf, typical
 from cle_fft._device.context import current_device
 from cle_fft._engines.cache import within_memory
 from cle_fft._methods.adaptive.evidence import prior_for
@@ -37,7 +38,7 @@ def halo_for(psf: np.ndarray) -> tuple[int, ...]:
 
 def restore_frame(
     photons: np.ndarray,
-    psf: np.ndarray,
+    psf: Psf,
     *,
     shift: float,
     mask: np.ndarray | None,
@@ -55,7 +56,7 @@ def restore_frame(
         with cached_solver(device, psf, photons.shape) as solver:
             blur = solver.blur
             prior = prior_for(
-                psf.reshape(np.subtract(blur.extended_shape, blur.frame_shape) + 1),
+                typical(psf).reshape(np.subtract(blur.extended_shape, blur.frame_shape) + 1),
                 blur.frame_shape,
                 smoothness,
             )

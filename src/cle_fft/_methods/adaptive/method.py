@@ -8,6 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cle_fft._blur import reach
+from cle_fft._blur.blur import blending_bytes_per_voxel
+from cle_fft._blur.varying import DepthVaryingPsf, Psf, for_window, if_varying, typical
 from cle_fft._device.warn import warn
 from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, halo_for, restore_frame
 from cle_fft._methods.background import above_the_image
@@ -61,26 +63,29 @@ class AdaptiveMethod:
     settings: Settings
     halo: tuple[int, ...]
     camera: model.Camera | None = None
+    varying: DepthVaryingPsf | None = None
 
     needs_sample = False
     num_iterations = None
     revision = revision_in_tiles = 1
 
     @classmethod
-    def of(cls, psf: np.ndarray, settings: Settings) -> Self:
+    def of(cls, psf: Psf, settings: Settings) -> Self:
         """`psf` is finite float32, and has a positive value."""
-        kernel = psf.clip(0)
+        kernel = typical(psf).clip(0)
         kernel = reach.cropped(kernel, reach.reaches(kernel, reach.FAINT_SHARE))
         if neighbour_share(kernel) < _COARSEST and kernel.max() > _LITTLE_HAZE * kernel.sum():
             warn(_TOO_COARSE)
-        return cls(kernel, settings, tuple(max(one, model.LEAST_HALO) for one in halo_for(kernel)))
+        halo = tuple(max(one, model.LEAST_HALO) for one in halo_for(kernel))
+        return cls(kernel, settings, halo, varying=if_varying(psf))
 
     @property
     def parameters(self) -> Record:
         return {"command": "restore", **self.settings._asdict()}
 
     def nbytes(self, grid_voxels: Amount) -> Amount:
-        return (BYTES_PER_VOXEL + _HOST_BYTES_PER_VOXEL) * grid_voxels
+        blending = blending_bytes_per_voxel(self.varying)
+        return (BYTES_PER_VOXEL + _HOST_BYTES_PER_VOXEL + blending) * grid_voxels
 
     def choose_shared(self, survey: Survey[Self]) -> Record:
         samples, given = survey.scan(_sample_of), self.settings
@@ -104,7 +109,7 @@ class AdaptiveMethod:
         psf, share = seen_from_the_field(self.kernel, tile.frame_shape)
         frame = restore_frame(
             photons.values,
-            psf,
+            for_window(psf, self.varying, tile.window),
             shift=max(camera.background - camera.zero, 0) / camera.gain,
             mask=photons.mask,
             smoothness=settings.smoothness,

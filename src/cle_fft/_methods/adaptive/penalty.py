@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyopencl.array as cl_array
 
-from cle_fft._blur.blur import Blur, copy_into, first_voxels
+from cle_fft._blur.blur import Blur
+from cle_fft._blur.passes import copy_into, first_voxels
 from cle_fft._device.memory import empty, zeroed
 from cle_fft._device.programs import Argument, Program, longs
 from cle_fft._engines.interface import Triple

@@ -9,7 +9,9 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 
-from cle_fft._blur.blur import SOURCES, Blur, over_frames
+from cle_fft._blur.blur import Blur
+from cle_fft._blur.passes import SOURCES, over_frames
+from cle_fft._blur.varying import Psf, planes_of
 from cle_fft._device.context import Device
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
 from cle_fft._device.programs import load_program, longs
@@ -43,8 +45,14 @@ _DRAG = 0.2
 class Solver:
     """All the device memory for single frames of one shape. It serves one run at a time."""
 
-    def __init__(self, device: Device, shape: tuple[int, ...], psf_shape: tuple[int, ...]) -> None:
-        self.blur = blur = Blur(device, shape, psf_shape, FORMULAS)
+    def __init__(
+        self,
+        device: Device,
+        shape: tuple[int, ...],
+        psf_shape: tuple[int, ...],
+        planes: tuple[float, ...] = (),
+    ) -> None:
+        self.blur = blur = Blur(device, shape, psf_shape, FORMULAS, planes)
         self.intake, self.penalty = Intake(blur), Penalty(blur)
         self._image_bytes = 4 * math.prod(shape)
         require_memory(device, [*self._buffer_bytes(), self._image_bytes, self._image_bytes])
@@ -69,11 +77,12 @@ class Solver:
 
 
 @contextlib.contextmanager
-def cached_solver(device: Device, psf: np.ndarray, shape: tuple[int, ...]) -> Iterator[Solver]:
+def cached_solver(device: Device, psf: Psf, shape: tuple[int, ...]) -> Iterator[Solver]:
     """Give sole access to a solver from the plan cache, with `psf` loaded."""
-    key = (Solver, select_engine(device).name, shape, psf.shape)
+    layout = (shape, psf.shape, planes_of(psf))
+    key = (Solver, select_engine(device).name, *layout)
     with (
-        cached_plan(device, key, lambda: Solver(device, shape, psf.shape)) as solver,
+        cached_plan(device, key, lambda: Solver(device, *layout)) as solver,
         solver.reporting_exhaustion(),
     ):
         solver.blur.load_psf(psf, solver.squares)

@@ -11,8 +11,9 @@ import pyopencl.array as cl_array
 
 from cle_fft import _checks
 from cle_fft._blur import reach
-from cle_fft._blur.blur import BYTES_PER_VOXEL
+from cle_fft._blur.blur import BYTES_PER_VOXEL, blending_bytes_per_voxel
 from cle_fft._blur.traits import traits_of
+from cle_fft._blur.varying import DepthVaryingPsf, Psf, for_window, if_varying, typical
 from cle_fft._device import views
 from cle_fft._device.context import current_device
 from cle_fft._device.inputs import AnyArray, as_array
@@ -25,7 +26,11 @@ from cle_fft._methods.stopping import Count, bands_of, choose_count
 
 
 def early_count(
-    image: AnyArray, psf: AnyArray, settings: Settings, mask: object, watch: Watcher
+    image: AnyArray,
+    psf: AnyArray | DepthVaryingPsf,
+    settings: Settings,
+    mask: object,
+    watch: Watcher,
 ) -> Count | None:
     """Return the given count, or that of a large image's brightest band, which costs far less.
 
@@ -99,11 +104,12 @@ class RichardsonLucyMethod:
     halo: tuple[int, ...]
     # The user's, or else the shared one.
     num_iterations: int | None
+    varying: DepthVaryingPsf | None = None
 
     @classmethod
     def of(cls, psf: object, settings: Settings) -> Self:
         """Check everything that a lazy run would otherwise complain of much later."""
-        kernel = _checks.finite_kernel(psf, "psf")
+        kernel = _checks.finite_kernel(typical(psf), "psf")
         _checks.require_real(kernel, "psf")
         kernel = kernel.clip(0)
         if not kernel.any():
@@ -113,7 +119,9 @@ class RichardsonLucyMethod:
             warn(message)
         kernel = reach.cropped(kernel, reach.reaches(kernel, reach.FAINT_SHARE))
         count = settings.num_iterations
-        return cls(kernel, settings, reach.deconvolution_halo(kernel, count or 0), count)
+        return cls(
+            kernel, settings, reach.deconvolution_halo(kernel, count or 0), count, if_varying(psf)
+        )
 
     @property
     def needs_sample(self) -> bool:
@@ -141,7 +149,8 @@ class RichardsonLucyMethod:
 
     def nbytes(self, grid_voxels: Amount) -> Amount:
         own = grids(accelerate=True, regularize=self.settings.regularization > 0).values()
-        return (BYTES_PER_VOXEL + sum(dtype.itemsize for dtype in own)) * grid_voxels
+        blur = BYTES_PER_VOXEL + blending_bytes_per_voxel(self.varying)
+        return (blur + sum(dtype.itemsize for dtype in own)) * grid_voxels
 
     def choose_shared(self, survey: Survey[Self]) -> Record:
         if self.num_iterations is not None:
@@ -165,7 +174,7 @@ class RichardsonLucyMethod:
         return dataclasses.replace(self, halo=halo, num_iterations=count)
 
     def count_for(self, tile: Tile, watch: Watcher) -> Count:
-        if count := early_count(tile.image, self.kernel, self.settings, tile.mask, watch):
+        if count := early_count(tile.image, self._psf_for(tile), self.settings, tile.mask, watch):
             return count
         with self._solver_for(tile) as solver:
             data = solver.take(tile.image, self.settings, tile.mask, tile.sample)
@@ -176,7 +185,7 @@ class RichardsonLucyMethod:
         if not chooses and tile.mask is not None and not tile.mask.any():
             return Result(np.zeros(tile.image[tile.core].shape, np.float32), {})
         settings = self.settings._replace(num_iterations=self.num_iterations)
-        count = early_count(tile.image, self.kernel, settings, tile.mask, watch)
+        count = early_count(tile.image, self._psf_for(tile), settings, tile.mask, watch)
         with self._solver_for(tile) as solver:
             data = solver.take(tile.image, settings, tile.mask, tile.sample)
             count = count or search_count(solver, data, settings, watch)
@@ -187,6 +196,9 @@ class RichardsonLucyMethod:
     def summary(self, shared: Record, tiles: Sequence[Record]) -> Record:
         return shared or next(filter(None, tiles), {})
 
+    def _psf_for(self, tile: Tile) -> Psf:
+        return for_window(self.kernel, self.varying, tile.window)
+
     def _solver_for(self, tile: Tile) -> contextlib.AbstractContextManager[Solver]:
-        shape = tile.image.shape
-        return cached_solver(current_device(), self.kernel, shape, self.settings, accelerate=True)
+        psf, shape = self._psf_for(tile), tile.image.shape
+        return cached_solver(current_device(), psf, shape, self.settings, accelerate=True)

@@ -11,7 +11,9 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft import _checks
-from cle_fft._blur.blur import SOURCES, Blur, over_frames
+from cle_fft._blur.blur import Blur
+from cle_fft._blur.passes import SOURCES, over_frames
+from cle_fft._blur.varying import DepthVaryingPsf, planes_of
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import AnyArray
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
@@ -95,8 +97,9 @@ class Solver:
         psf_shape: tuple[int, ...],
         accelerate: bool,
         regularize: bool,
+        planes: tuple[float, ...] = (),
     ) -> None:
-        self.blur = blur = Blur(device, shape, psf_shape, FORMULAS)
+        self.blur = blur = Blur(device, shape, psf_shape, FORMULAS, planes)
         self.intake = Intake(blur)
         self._dtypes = grids(accelerate=accelerate, regularize=regularize)
         self._image_bytes = 4 * math.prod(shape)
@@ -120,8 +123,9 @@ class Solver:
     def reporting_exhaustion(self) -> contextlib.AbstractContextManager[None]:
         return reporting_exhaustion(self.blur.device, self.nbytes + 2 * self._image_bytes)
 
-    def load_psf(self, psf: AnyArray) -> None:
-        _checks.require_real(psf, "psf")
+    def load_psf(self, psf: AnyArray | DepthVaryingPsf) -> None:
+        if not isinstance(psf, DepthVaryingPsf):
+            _checks.require_real(psf, "psf")
         self.blur.load_psf(psf, self.estimate)
 
     def take(
@@ -160,10 +164,15 @@ class Solver:
 
 @contextlib.contextmanager
 def cached_solver(
-    device: Device, psf: AnyArray, shape: tuple[int, ...], settings: Settings, *, accelerate: bool
+    device: Device,
+    psf: AnyArray | DepthVaryingPsf,
+    shape: tuple[int, ...],
+    settings: Settings,
+    *,
+    accelerate: bool,
 ) -> Iterator[Solver]:
     """Give sole access to a solver from the plan cache, with `psf` loaded."""
-    layout = (shape, psf.shape, bool(accelerate), settings.regularization > 0)
+    layout = (shape, psf.shape, bool(accelerate), settings.regularization > 0, planes_of(psf))
     key = (Solver, select_engine(device).name, *layout)
     with cached_plan(device, key, lambda: Solver(device, *layout)) as solver:  # noqa: SIM117
         with solver.reporting_exhaustion():
