@@ -15,7 +15,7 @@ _NO_OFFSET, _EMPTY_PLACE = 0.3, 3.0
 _LARGE_PLACE = 0.3
 # In photons, with their odds: counters, sCMOS cameras and CCDs.
 _READ_NOISES = np.array([0, 0.5, 0.8, 1.1, 1.4, 1.7, 2, 2.4, 2.8, 3.3, 4, 5, 6, 8, 11, 15, 20, 30])
-_READ_ODDS = np.array([3, 0.5, 0.7, 1, 1, 1, 1, 0.4, 0.3, 0.15, *[0.1] * 4, *[0.05] * 4])
+_READ_ODDS = np.array([3, 0.5, 0.7, 1, 1, 1, 1, 0.4, 0.3, 0.15, *[0.04] * 4, *[0.02] * 4])
 # Zero lies at most so many times the image's range below it, as float32 must hold both.
 _FARTHEST_ZERO = 3
 # In errors.
