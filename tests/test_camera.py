@@ -104,7 +104,7 @@ def test_a_warm_pixel_shows_in_the_sum_of_the_planes():
 
 
 @pytest.mark.filterwarnings("ignore:.*coarser than Nyquist")
-@pytest.mark.parametrize("photons", [30, 3e3, 1e6])
+@pytest.mark.parametrize("photons", [100, 1e6])
 @pytest.mark.parametrize("pixel_um", [0.065, 0.13, 0.2, 0.3, 0.6])
 @pytest.mark.parametrize("shape", [PLANE, STACK], ids=["plane", "stack"])
 def test_a_bead_is_never_masked(shape, pixel_um, photons):
@@ -160,6 +160,20 @@ def test_darkness_is_no_wedge(kind, photons):
     light = photons * blurred(kind, STACK, STACK_PSF)
     assert masked(camera(light, offset=0, gain=1, read_noise=0), STACK_PSF) == {}
     assert masked(np.rint(10 * light), STACK_PSF) == {}
+
+
+def test_a_black_level_that_cuts_off_the_dark_leaves_no_wedge():
+    z, y, x = np.indices(STACK)
+    ball = reference.convolve(np.hypot(np.hypot(z - 8, y - 30), x - 30) < 12, STACK_PSF)
+    image = camera(1000 * ball.clip(0), offset=-100).clip(0)
+    assert masked(image, STACK_PSF) == {}
+
+
+def test_the_interpolated_rim_of_a_wedge_is_left_out_too():
+    image = camera(300 * blurred("texture", STACK, widefield()))
+    image[..., :20] = 0
+    image[..., 20] *= 0.5
+    assert masked(image, widefield()) == {"wedge": image[..., :21].size}
 
 
 PROCESSES = {

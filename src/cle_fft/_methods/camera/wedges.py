@@ -16,7 +16,7 @@ _MOST_PLANES = 8
 # The voxels beyond an edge are judged in three sums of three, after one that may be interpolated.
 _SUMS = 3
 _LEVEL = 0.4
-_DIMMED = 0.8
+_RISE = 0.8
 _LEAST_SHARE = 1e-3
 
 
@@ -25,17 +25,20 @@ class Edges(NamedTuple):
 
     voxels: int = 0
     in_runs: int = 0
-    # Beside a run; of those, the ones beyond which the image is level; and of those, the dimmer.
+    # Beside a run, and of those the ones beyond which the image is level.
     edges: int = 0
     level: int = 0
-    dimmed: int = 0
+    # Of the level ones, how many more rise than fall from their first voxel, and from their second.
+    first_rises: int = 0
+    second_rises: int = 0
 
     @property
     def wedge_rim(self) -> int | None:
         """How many voxels beside a wedge were interpolated with it, or None without wedges."""
-        if not _LEAST_SHARE * self.voxels < self.in_runs < self.voxels:
+        has_runs = _LEAST_SHARE * self.voxels < self.in_runs < self.voxels
+        if not has_runs or 2 * self.level < self.edges or 3 * self.second_rises > self.level:
             return None
-        return int(3 * self.dimmed > self.level) if 2 * self.level >= self.edges else None
+        return int(3 * self.first_rises > self.level)
 
 
 def edges_in(tile: Tile, values: np.ndarray) -> Edges:
@@ -45,25 +48,31 @@ def edges_in(tile: Tile, values: np.ndarray) -> Edges:
         step = -(-tile.frame_shape[0] // _MOST_PLANES)
         planes = slice(-tile.window[0].start % step, None, step)
         values, is_judged = values[planes], is_judged[planes]
-    in_runs, edges, level, dimmed = runs_of(values == 0), 0, 0, 0
-    for axis in _lateral(values) if in_runs.any() else ():
-        for direction in (1, -1):
-            lines, runs, judged = (
-                np.moveaxis(one, axis, -1)[..., ::direction] for one in (values, in_runs, is_judged)
+    in_runs = runs_of(values == 0)
+    beyond = np.concatenate(
+        [
+            _beyond_runs(
+                *(np.moveaxis(one, axis, -1)[..., ::way] for one in (values, in_runs, is_judged))
             )
-            is_edge = runs[..., :-1] & (lines[..., 1:] != 0) & judged[..., 1:]
-            *line, at = np.nonzero(is_edge[..., : -_SUMS * _SUMS])
-            beyond = lines[
-                (*(one[:, None] for one in line), at[:, None] + 1 + np.arange(1 + _SUMS**2))
-            ]
-            beyond = beyond[np.isfinite(beyond).all(axis=1)]
-            sums = beyond[:, 1:].reshape(-1, _SUMS, _SUMS).sum(axis=2)
-            is_level = sums.min(axis=1) > _LEVEL * sums.max(axis=1)
-            edges, level = edges + len(sums), level + int(is_level.sum())
-            # Noise alone makes as many brighter as dimmer.
-            first, second = beyond[is_level, 0], beyond[is_level, 1]
-            dimmed += int(np.sum(first < _DIMMED * second) - np.sum(second < _DIMMED * first))
-    return Edges(int(is_judged.sum()), int(np.sum(in_runs & is_judged)), edges, level, dimmed)
+            for axis in _lateral(values)
+            for way in (1, -1)
+        ]
+    )
+    sums = beyond[:, 1:].reshape(-1, _SUMS, _SUMS).sum(axis=2)
+    level = beyond[sums.min(axis=1) > _LEVEL * sums.max(axis=1)]
+    # Noise alone makes as many rise as fall.
+    before, after = level[:, :2], level[:, 1:3]
+    rises = np.sum(before < _RISE * after, axis=0) - np.sum(after < _RISE * before, axis=0)
+    counts = (is_judged.sum(), np.sum(in_runs & is_judged), len(beyond), len(level), *rises)
+    return Edges(*map(int, counts))
+
+
+def _beyond_runs(lines: np.ndarray, in_runs: np.ndarray, is_judged: np.ndarray) -> np.ndarray:
+    """Return a row with the voxels that follow each run, along the last axis."""
+    is_edge = in_runs[..., :-1] & (lines[..., 1:] != 0) & is_judged[..., 1:]
+    *line, at = np.nonzero(is_edge[..., : -(_SUMS**2)])
+    beyond = lines[(*(one[:, None] for one in line), at[:, None] + 1 + np.arange(1 + _SUMS**2))]
+    return beyond[np.isfinite(beyond).all(axis=1)]
 
 
 def find_wedges(values: np.ndarray, rim: int) -> np.ndarray:
