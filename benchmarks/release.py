@@ -118,7 +118,9 @@ def command(bench) -> Iterator[Row]:
     # This compiles the kernels.
     bench.command("deconvolve stack.tif -o results/ --psf psf.tif --iterations 1", rounds=1)
     for name, flags in ("`--psf`", "--psf psf.tif"), ("the optics", OPTICS):
-        seconds, cpu, peak = bench.command(f"deconvolve stack.tif -o results/ {flags} --iterations 40")
+        seconds, cpu, peak = bench.command(
+            f"deconvolve stack.tif -o results/ {flags} --iterations 40"
+        )
         yield Row(f"`deconvolve` {in_words(STACK)}, 40 iterations, {name}", seconds, "s", 1.3, 2)
         yield Row("Its CPU time", cpu, "s")
         yield Row("Its peak memory", peak, "MiB", 0.8, 0.6)

@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-import dask
 import numpy as np
 
 from cle_fft._batch.journal import Done
 from cle_fft._batch.options import Options
+from cle_fft._device import libraries
 from cle_fft._device.host_memory import available_host_bytes
 from cle_fft._device.memory import comfortable_bytes_each
 from cle_fft._device.selection import all_devices, select_device, working_devices
@@ -201,6 +201,8 @@ class ClusterRunner:
         on_computed: Callable[[Done], None],
     ) -> Callable[[], None]:
         """Return once all are written, so with nothing to wait for."""
+        import dask  # Slow to import, and a local run does without it.
+
         client, waiting = self.scheduler, iter(tasks)
         running: set[object] = set()
         completed = self._distributed.as_completed(loop=client.loop)
@@ -269,6 +271,7 @@ def _device_plugin(distributed: Any, devices: list[int]) -> Any:
         """Local workers are named by number, and keep it when they are restarted."""
 
         def setup(self, worker: Any) -> None:
+            libraries.owner = libraries.OwnQueue()  # Importing a cle takes a second.
             select_device(str(devices[int(worker.name) % len(devices)]))
 
     return OwnDevice()

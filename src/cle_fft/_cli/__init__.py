@@ -1,12 +1,16 @@
 """The `cle-fft` command."""
 
+import contextlib
+import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cle_fft import __version__
+from cle_fft._cle import prototype
 from cle_fft._cli import bench, convolve, deconvolve, demo, doctor, psf, restore
 from cle_fft._cli.command import Parser
 from cle_fft._cli.messages import tell
+from cle_fft._device import libraries
 
 _INTERRUPTED = 130
 
@@ -14,7 +18,7 @@ _INTERRUPTED = 130
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = parser().parse_args(arguments)
-        with warnings.catch_warnings():
+        with _without_cle(), warnings.catch_warnings():
             warnings.simplefilter("default", RuntimeWarning)
             warnings.showwarning = _show_warning
             return options.run(options) or 0
@@ -35,6 +39,18 @@ def parser() -> Parser:
     for command in (restore, deconvolve, convolve, psf, demo, doctor, bench):
         command.register(commands)
     return parser
+
+
+@contextlib.contextmanager
+def _without_cle() -> Iterator[None]:
+    """A command returns no arrays, so it need not wait for the prototype to load."""
+    owner = libraries.owner
+    if isinstance(owner, prototype.Prototype) and prototype.NAME not in sys.modules:
+        libraries.owner = libraries.OwnQueue()
+    try:
+        yield
+    finally:
+        libraries.owner = owner
 
 
 def _show_warning(message: Warning | str, *_origin: object, **_options: object) -> None:

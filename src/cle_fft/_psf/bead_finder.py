@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from cle_fft._psf.measured import smoothing_gain
 from cle_fft._psf.widths import widths_at
@@ -32,14 +32,14 @@ def find_spots(signal: np.ndarray, faintest: float) -> Spots:
 
     Nothing below `faintest` counts, which keeps chance clusters of single counts out.
     """
-    smooth = ndimage.gaussian_filter(signal, _SMOOTHING_SIGMA)
+    smooth = scipy.ndimage.gaussian_filter(signal, _SMOOTHING_SIGMA)
     # The median sees correlated noise, and the differences see noise too sparse for a median.
     noise = max(
         1.48 * float(np.median(np.abs(smooth))),
         float(np.abs(np.diff(signal)).mean()) * smoothing_gain(signal.shape, _SMOOTHING_SIGMA),
     )
     threshold = max(_SIGNIFICANCE * noise, faintest)
-    is_peak = (smooth > threshold) & (smooth == ndimage.maximum_filter(smooth, 3))
+    is_peak = (smooth > threshold) & (smooth == scipy.ndimage.maximum_filter(smooth, 3))
     candidates = np.argwhere(is_peak)[np.argsort(-smooth[is_peak], kind="stable")]
 
     peaks, widths = np.empty((0, signal.ndim), int), np.empty((0, signal.ndim))
@@ -69,7 +69,7 @@ def _stands_alone(
     if np.any(height < shares * smooth[tuple(peaks.T)]):
         return False
     for peak in peaks[squared_distances < 4]:
-        between = ndimage.map_coordinates(smooth, np.linspace(candidate, peak, 32).T, order=1)
+        between = scipy.ndimage.map_coordinates(smooth, np.linspace(candidate, peak, 32).T, order=1)
         if between.min() > _DIP * height:
             return False
     return True

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from cle_fft._psf import arguments
 from cle_fft._psf.bead_finder import Spots, find_spots
@@ -61,7 +61,7 @@ def from_beads(
     Examples
     --------
     >>> import numpy as np
-    >>> from scipy import ndimage
+    >>> import scipy
     >>> from cle_fft import psf
     >>> beads = np.zeros((100, 100))
     >>> beads[[25, 30, 75, 1], [25, 70, 50, 50]] = 1e5
@@ -182,8 +182,8 @@ def _aligned_mean(
         box = _around(peak, np.array(window) // 2 + core_reach)
         bead, origin = signal[box].astype(float), np.array([part.start for part in box])
         core_box = _around(peak - origin, core_reach)
-        core = ndimage.gaussian_filter(bead[core_box], 0.7)
-        centroid = ndimage.center_of_mass((core - core.max() / 3).clip(0))
+        core = scipy.ndimage.gaussian_filter(bead[core_box], 0.7)
+        centroid = scipy.ndimage.center_of_mass((core - core.max() / 3).clip(0))
         beads.append((bead, np.add(centroid, [part.start for part in core_box])))
 
     def mean(offset: Any) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import interpolate, ndimage
+import scipy
 
 from cle_fft._checks import non_negative
 from cle_fft._psf import arguments
@@ -82,7 +82,7 @@ def without_background(values: np.ndarray, background: float | None = None) -> n
 
     Clipping alone would turn the noise into a pedestal that can outweigh the spot.
     """
-    smooth = ndimage.gaussian_filter(values, _SMOOTHING_SIGMA)
+    smooth = scipy.ndimage.gaussian_filter(values, _SMOOTHING_SIGMA)
     peak = brightest(smooth)
     widths = np.nan_to_num(widths_at(smooth - smooth.min(), peak)[-2:], nan=max(values.shape))
     y, x = np.indices(values.shape[-2:])
@@ -100,7 +100,7 @@ def without_background(values: np.ndarray, background: float | None = None) -> n
         level = non_negative(background, "background")
     if not smooth[peak] - level > _FAINTEST_SPOT * noise + 1e-9 * abs(level):
         raise ValueError("psf shows no spot above its background. Pass the image of a bead.")
-    regions, _ = ndimage.label(smooth - level > _SIGNIFICANCE * noise)
+    regions, _ = scipy.ndimage.label(smooth - level > _SIGNIFICANCE * noise)
     return np.where(regions == regions[peak], values - level, 0).clip(0)
 
 
@@ -120,12 +120,12 @@ def resampled(
         length = values.shape[axis]
         positions = middle + step * (np.arange(count) - count // 2)
         if axis == values.ndim - 3 and length > 1:
-            spline = interpolate.CubicSpline(np.arange(length), np.eye(length))
+            spline = scipy.interpolate.CubicSpline(np.arange(length), np.eye(length))
             is_inside = (positions >= -0.5) & (positions <= length - 0.5)
             matrix = spline(positions.clip(0, length - 1)) * is_inside[:, None]
         else:
             edges = np.arange(length + 1) - 0.5
-            cumulative = interpolate.CubicSpline(edges, np.tri(length + 1, length, -1))
+            cumulative = scipy.interpolate.CubicSpline(edges, np.tri(length + 1, length, -1))
             low, high = ((positions + side * step).clip(*edges[[0, -1]]) for side in (-0.5, 0.5))
             matrix = cumulative(high) - cumulative(low)
         values = np.moveaxis(np.tensordot(matrix, values, (1, axis)), 0, axis)

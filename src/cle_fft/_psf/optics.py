@@ -11,7 +11,7 @@ import numbers
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import interpolate, optimize, special
+import scipy
 
 from cle_fft._checks import non_negative
 
@@ -19,7 +19,6 @@ _WAVELENGTHS_NM = (100, 20_000)
 _LOWEST_NA = 0.001
 _INDICES = (1.0, 2.5)
 _SPLINE_STEPS_PER_AIRY_RADIUS = 8
-_legendre = functools.lru_cache(64)(special.roots_legendre)
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Optics:
             return self._integrated(defocus, radii)
         # Three integrals are slow, and the pattern is smooth.
         values, flat = self._integrated(defocus, knots), (1, np.zeros(len(defocus)))
-        spline = interpolate.CubicSpline(knots, values, axis=1, bc_type=(flat, "not-a-knot"))
+        spline = scipy.interpolate.CubicSpline(knots, values, axis=1, bc_type=(flat, "not-a-knot"))
         return spline(radii).clip(0)
 
     def _integrated(self, defocus: np.ndarray, radii: np.ndarray) -> np.ndarray:
@@ -71,10 +70,10 @@ class Optics:
         path = np.outer(defocus, in_immersion) + self.depth * (in_sample - in_immersion)
         field = np.exp(1j * wavenumber * path) * (pupil * weights)
         phases = wavenumber * self.na * np.outer(pupil, radii)
-        j0 = special.j0(phases)
+        j0 = scipy.special.j0(phases)
         if not self.is_vectorial:
             return _power(field, j0)
-        j1 = special.j1(phases)
+        j1 = scipy.special.j1(phases)
         j2 = np.divide(2 * j1, phases, out=np.ones_like(j1), where=phases > 0) - j0
         # Fresnel's coefficients, each times the 1 / sqrt(cos) of an aplanatic lens.
         outer, inner = self.immersion_index, self.sample_index
@@ -109,7 +108,7 @@ class Optics:
         step, reach = self.axial_radius / 8, self.depth + 2 * self.axial_radius
         trials = np.arange(-reach, reach, step)
         best = trials[self.on_axis(trials).argmax()]
-        return optimize.minimize_scalar(
+        return scipy.optimize.minimize_scalar(
             lambda z: -self.on_axis(np.array([z]))[0],
             bounds=(best - step, best + step),
             method="bounded",
@@ -131,6 +130,11 @@ class Optics:
         edges = np.unique([0, min(self.sample_index / self.na, 1), 1])
         starts, widths = edges[:-1, None], np.diff(edges)[:, None]
         return (starts + widths * (nodes + 1) / 2).ravel(), (widths * weights / 2).ravel()
+
+
+@functools.lru_cache(64)
+def _legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
+    return scipy.special.roots_legendre(count)
 
 
 def _power(field: np.ndarray, bessel: np.ndarray) -> np.ndarray:

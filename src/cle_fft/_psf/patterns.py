@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from cle_fft._checks import non_negative
 from cle_fft._psf import arguments, radial
@@ -215,7 +215,7 @@ def _through_a_disk(
     nodes, weights = radial.legendre_nodes(reach, airy)
     rings = reach * (nodes + 1) / 2
     light = emission.intensity(defocus, rings) * (rings * weights * reach)
-    transfer = light @ special.j0(np.outer(rings, frequencies))
+    transfer = light @ scipy.special.j0(np.outer(rings, frequencies))
     rim = frequencies * pinhole_au * airy
-    pinhole = counts * (special.j0(rim) + special.jv(2, rim))
-    return ((transfer * pinhole) @ special.j0(np.outer(frequencies, radii))).clip(0)
+    pinhole = counts * (scipy.special.j0(rim) + scipy.special.jv(2, rim))
+    return ((transfer * pinhole) @ scipy.special.j0(np.outer(frequencies, radii))).clip(0)

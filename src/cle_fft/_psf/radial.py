@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse, special
+import scipy
 
 from cle_fft._psf.optics import Optics
 
@@ -109,7 +109,7 @@ def weighted_means(profiles: np.ndarray, positions: np.ndarray, weights: np.ndar
     values = np.concatenate([weights.ravel() - upper, upper], axis=1)
     columns = np.concatenate([below, below + 1], axis=1)
     starts = np.arange(len(values) + 1) * values.shape[1]
-    matrix = sparse.csr_array(
+    matrix = scipy.sparse.csr_array(
         (values.ravel(), columns.ravel(), starts), shape=(len(values), profiles.shape[1])
     )
     matrix.sum_duplicates()
@@ -118,7 +118,9 @@ def weighted_means(profiles: np.ndarray, positions: np.ndarray, weights: np.ndar
 
 def legendre_nodes(length: float, airy_radius: float) -> tuple[np.ndarray, np.ndarray]:
     """Return nodes from -1 to 1, and their weights, for integrating a pattern along `length`."""
-    return special.roots_legendre(2 + math.ceil(_NODES_PER_AIRY_RADIUS * length / airy_radius))
+    return scipy.special.roots_legendre(
+        2 + math.ceil(_NODES_PER_AIRY_RADIUS * length / airy_radius)
+    )
 
 
 def _pixel_nodes(count: int, size: float, airy_radius: float) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import interpolate, ndimage
+import scipy
 
 from cle_fft._psf import arguments
 
@@ -54,9 +54,9 @@ def widths_at(values: np.ndarray, peak: Sequence[int]) -> np.ndarray:
 
 def peak_position(spot: np.ndarray) -> np.ndarray:
     """Locate the peak to a fraction of a voxel, smoothing just enough to discount noise."""
-    rough = ndimage.gaussian_filter(spot, 1)
+    rough = scipy.ndimage.gaussian_filter(spot, 1)
     sigmas = np.nan_to_num(widths_at(rough, brightest(rough))) / 10
-    smooth = ndimage.gaussian_filter(spot, sigmas)
+    smooth = scipy.ndimage.gaussian_filter(spot, sigmas)
     peak = brightest(smooth)
     position = np.array(peak, float)
     for axis, index in enumerate(peak):
@@ -73,7 +73,7 @@ def _width(profile: np.ndarray, peak: int) -> float:
         return np.nan
     first, last = low[low < peak][-1], low[low > peak][0]
     positions = np.linspace(first, last, _FINE_STEPS * (last - first) + 1)
-    fine = interpolate.CubicSpline(np.arange(len(profile)), profile)(positions)
+    fine = scipy.interpolate.CubicSpline(np.arange(len(profile)), profile)(positions)
     half = fine.max() / 2
     start, end = np.flatnonzero(fine >= half)[[0, -1]]
     left = np.interp(half, fine[[start - 1, start]], positions[[start - 1, start]])

@@ -1,34 +1,25 @@
-"""The dask array whose blocks are computed from the windows of a layout."""
+"""The dask array whose blocks are computed from the windows of a layout.
+
+dask is slow to import, and a local batch does without it, so import this where it is used.
+"""
 
 import threading
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cle_fft._methods.interface import Box
 from cle_fft._tiled.layout import Index, Layout
+from cle_fft._tiled.windows import Lazy, read_window
 
 # It gets a tile's index, and that tile's window of each array.
 TileFunction = Callable[..., Any]
 
 # One tile is read while another is computed. More would only fill the memory.
 _in_memory = threading.Semaphore(2)
-
-
-class Lazy(Protocol):
-    """An array that may be too large to read at once."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    @property
-    def dtype(self) -> np.dtype: ...
-
-    def __getitem__(self, box: Box, /) -> Any: ...
 
 
 def over_tiles(
@@ -91,12 +82,6 @@ def _run_tile(
             for operand, is_window in zip(operands, are_windows, strict=True)
         ]
         return function(block_id, *windows, **({} if beside is None else {"beside": beside}))
-
-
-def read_window(array: Lazy, layout: Layout, index: Index) -> np.ndarray:
-    window = layout.window_at(index)[len(index) - len(array.shape) :]
-    box = (part if n > 1 else slice(0, 1) for part, n in zip(window, array.shape, strict=True))
-    return np.broadcast_to(np.asarray(array[tuple(box)]), layout.window_shape)
 
 
 def _windows(array: da.Array, layout: Layout) -> da.Array:

@@ -4,11 +4,9 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import dask
 import numpy as np
 
 from cle_fft._methods.interface import FindingT, Method, Tile, Watcher, surveyed_frames
-from cle_fft._tiled.graph import tile_tasks
 from cle_fft._tiled.layout import Index
 from cle_fft._tiled.tiles import Tiles, own_device
 
@@ -64,6 +62,13 @@ class TileSurvey:
     def _look_at(
         self, places: Sequence[_Place], look: Callable[[Method, Tile], FindingT]
     ) -> list[FindingT]:
+        if self.scheduler == "synchronous":
+            tiles = ((self.group[number], index) for number, index in places)
+            return [look(one.part.method, one.read(index, None)) for one, index in tiles]
+        import dask  # Slow to import.
+
+        from cle_fft._tiled.graph import tile_tasks
+
         tasks = {}
         for number in {number for number, _ in places}:
             one = self.group[number]

@@ -5,9 +5,8 @@ import dataclasses
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -15,8 +14,11 @@ from cle_fft._device.warn import warn
 from cle_fft._engines.cache import dedicated
 from cle_fft._methods.background import sample_stride
 from cle_fft._methods.interface import Box, Method, Record, Result, Tile, Watcher, unwatched
-from cle_fft._tiled.graph import Lazy, over_tiles, read_window
 from cle_fft._tiled.layout import Index, Layout, tile_bytes
+from cle_fft._tiled.windows import Lazy, read_window
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 _device_turn = threading.Lock()
 
@@ -98,8 +100,10 @@ class Tiles:
         marks = None if mask is None else mask[frame]
         return Tile(image[frame], marks, window[axes:], core[axes:], self.layout.shape[axes:])
 
-    def array(self, dtype: DTypeLike = np.float32) -> da.Array:
+    def array(self, dtype: DTypeLike = np.float32) -> "da.Array":
         """Return the result, of which nothing is computed yet."""
+        from cle_fft._tiled.graph import over_tiles
+
         samples = self._lazy_samples() if self._needs_samples else None
         # The graph holds the arrays itself, and no task must carry a copy of them.
         bare = self.without_arrays()
@@ -151,8 +155,10 @@ class Tiles:
         values = image[box].astype(np.float32)
         return values if mask is None else np.where(mask[box], values, np.float32("nan"))
 
-    def _lazy_samples(self) -> da.Array:
+    def _lazy_samples(self) -> "da.Array":
         """Return a block for each block of frames."""
+        from cle_fft._tiled.graph import over_tiles
+
         chunks = [
             tuple(np.diff(-(-np.cumsum([0, *lengths]) // stride)).tolist())
             for lengths, stride in zip(self.layout.chunks, self._strides, strict=True)

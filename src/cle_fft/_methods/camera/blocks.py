@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from cle_fft._methods.interface import Tile
 
@@ -48,9 +48,9 @@ def basis(shape: tuple[int, ...]) -> np.ndarray:
 
 def passed_by(psf: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """Return the power that each row of the basis gets from a white specimen through the PSF."""
-    lengths = [fft.next_fast_len(taps + n) for taps, n in zip(psf.shape, shape, strict=True)]
-    correlation = fft.irfftn(
-        np.abs(fft.rfftn(psf.astype(float) / psf.sum(), lengths)) ** 2, lengths
+    lengths = [scipy.fft.next_fast_len(taps + n) for taps, n in zip(psf.shape, shape, strict=True)]
+    correlation = scipy.fft.irfftn(
+        np.abs(scipy.fft.rfftn(psf.astype(float) / psf.sum(), lengths)) ** 2, lengths
     )
     places = np.indices(shape).reshape(len(shape), math.prod(shape))
     covariance = correlation[tuple(places[:, :, None] - places[:, None])]

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from cle_fft._methods.camera.blocks import basis, passed_by
 
@@ -66,7 +66,7 @@ def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
     spectra = (values - means[:, None]) @ rows.T
     powers = spectra**2
     # A measured PSF's own noise passes all frequencies alike, and would leave them in any order.
-    smooth = passed_by(ndimage.gaussian_filter(np.pad(psf, 3), _ORDERING_SIGMA), shape)
+    smooth = passed_by(scipy.ndimage.gaussian_filter(np.pad(psf, 3), _ORDERING_SIGMA), shape)
     shells = np.array_split(1 + np.argsort(smooth[1:], kind="stable"), _SHELLS)
     # Scattered single photons have no even spectrum.
     is_filled = np.mean(values > values.min(axis=1, keepdims=True), axis=1) > _FILLED

@@ -6,7 +6,7 @@ Darkness also gives runs of zeros, but light fades into those. A wedge ends at f
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from cle_fft._methods.interface import Tile
 
@@ -78,7 +78,7 @@ def _beyond_runs(lines: np.ndarray, in_runs: np.ndarray, is_judged: np.ndarray) 
 def find_wedges(values: np.ndarray, rim: int) -> np.ndarray:
     wedges = runs_of(values == 0)
     sizes = [2 * rim + 1] * len(_lateral(values))
-    return ndimage.maximum_filter(wedges, sizes, axes=_lateral(values)) if rim else wedges
+    return scipy.ndimage.maximum_filter(wedges, sizes, axes=_lateral(values)) if rim else wedges
 
 
 def runs_of(marks: np.ndarray) -> np.ndarray:
