@@ -47,7 +47,8 @@ def test_what_the_metadata_lacks_is_asked_for(random, capsys):
             "",
             "confocal PSF, add --pinhole",
         ),
-        ([CHANNELS[0] + ' AcquisitionMode="SPIM"'], "", "no model. Give --psf"),
+        ([CHANNELS[0] + ' AcquisitionMode="STED"'], "", "no model. Give --psf"),
+        ([CHANNELS[0] + ' AcquisitionMode="SPIM"'], "", "add --sheet-thickness. Or give"),
     ]:
         acquisition("in.ome.tif", random, channels)
         assert run(f"deconvolve in.ome.tif -o out.tif {flags}") == 1

@@ -220,16 +220,20 @@ assert "torch" not in sys.modules
 
 BATCH = (
     "--output --format --dtype --axes --position --overwrite --resume --dry-run --device --memory "
-    "--tile-shape --workers --scheduler --psf --voxel-size"
+    "--tile-shape --workers --scheduler --channel --psf --voxel-size"
 )
-MICROSCOPE = "--na --wavelength --immersion --sample-index --depth --pinhole --excitation"
+MICROSCOPE = (
+    "--na --wavelength --immersion --sample-index --depth --pinhole --excitation --mode "
+    "--magnification --disk-spacing --sheet-thickness --vectorial --no-vectorial --z-direction"
+)
 FLAGS = {
     "restore": (
-        f"{BATCH} {MICROSCOPE} --background --gain --mask --no-auto-mask --smoothness "
+        f"{BATCH} {MICROSCOPE} --background --gain --mask --no-auto-mask --smoothness --num-psfs "
         "--max-iterations --report"
     ),
     "deconvolve": (
-        f"{BATCH} {MICROSCOPE} --iterations --background --regularization --report --mask"
+        f"{BATCH} {MICROSCOPE} --num-psfs --iterations --background "
+        "--regularization --report --mask"
     ),
     "convolve": f"{BATCH} --kernel --correlate --extend-edges",
     "psf": f"{MICROSCOPE} --voxel-size --output --beads --shape --overwrite",

@@ -54,7 +54,7 @@ def test_each_spelling_gives_the_same_value(flag, expected, spellings):
         ("--immersion 1,515", "decimal comma"),
         ("--regularization 0,002", "decimal comma"),
         ("--memory 1,5GiB", "decimal comma"),
-        ("--pinhole 50um", "unit um, which does not fit. Use au"),
+        ("--pinhole 50px", "unit px, which does not fit. Use au"),
         ("--iterations 2.5", "not a whole number"),
         ("--wavelength green", "not a number"),
     ],

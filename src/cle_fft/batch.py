@@ -51,6 +51,10 @@ def deconvolve(
     na, wavelength, immersion, voxel_size, sample_index, depth, pinhole, excitation : optional
         They override the file's optics. Wavelengths are in nanometres, one or one for each channel;
         lengths in micrometres; the pinhole in Airy units. A medium is an index or a name.
+    mode, magnification, disk_spacing, sheet_thickness, vectorial, num_psfs, z_direction : optional
+        More of the optics. A pinhole may also be text such as "50um".
+    channel : name or number, or several, optional
+        Only these. Options that have a value for each channel then have one for each of these.
     iterations : int, optional
         By default each channel of each file stops by itself.
     background : float, or one for each channel, optional

@@ -1,6 +1,7 @@
 """What is to be done to the stacks of one input. Making a job reads none of their values."""
 
 import contextlib
+import copy
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,15 +9,18 @@ from typing import TypeVar
 
 import numpy as np
 
+from cle_fft._batch.channels import CopyMethod, chosen_channels, with_only
 from cle_fft._batch.mask import ChannelMask
 from cle_fft._batch.notes import Notes, message_of
 from cle_fft._batch.operations import Operation
 from cle_fft._batch.options import Options
 from cle_fft._device.warn import warnings_to
-from cle_fft._io.stack import Stack, channel_view
+from cle_fft._io.stack import Stack, channel_view, channels_of
 from cle_fft._methods.interface import Method, Record
-from cle_fft._psf.choice import Kernel, kernels_for
+from cle_fft._psf.choice import Choice, Kernel, KernelOptions, kernels_for
+from cle_fft._psf.direction import better_direction, is_direction_open
 from cle_fft._tiled.driver import Part
+from cle_fft._tiled.tiles import own_device
 from cle_fft._words import Message
 
 _Value = TypeVar("_Value")
@@ -61,15 +65,25 @@ def job_for(
     job, mask = Job(operation, options.dtype), operation.mask
     kernels: list[object] = []
     masks: list[object] = []
+    channels: list[object] = []
+    direction = None
     for number in _chosen_positions(len(stacks), options.position):
         with _naming_position(number, len(stacks)):
-            choice = kernels_for(stacks[number], operation.kernels)
-            notes.add(*choice.notes, is_about_psf=True)
-            notes.add(*choice.warnings, is_warning=True, is_about_psf=True)
-            with warnings_to(lambda text: notes.add(text, is_warning=True, is_about_psf=True)):
-                methods = operation.methods_for([kernel.values for kernel in choice.kernels])
-            fitted = mask.fitted(choice.stack, number, len(stacks), options.axes) if mask else None
-        _add_stack(job, choice.stack, methods, fitted)
+            whole = stacks[number]
+            chosen = chosen_channels(whole, options.channel)
+            stack, wanted = with_only(whole, chosen), _beside(operation.kernels, whole, chosen)
+            choice = kernels_for(stack, wanted)
+            if wanted.is_automatic and is_direction_open(choice):
+                # All positions are taken the same way.
+                with own_device():
+                    direction = direction or better_direction(stack, wanted)
+                notes.add(direction.note, is_warning=not direction.is_clear)
+                choice = kernels_for(dataclasses.replace(stack, z_direction=direction.name), wanted)
+            _note_psfs(choice, chosen, notes)
+            methods = _methods_for(operation, choice.kernels, notes)
+            fitted = mask.fitted(whole, number, len(stacks), options.axes) if mask else None
+        _add_stack(job, choice.stack, chosen, methods, fitted)
+        _add_if_new(channels, chosen)
         job.kernels.extend(choice.kernels)
         _add_if_new(kernels, [kernel.description for kernel in choice.kernels])
         if mask and fitted:
@@ -82,6 +96,7 @@ def job_for(
         voxel_size_um=operation.kernels.microscope.voxel_size,
         dtype=options.dtype.name,
         psf=kernels,
+        **({"channels": channels} if options.channel else {}),
         **({"mask": masks} if masks else {}),
     )
     return job
@@ -93,13 +108,48 @@ def with_channel(axes: str, values: Sequence[_Value], channel_value: _Value) -> 
     return tuple(channel_value if code == "C" else next(others) for code in axes)
 
 
-def _add_stack(job: Job, stack: Stack, methods: Sequence[Method], mask: Stack | None) -> None:
+def _beside(options: KernelOptions, stack: Stack, chosen: Sequence[int]) -> KernelOptions:
+    """Let a chosen channel get the PSF that it would get beside the others."""
+    others = [one for number, one in enumerate(channels_of(stack)) if number not in chosen]
+    options = copy.copy(options)
+    options.other_channels = [*options.other_channels, *others]
+    return options
+
+
+def _label(stack: Stack, channel: int, in_file: int) -> str:
+    return f"{in_file} {stack.channels[channel].name or ''}".strip()
+
+
+def _note_psfs(choice: Choice, chosen: Sequence[int], notes: Notes) -> None:
+    for channel, kernel in enumerate(choice.kernels):
+        if "model" in kernel.description:
+            label = _label(choice.stack, channel, chosen[channel])
+            notes.add(f"Channel {label}: {kernel.origin}.", is_about_psf=True)
+    notes.add(*choice.notes, is_about_psf=True)
+    notes.add(*choice.warnings, is_warning=True, is_about_psf=True)
+
+
+def _methods_for(operation: Operation, kernels: Sequence[Kernel], notes: Notes) -> list[Method]:
+    # A copied channel keeps its place among the options' values, with a PSF that draws no warning.
+    psfs = [np.ones((3,) * one.values.ndim, "f4") if one.is_copy else one.psf for one in kernels]
+    with warnings_to(lambda text: notes.add(text, is_warning=True, is_about_psf=True)):
+        methods = operation.methods_for(psfs)
+    return [
+        CopyMethod(kernel.values, method.parameters) if kernel.is_copy else method
+        for kernel, method in zip(kernels, methods, strict=True)
+    ]
+
+
+def _add_stack(
+    job: Job, stack: Stack, chosen: Sequence[int], methods: Sequence[Method], mask: Stack | None
+) -> None:
+    """`chosen` has each channel's number in the file."""
     for channel, method in enumerate(methods):
         part = Part(
             method,
             channel_view(stack, channel),
-            mask=ChannelMask(mask, stack.axes, channel) if mask else None,
-            group=f"{channel} {stack.channels[channel].name or ''}".strip(),
+            mask=ChannelMask(mask, stack.axes, chosen[channel]) if mask else None,
+            group=_label(stack, channel, chosen[channel]),
             stack=len(job.stacks),
         )
         job.parts.append(part)

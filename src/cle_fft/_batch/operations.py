@@ -11,6 +11,7 @@ import numpy as np
 from cle_fft import _checks
 from cle_fft._batch.mask import Mask, MaskInput
 from cle_fft._batch.options import checked
+from cle_fft._blur.varying import Psf
 from cle_fft._methods.adaptive.method import AdaptiveMethod
 from cle_fft._methods.interface import Method
 from cle_fft._methods.richardson_lucy import RichardsonLucyMethod, Settings, checked_regularization
@@ -34,7 +35,7 @@ class Operation:
     participle: str
     kernels: KernelOptions
     # From the kernel of each channel to its method.
-    methods_for: Callable[[Sequence[np.ndarray]], list[Method]]
+    methods_for: Callable[[Sequence[Psf]], list[Method]]
     mask: Mask | None = None
     clips_negatives: bool = False
 
@@ -60,7 +61,7 @@ def restoration(
     weight = checked(setup.positive, smoothness, "smoothness")
     cap = checked(_checks.iteration_count, max_iterations, "max_iterations")
 
-    def methods_for(psfs: Sequence[np.ndarray]) -> list[Method]:
+    def methods_for(psfs: Sequence[Psf]) -> list[Method]:
         backgrounds = _for_each_channel(levels, len(psfs), "background")
         cameras = zip(backgrounds, _for_each_channel(gains, len(psfs), "gain"), strict=True)
         return [
@@ -68,7 +69,7 @@ def restoration(
             for one, camera in zip(psfs, cameras, strict=True)
         ]
 
-    kernels = KernelOptions(_microscope(optics), psf)
+    kernels = KernelOptions(_microscope(optics), psf, is_automatic=True)
     # Before they are resampled, which would spread a pedestal unevenly.
     kernels.supplied = [_ready(one) for one in kernels.supplied]
     is_given = mask is not None and not setup.is_auto(mask)
@@ -90,7 +91,7 @@ def deconvolution(
     weight = checked_regularization(regularization)
     levels = [checked(_checks.non_negative, level, "background") for level in _listed(background)]
 
-    def methods_for(psfs: Sequence[np.ndarray]) -> list[Method]:
+    def methods_for(psfs: Sequence[Psf]) -> list[Method]:
         return [
             RichardsonLucyMethod.of(one, Settings(count, weight, level))
             for one, level in zip(
@@ -115,7 +116,7 @@ def convolution(
     if kernel is not None and psf is not None:
         raise ValueError(Message("{psf} is another name for {kernel}. Give one."))
 
-    def methods_for(kernels: Sequence[np.ndarray]) -> list[Method]:
+    def methods_for(kernels: Sequence[Psf]) -> list[Method]:
         return [
             ConvolutionMethod.of(one, correlate=bool(correlate), extend_edges=bool(extend_edges))
             for one in kernels

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cle_fft import _checks
+from cle_fft._batch.channels import channel_words
 from cle_fft._batch.picture import check_picture_name
 from cle_fft._io.formats import SUFFIXES
 from cle_fft._words import Message, list_options
@@ -26,6 +27,7 @@ class Options:
     dtype: np.dtype
     axes: str | None
     position: tuple[int, ...] | None
+    channel: tuple[str, ...] | None
     overwrite: bool
     resume: bool
     dry_run: bool
@@ -43,6 +45,7 @@ class Options:
         dtype: DTypeLike = "float32",
         axes: str | None = None,
         position: int | Iterable[int] | None = None,
+        channel: int | str | Iterable[int | str] | None = None,
         overwrite: bool = False,
         resume: bool = False,
         dry_run: bool = False,
@@ -57,6 +60,7 @@ class Options:
         self.dtype = np.dtype(_one_of(DTYPES, np.dtype(dtype).name, "dtype"))
         self.axes = axes and str(axes).upper()
         self.position = _if_given(_checks.integers, position, "position")
+        self.channel = None if channel is None else channel_words(channel)
         self.overwrite, self.resume, self.dry_run = bool(overwrite), bool(resume), bool(dry_run)
         self.report = None if report is None else Path(report)
         self.device = None if device is None else str(device)

@@ -43,6 +43,12 @@ def add_batch_command(
     )
     add("--axes", help="the input's axes in order, such as ZCYX; T is time and P positions")
     add("--position", type=Numbers(int), metavar="N ...", help="only these, or series; from 0")
+    add(
+        "--channel",
+        action="append",
+        metavar="NAME[,NAME]",
+        help="only these, by name or by number from 0",
+    )
     add("--overwrite", action="store_true", help="replace existing outputs")
     add("--resume", action="store_true", help="skip the files and tiles that are finished")
     add("--dry-run", action="store_true", help="only print axes, optics, tiles and memory")

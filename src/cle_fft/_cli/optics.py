@@ -6,12 +6,28 @@ from typing import Any
 
 from cle_fft._cli.numbers import AIRY_UNITS, MICROMETRES, NANOMETRES, Number, Numbers, without_comma
 from cle_fft._io.stack import REFRACTIVE_INDICES
-from cle_fft._psf.microscope import Microscope, refractive_index
+from cle_fft._psf.microscope import MODES, Microscope, Pinhole, refractive_index
+
+_PINHOLE_UNITS = AIRY_UNITS | MICROMETRES
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
+class _PinholeSize(Number):
+    """The type of a flag in Airy units, unless it has a unit of length."""
+
+    def __call__(self, text: str) -> float | Pinhole:  # type: ignore[override]
+        size = super().__call__(text)
+        is_length = "m" in text.lower()
+        return Pinhole(size, "um") if is_length else size
+
+
+def add_options(parser: argparse.ArgumentParser, *, has_image: bool = True) -> None:
     media = ", ".join(REFRACTIVE_INDICES)
     add = parser.add_argument_group("optics; each overrides what the file says").add_argument
+    add(
+        "--mode",
+        metavar="MODE[,MODE]",
+        help=f"one for all channels, or one for each: {', '.join(MODES).replace('_', '-')}",
+    )
     add("--na", type=Number(), help="the objective's numerical aperture")
     add(
         "--wavelength",
@@ -26,19 +42,48 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--depth",
         type=Number(float, MICROMETRES),
         metavar="UM",
-        help="below the coverslip, with --sample-index",
+        help="of the stack's middle below the coverslip, with --sample-index",
+    )
+    if has_image:
+        add(
+            "--num-psfs",
+            metavar="N",
+            help="blend N PSFs along z, or auto; with --sample-index; default auto in restore",
+        )
+    add(
+        "--z-direction",
+        metavar="{toward,away}",
+        help="whether later slices lie toward the coverslip or away from it",
     )
     add(
         "--pinhole",
-        type=Number(float, AIRY_UNITS),
+        type=_PinholeSize(float, _PINHOLE_UNITS),
         metavar="AU",
-        help="in Airy units; makes the PSF confocal",
+        help="in Airy units, or such as 50um; makes the PSF confocal",
     )
     add(
         "--excitation",
         type=Numbers(float, NANOMETRES),
         metavar="NM ...",
-        help="of each channel, with --pinhole",
+        help="each channel's laser, for confocal and two-photon PSFs",
+    )
+    add(
+        "--magnification",
+        type=Number(),
+        metavar="X",
+        help="from the specimen to the pinhole, for a pinhole in micrometres",
+    )
+    add("--disk-spacing", type=Number(), metavar="N", help="in pinhole diameters; default 5")
+    add(
+        "--sheet-thickness",
+        type=Number(float, MICROMETRES),
+        metavar="UM",
+        help="a light sheet's full width at half maximum",
+    )
+    add(
+        "--vectorial",
+        action=argparse.BooleanOptionalAction,
+        help="model polarisation; only restore does by default",
     )
 
 
@@ -53,7 +98,7 @@ def add_voxel_size(add: Any) -> None:
 
 def microscope_of(options: argparse.Namespace) -> Microscope:
     names = (one.name for one in dataclasses.fields(Microscope))
-    return Microscope(**{name: getattr(options, name) for name in names})
+    return Microscope(**{name: getattr(options, name, None) for name in names})
 
 
 def _refractive_index(text: str) -> float:

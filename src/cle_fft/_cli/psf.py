@@ -39,7 +39,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--beads", type=Path, help="an image of beads, instead of the optics")
     parser.add_argument("--shape", type=Numbers(int, PIXELS), metavar="N ...", help="z y x, or y x")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
-    optics.add_options(parser)
+    optics.add_options(parser, has_image=False)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -82,8 +82,10 @@ def _averaged(options: argparse.Namespace) -> tuple[Stack, list[Any], list[dict[
 
 def _computed(options: argparse.Namespace) -> tuple[Stack, list[Any], list[dict[str, Any]]]:
     axes = "YX" if len(options.voxel_size or ()) == 2 else "ZYX"
-    channels = (Channel(),) * len(options.wavelength or [None])
-    wanted = KernelOptions(optics.microscope_of(options), role="beads")
+    microscope = optics.microscope_of(options)
+    lists = (microscope.wavelength, microscope.excitation, microscope.mode)
+    channels = (Channel(),) * max(len(one or [None]) for one in lists)
+    wanted = KernelOptions(microscope, role="beads")
     stack, kernels, notes, warnings = kernels_for(
         Stack(None, axes, channels=channels), wanted, options.shape
     )

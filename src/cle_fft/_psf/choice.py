@@ -1,25 +1,30 @@
 """From a stack's metadata and the user's options to the PSF, or kernel, of each channel."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from cle_fft._blur.varying import DepthVaryingPsf, Psf
 from cle_fft._io.stack import Channel, Stack, lengths_of, ome_mode, spatial_axes
-from cle_fft._psf.microscope import Microscope
+from cle_fft._psf.depth import Depths, depths_in
+from cle_fft._psf.microscope import Microscope, for_each_lit
+from cle_fft._psf.modes import described, in_words, modes_of, require_known_optics
 from cle_fft._psf.patterns import Model, model_of
 from cle_fft._psf.supplied import KernelInput, SuppliedKernel, read_kernels
 from cle_fft._words import Message, list_options
 
-# Parts of OME's names for acquisition modes whose PSF is not the widefield one.
-_CONFOCAL = "Confocal"
-_UNMODELLED = ("MultiPhoton", "SPIM", "STED", "StructuredIllumination", "SecondHarmonic")
 _SAME_WAVELENGTH = 0.05
-_ORIGIN = "{model}, NA {na:g}, {wavelength_nm:g} nm, immersion index {immersion_index:g}"
+# Each plane of these PSFs holds the same haze, so a deeper array gives a brighter result.
+_HAZY = ("widefield", "spinning_disk")
 _INCOMPARABLE = (
     "The file does not give its other channels' wavelengths. To compare the channels' brightness, "
     "make all their PSFs in one go, which gives them one depth."
+)
+_AT_THE_COVERSLIP = Message(
+    "The stack is taken to start at the coverslip. If not, give {depth} for its middle plane."
 )
 # So that a folder of files with the same optics computes its PSFs once.
 _CACHED_PSFS = 32
@@ -33,6 +38,17 @@ class Kernel(NamedTuple):
     description: dict[str, object]
     # The same in a few words, for the user.
     origin: str
+    # If it varies with depth; `values` are then those at the stack's middle.
+    varying: DepthVaryingPsf | None = None
+
+    @property
+    def psf(self) -> Psf:
+        return self.varying or self.values
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether the channel holds transmitted light, which no PSF of fluorescence describes."""
+        return self.description.get("model") == "transmitted"
 
 
 class Choice(NamedTuple):
@@ -49,6 +65,7 @@ class KernelOptions:
 
     `supplied` serves all channels, or is a list with one for each. Without it, PSFs are computed.
     `role` is the option that supplies them. Only a "psf" must be positive and centred.
+    What `is_automatic` is vectorial, varies with depth, and gets a laser if the file has none.
     """
 
     def __init__(
@@ -56,8 +73,10 @@ class KernelOptions:
         microscope: Microscope,
         supplied: KernelInput | Sequence[KernelInput] | None = None,
         role: Literal["psf", "kernel", "beads"] = "psf",
+        *,
+        is_automatic: bool = False,
     ) -> None:
-        self.microscope, self.role = microscope, role
+        self.microscope, self.role, self.is_automatic = microscope, role, is_automatic
         self.supplied: list[SuppliedKernel] = []
         # For a stack that holds only some of a file's channels. They share in a PSF's shape.
         self.other_channels: Sequence[Channel] = ()
@@ -75,24 +94,32 @@ def kernels_for(stack: Stack, options: KernelOptions, shape: Sequence[int] | Non
 
     The stack's data is not read, and may be None where there is no image.
     """
+    modes = modes_of(stack, options.microscope, is_automatic=options.is_automatic)
     stack = options.microscope.applied_to(stack)
-    choice = _supplied(stack, options) if options.supplied else _computed(stack, options, shape)
+    if options.supplied:
+        choice = _supplied(stack, modes, options)
+    else:
+        choice = _computed(stack, modes, options, shape)
     return choice._replace(
         notes=list(dict.fromkeys(choice.notes)), warnings=list(dict.fromkeys(choice.warnings))
     )
 
 
 def is_confocal(channel: Channel) -> bool:
-    return _CONFOCAL in _mode(channel)
+    return "Confocal" in (ome_mode(channel) or channel.mode or "")
 
 
-def _mode(channel: Channel) -> str:
-    return ome_mode(channel) or channel.mode or ""
+def _copy_for(stack: Stack, ndim: int | None = None) -> Kernel:
+    values = np.ones((1,) * (ndim or len(spatial_axes(stack))), np.float32)
+    return Kernel(values, {"model": "transmitted"}, "transmitted light, so it is copied unchanged")
 
 
-def _supplied(stack: Stack, options: KernelOptions) -> Choice:
+def _supplied(stack: Stack, modes: list[str], options: KernelOptions) -> Choice:
     supplied, channels = options.supplied, len(stack.channels)
-    if len(supplied) not in (1, channels):
+    is_lit = [mode != "transmitted" or options.role != "psf" for mode in modes]
+    if not (any(is_lit) or options.is_automatic):
+        is_lit = [True] * channels  # The PSF can be meant for nothing else.
+    if len(supplied) not in (1, channels, sum(is_lit)):
         raise ValueError(
             Message(
                 "{option} gives {given} channels, and the image has {channels}. Give one for all "
@@ -103,8 +130,11 @@ def _supplied(stack: Stack, options: KernelOptions) -> Choice:
             )
         )
     choice = Choice(stack, [], [], [])
-    for number, channel in enumerate(stack.channels):
-        one = supplied[number % len(supplied)]
+    paired = for_each_lit(is_lit, tuple(supplied), options.role)
+    for number, (channel, one) in enumerate(zip(stack.channels, paired, strict=True)):
+        if one is None:
+            choice.kernels.append(_copy_for(stack, supplied[0].values.ndim))
+            continue
         if one.values.ndim > len(spatial_axes(stack)):
             raise ValueError(
                 Message(
@@ -131,23 +161,69 @@ def _supplied(stack: Stack, options: KernelOptions) -> Choice:
     return choice
 
 
-def _computed(stack: Stack, options: KernelOptions, shape: Sequence[int] | None) -> Choice:
-    _require_known_optics(stack, options)
-    descriptions = [_described(stack, channel, options.microscope) for channel in stack.channels]
-    models = [_model(**description) for description in descriptions]
-    shapes = _shapes(stack, options, models) if shape is None else [tuple(shape)] * len(models)
-    kernels = []
-    for description, model, lengths in zip(descriptions, models, shapes, strict=True):
+def _computed(
+    stack: Stack, modes: list[str], options: KernelOptions, shape: Sequence[int] | None
+) -> Choice:
+    require_known_optics(stack, modes, options.microscope, options.role)
+    choice = Choice(stack, [], [], [])
+    plans = {
+        number: _planned(stack, channel, mode, options, choice.notes)
+        for number, (channel, mode) in enumerate(zip(stack.channels, modes, strict=True))
+        if mode != "transmitted"
+    }
+    hazy_shape = _hazy_shape(stack, list(plans.values()), options, choice.notes)
+    for number, mode in enumerate(modes):
+        if number not in plans:
+            choice.kernels.append(_copy_for(stack))
+            continue
+        plan = plans[number]
+        lengths = hazy_shape if hazy_shape and mode in _HAZY else plan.model.default_shape
+        lengths = _within_reach(stack, lengths) if shape is None else tuple(shape)
         # A description names a shape only where that is not the function's default.
-        if shape is not None or lengths != model.default_shape:
-            description["shape"] = lengths
-        kernels.append(
-            Kernel(_rendered(model, lengths), description, _ORIGIN.format(**description))
-        )
-    warnings = [model.warning for model in models if model.warning]
-    is_any_unknown = not all(channel.wavelength_nm for channel in options.other_channels)
-    notes = [_INCOMPARABLE] if is_any_unknown and _shares_a_shape(stack, options) else []
-    return Choice(stack, kernels, notes, warnings)
+        is_usual = shape is None and lengths == plan.model.default_shape
+        choice.kernels.append(_kernel(plan, lengths, {} if is_usual else {"shape": lengths}))
+        choice.warnings.extend(filter(None, [plan.model.warning]))
+    return choice
+
+
+class _Plan(NamedTuple):
+    """A channel's model at the stack's middle, and where else it needs PSFs."""
+
+    arguments: dict[str, Any]
+    model: Model
+    depths: Depths | None
+
+
+def _planned(
+    stack: Stack, channel: Channel, mode: str, options: KernelOptions, notes: list[str]
+) -> _Plan:
+    microscope, depths = options.microscope, None
+    arguments, assumed = described(
+        stack, channel, mode, microscope, is_automatic=options.is_automatic
+    )
+    notes.extend(assumed)
+    count = microscope.num_psfs or ("auto" if options.is_automatic else None)
+    planes = 1 if stack.data is None else lengths_of(stack)["Z"]
+    if count and planes > 1 and microscope.sample_index not in (None, stack.immersion_index):
+        depths = depths_in(planes, None if count == "auto" else int(count), **arguments)
+        arguments["depth_um"] = depths.middle_um
+        notes.extend([_AT_THE_COVERSLIP] if microscope.depth is None else [])
+    return _Plan(arguments, _model(**arguments), depths)
+
+
+def _kernel(plan: _Plan, shape: tuple[int, ...], more: dict[str, object]) -> Kernel:
+    arguments, model, depths = plan
+    kernel = Kernel(_rendered(model, shape), arguments | more, in_words(arguments))
+    if not depths or len(depths.planes) == 1:
+        return kernel
+    psfs = [_rendered(_model(**arguments | {"depth_um": one}), shape) for one in depths.depths_um]
+    span = f"{min(depths.depths_um):g} to {max(depths.depths_um):g} um"
+    return Kernel(
+        kernel.values,
+        kernel.description | {"varying": {"planes": depths.planes, "depths_um": depths.depths_um}},
+        f"{kernel.origin}; {len(psfs)} PSFs are blended over the depths from {span}",
+        DepthVaryingPsf(psfs, depths.planes),
+    )
 
 
 @functools.lru_cache(_CACHED_PSFS)
@@ -162,72 +238,28 @@ def _rendered(model: Model, shape: tuple[int, ...]) -> np.ndarray:
     return values
 
 
-def _require_known_optics(stack: Stack, options: KernelOptions) -> None:
-    modes = " ".join(map(_mode, stack.channels))
-    pinhole, instead = options.microscope.pinhole, list_options(options.role)
-    mode = next((one for one in _UNMODELLED if one in modes), None)
-    if mode and pinhole is None:
-        raise ValueError(
-            Message(
-                "Its acquisition mode is {mode}, for which there is no model. Give {instead}.",
-                mode=mode,
-                instead=instead,
-            )
-        )
-    needed: dict[str, Sequence[float | None]] = {
-        "na": [stack.na],
-        "wavelength": [channel.wavelength_nm for channel in stack.channels],
-        "immersion": [stack.immersion_index],
-        "voxel_size": stack.voxel_size_um,
-        "pinhole": [pinhole] if any(map(is_confocal, stack.channels)) else [],
-    }
-    if missing := [name for name, values in needed.items() if None in values]:
-        raise ValueError(
-            Message(
-                "To compute {which} PSF, add {missing}. Or give {instead}.",
-                which="its confocal" if "pinhole" in missing else "the",
-                missing=list_options(*missing),
-                instead=instead,
-            )
-        )
+def _hazy_shape(
+    stack: Stack, plans: list[_Plan], options: KernelOptions, notes: list[str]
+) -> tuple[int, ...] | None:
+    """Return the one shape that the hazy channels need to keep their ratio, if there are any."""
+    hazy = [plan for plan in plans if plan.arguments["model"] in _HAZY]
+    if "Z" not in stack.axes or not hazy:
+        return None
+    for channel in options.other_channels:
+        other = dataclasses.replace(stack, channels=(channel,))
+        # The user's modes are those of the stack's own channels.
+        (mode,) = modes_of(other, Microscope(), is_automatic=options.is_automatic)
+        if mode in _HAZY and not channel.wavelength_nm:
+            notes.append(_INCOMPARABLE)
+        elif mode in _HAZY:
+            # A disk's default shape is the widefield one.
+            hazy.append(_planned(stack, channel, "widefield", options, []))
+    return tuple(np.max([plan.model.default_shape for plan in hazy], axis=0).tolist())
 
 
-def _described(stack: Stack, channel: Channel, microscope: Microscope) -> dict[str, object]:
-    """Return the name of a channel's model, and the arguments that are known."""
-    has_pinhole = microscope.pinhole is not None
-    every = {
-        "model": "confocal" if has_pinhole else "widefield",
-        "wavelength_nm": channel.wavelength_nm,
-        "excitation_nm": channel.excitation_nm if has_pinhole else None,
-        "na": stack.na,
-        "immersion_index": stack.immersion_index,
-        "voxel_size_um": stack.voxel_size_um,
-        "sample_index": microscope.sample_index,
-        "depth_um": microscope.depth,
-        "pinhole_au": microscope.pinhole,
-    }
-    return {name: value for name, value in every.items() if value is not None}
-
-
-def _shares_a_shape(stack: Stack, options: KernelOptions) -> bool:
-    """Tell whether the channels need PSFs of one shape to keep their ratio.
-
-    Each plane of a widefield PSF holds the same light, so a deeper array gives a brighter result.
-    """
-    return "Z" in stack.axes and options.microscope.pinhole is None
-
-
-def _shapes(stack: Stack, options: KernelOptions, models: list[Model]) -> list[tuple[int, ...]]:
-    shapes = np.array([model.default_shape for model in models])
-    if _shares_a_shape(stack, options):
-        others = [
-            _model(**_described(stack, channel, options.microscope))
-            for channel in options.other_channels
-            if channel.wavelength_nm
-        ]
-        shapes[:] = np.max([model.default_shape for model in (*models, *others)], axis=0)
-    if stack.data is not None:
-        # Nothing beyond 2N - 1 carries light from one place in the image to another.
-        lengths = np.array([lengths_of(stack)[axis] for axis in spatial_axes(stack)])
-        shapes = np.minimum(shapes, 2 * lengths - 1)
-    return [tuple(shape) for shape in shapes.tolist()]
+def _within_reach(stack: Stack, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Nothing beyond 2N - 1 carries light from one place in the image to another."""
+    if stack.data is None:
+        return shape
+    lengths = [lengths_of(stack)[axis] for axis in spatial_axes(stack)]
+    return tuple(min(taps, 2 * n - 1) for taps, n in zip(shape, lengths, strict=True))

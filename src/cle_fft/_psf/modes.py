@@ -1,0 +1,234 @@
+"""Which model a channel needs, and its arguments, from the file and from the user."""
+
+import re
+from typing import Any, NamedTuple
+
+from cle_fft._io.stack import Channel, Stack, channels_of, ome_mode
+from cle_fft._psf.microscope import MODES, Microscope, for_each, is_transmitted
+from cle_fft._psf.patterns import SHORTEST_INFRARED_NM, WIDEST_PINHOLE_AU
+from cle_fft._words import Message, format_shape, list_options
+
+PINHOLED = ("confocal", "spinning_disk")
+# Parts of OME's names for acquisition modes that have no model.
+_UNMODELLED = re.compile("STED|StructuredIllumination|SecondHarmonic")
+# A common dye's emission over its laser's wavelength, and the most that is credible.
+_STOKES_SHIFT, _LARGEST_STOKES_SHIFT = 1.08, 1.6
+# For each option, the modes in which it has an effect.
+_USES = {
+    "pinhole": PINHOLED,
+    "magnification": PINHOLED,
+    "excitation": (*PINHOLED, "two_photon"),
+    "disk_spacing": ("spinning_disk",),
+    "sheet_thickness": ("light_sheet",),
+}
+_WORDS = {
+    "na": "NA {:g}",
+    "wavelength_nm": "{:g} nm",
+    "immersion_index": "immersion index {:g}",
+    "excitation_nm": "laser {:g} nm",
+    "pinhole_au": "pinhole {:g} AU",
+    "disk_spacing": "pinholes {:g} diameters apart",
+    "sheet_thickness_um": "sheet {:g} um thick",
+    "sample_index": "sample index {:g}",
+    "depth_um": "{:g} um deep",
+}
+
+
+class Described(NamedTuple):
+    """A model's name and the arguments of its function, and what was assumed to get them."""
+
+    arguments: dict[str, Any]
+    notes: list[str]
+
+
+def modes_of(stack: Stack, microscope: Microscope, *, is_automatic: bool = False) -> list[str]:
+    """Return one of `MODES` for each channel, or else OME's name of a mode that has no model."""
+    channels = channels_of(stack)
+    if microscope.mode:
+        return [mode for mode in for_each(len(channels), microscope.mode, "mode") if mode]
+    modes = [_mode_in_the_file(channel, is_automatic) for channel in channels]
+    if microscope.pinhole is None:
+        return modes
+    # A pinhole makes the PSF confocal, except beside channels that it is plainly meant for.
+    kept = ["transmitted", *(["spinning_disk"] if is_automatic else [])]
+    is_meant_for_some = any(mode in PINHOLED for mode in modes)
+    return [
+        mode if mode in kept or (is_meant_for_some and _is_named(channel, mode)) else "confocal"
+        for channel, mode in zip(channels, modes, strict=True)
+    ]
+
+
+def _is_named(channel: Channel, mode: str) -> bool:
+    return mode not in PINHOLED and ome_mode(channel) is not None
+
+
+def _mode_in_the_file(channel: Channel, is_automatic: bool) -> str:
+    if is_transmitted(channel):
+        return "transmitted"
+    name = ome_mode(channel) or channel.mode or ""
+    if unmodelled := _UNMODELLED.search(name):
+        return unmodelled[0]
+    mode = next((mode for mode, ome in MODES.items() if ome == name), None)
+    has_pinhole = bool(channel.pinhole_au or channel.pinhole_um)
+    if mode is None:
+        mode = "confocal" if "Confocal" in name or (has_pinhole and name in ("", "Other")) else None
+    # Point scanners call themselves confocal, whichever laser is on.
+    laser, emission = channel.excitation_nm or 0, channel.wavelength_nm or 0
+    is_infrared = laser >= max(SHORTEST_INFRARED_NM, 1.2 * emission) and emission
+    return (
+        "two_photon" if is_automatic and mode == "confocal" and is_infrared else mode or "widefield"
+    )
+
+
+def require_known_optics(stack: Stack, modes: list[str], microscope: Microscope, role: str) -> None:
+    """Raise if a model lacks a value, or if one that the user gave would be ignored."""
+    instead = list_options(role)
+    if unmodelled := [mode for mode in modes if mode not in MODES]:
+        raise ValueError(
+            Message(
+                "Its acquisition mode is {found}, for which there is no model. Give {instead}.",
+                found=unmodelled[0],
+                instead=instead,
+            )
+        )
+    lit = [pair for pair in zip(stack.channels, modes, strict=True) if pair[1] != "transmitted"]
+    for option, users in _USES.items() if lit else ():
+        if getattr(microscope, option) is not None and not set(users) & set(modes):
+            raise ValueError(
+                Message(
+                    "{option} has no effect without {needed}. Add it.",
+                    option=list_options(option),
+                    needed=Message("{pinhole}")
+                    if "confocal" in users and option != "pinhole" and not microscope.mode
+                    else Message("{mode} {name}", name=users[0]),
+                )
+            )
+    lacks = [(mode, _lacking(stack, channel, mode, microscope)) for channel, mode in lit]
+    if missing := list(dict.fromkeys(name for _, names in lacks for name in names)):
+        mode = next((mode for mode, names in lacks if set(names) & _USES.keys()), None)
+        raise ValueError(
+            Message(
+                "To compute {which} PSF, add {missing}. Or give {instead}.",
+                which=f"its {_in_words(mode)}" if mode else "the",
+                missing=list_options(*missing),
+                instead=instead,
+            )
+        )
+
+
+def _lacking(stack: Stack, channel: Channel, mode: str, microscope: Microscope) -> list[str]:
+    is_two_photon = mode == "two_photon"
+    needs_magnification = mode in PINHOLED and _physical_pinhole(channel, microscope)
+    has_pinhole = microscope.pinhole or channel.pinhole_au or channel.pinhole_um
+    is_lacking = {
+        "na": stack.na is None,
+        "wavelength": not is_two_photon and channel.wavelength_nm is None,
+        "immersion": stack.immersion_index is None,
+        "voxel_size": None in stack.voxel_size_um,
+        "pinhole": mode in PINHOLED and not has_pinhole,
+        "magnification": needs_magnification and not stack.magnification,
+        "excitation": is_two_photon and not _two_photon_laser(channel, microscope),
+        "sheet_thickness": mode == "light_sheet" and microscope.sheet_thickness is None,
+    }
+    return [name for name, lacks in is_lacking.items() if lacks]
+
+
+def _two_photon_laser(channel: Channel, microscope: Microscope) -> float | None:
+    """Files often give the dye's one-photon line instead."""
+    is_credible = microscope.excitation or (channel.excitation_nm or 0) >= SHORTEST_INFRARED_NM
+    return channel.excitation_nm if is_credible else None
+
+
+def _physical_pinhole(channel: Channel, microscope: Microscope) -> float | None:
+    """Return its diameter in micrometres, unless it is known in Airy units."""
+    if microscope.pinhole:
+        return microscope.pinhole.size if microscope.pinhole.unit == "um" else None
+    return None if channel.pinhole_au else channel.pinhole_um
+
+
+def described(
+    stack: Stack, channel: Channel, mode: str, microscope: Microscope, *, is_automatic: bool
+) -> Described:
+    """Name only the arguments that are known and have an effect."""
+    notes: list[str] = []
+    laser = pinhole = None
+    if mode in PINHOLED:
+        pinhole = _pinhole_au(stack, channel, microscope, notes)
+        is_doubted = is_automatic and not microscope.excitation
+        laser = _credible_laser(channel, notes) if is_doubted else channel.excitation_nm
+    is_vectorial = is_automatic if microscope.vectorial is None else microscope.vectorial
+    is_lopsided = "Z" in stack.axes and microscope.sample_index not in (None, stack.immersion_index)
+    every = {
+        "model": mode,
+        "wavelength_nm": None if mode == "two_photon" else channel.wavelength_nm,
+        "excitation_nm": channel.excitation_nm if mode == "two_photon" else laser,
+        "na": stack.na,
+        "immersion_index": stack.immersion_index,
+        "voxel_size_um": stack.voxel_size_um,
+        "sample_index": microscope.sample_index,
+        "depth_um": microscope.depth,
+        "pinhole_au": pinhole,
+        "disk_spacing": microscope.disk_spacing if mode == "spinning_disk" else None,
+        "sheet_thickness_um": microscope.sheet_thickness if mode == "light_sheet" else None,
+        "vectorial": is_vectorial or None,
+        "z_direction": stack.z_direction if is_lopsided else None,
+    }
+    if mode == "confocal" and ome_mode(channel) == MODES["spinning_disk"]:
+        text = "{pinhole} makes the PSF confocal. For the haze of a disk, add {mode} spinning_disk."
+        notes.append(Message(text))
+    return Described({name: value for name, value in every.items() if value is not None}, notes)
+
+
+def _pinhole_au(stack: Stack, channel: Channel, microscope: Microscope, notes: list[str]) -> float:
+    diameter = _physical_pinhole(channel, microscope)
+    if diameter is None:
+        return microscope.pinhole.size if microscope.pinhole else channel.pinhole_au or 0
+    na, factor, emission = stack.na or 0, stack.magnification or 1, channel.wavelength_nm or 1
+    size = round(diameter / factor * na / (1.22e-3 * emission), 3)
+    text = Message(
+        "A pinhole of {diameter:g} um is {size:.2f} Airy units at {emission:g} nm, if only "
+        "the objective's {factor:g}x lies before it. Otherwise give the total as {magnification}, "
+        "or {pinhole} in Airy units.",
+        diameter=diameter,
+        size=size,
+        emission=emission,
+        factor=factor,
+    )
+    if size > WIDEST_PINHOLE_AU:
+        raise ValueError(text)
+    notes.append(text)
+    return size
+
+
+def _credible_laser(channel: Channel, notes: list[str]) -> float:
+    emission, laser = channel.wavelength_nm or 0, channel.excitation_nm
+    if laser and 1 < emission / laser < _LARGEST_STOKES_SHIFT:
+        return laser
+    assumed = float(round(emission / _STOKES_SHIFT))
+    notes.append(
+        Message(
+            "The file gives {found} for the emission at {emission:g} nm, so {assumed:g} nm is "
+            "assumed. {excitation} sets it.",
+            found=f"an unlikely laser of {laser:g} nm" if laser else "no laser",
+            emission=emission,
+            assumed=assumed,
+        )
+    )
+    return assumed
+
+
+def in_words(arguments: dict[str, Any]) -> str:
+    words = [_in_words(arguments["model"])]
+    words += [text.format(arguments[name]) for name, text in _WORDS.items() if name in arguments]
+    words.append(f"voxels of {format_shape(arguments['voxel_size_um'])} um")
+    if "z_direction" in arguments:
+        words.append(f"z rising {direction_in_words(arguments['z_direction'])}")
+    return ", ".join([*words, *(["vectorial"] if arguments.get("vectorial") else [])])
+
+
+def direction_in_words(direction: str) -> str:
+    return f"{'away from' if direction == 'away' else direction} the coverslip"
+
+
+def _in_words(mode: str) -> str:
+    return {"spinning_disk": "spinning-disk confocal"}.get(mode, mode.replace("_", "-"))
