@@ -166,7 +166,9 @@ def test_a_black_level_that_cuts_off_the_dark_leaves_no_wedge():
     z, y, x = np.indices(STACK)
     ball = reference.convolve(np.hypot(np.hypot(z - 8, y - 30), x - 30) < 12, STACK_PSF)
     image = camera(1000 * ball.clip(0), offset=-100).clip(0)
-    assert masked(image, STACK_PSF) == {}
+    result, _ = found(image, STACK_PSF)
+    assert (result.num_masked, result.background) == (0, 0)
+    assert result.gain > 1
 
 
 def test_the_interpolated_rim_of_a_wedge_is_left_out_too():

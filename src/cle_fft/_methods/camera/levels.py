@@ -47,8 +47,11 @@ def gain_of(noise: Noise, background: float, value_range: float) -> float:
     """Return the slope. Where the field is too even to show it, take a likely read noise."""
     gains, gain = _gains(noise, np.array(background)), noise.slope
     misses = _misses(noise, gains)
-    is_clear = noise.slope > _CLEAR_SLOPE * noise.slope_error and noise.level_noise < _SOME_NOISE
-    if not is_clear and misses.min() < _CLEAR_SLOPE**2:
+    is_flattened = noise.level_noise > _SOME_NOISE and not noise.is_dark_silent
+    is_clear = noise.slope > _CLEAR_SLOPE * noise.slope_error and not is_flattened
+    if not is_clear and noise.is_dark_silent:
+        gain = float(_gains(noise, np.array(min(background, noise.darkest)))[0])
+    elif not is_clear and misses.min() < _CLEAR_SLOPE**2:
         gain = _median(gains, _READ_ODDS * np.exp(-misses / 2))
     elif noise.level > background and misses[0] < 1:
         gain = float(gains[0])

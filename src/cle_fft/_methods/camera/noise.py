@@ -51,6 +51,8 @@ class Noise(NamedTuple):
     # The level of the darkest part of the field, and its share of the field.
     darkest: float
     darkest_share: float
+    # Whether that part shows no noise, as with a photon counter or a black level that cuts it off.
+    is_dark_silent: bool
     # Whether neighbours share their noise, as after interpolation or filtering.
     is_correlated: bool
 
@@ -85,7 +87,10 @@ def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
     weights = np.array([np.mean(rows[terms] ** 2, axis=0) for terms in quiet])
     levels = np.sum(values * weights[chosen], axis=1)
     counts = np.array([len(terms) for terms in quiet])
-    line = _line(levels, variances, counts[chosen], leaks, np.sum(weights**2, axis=1)[chosen])
+    in_level = np.sum(weights**2, axis=1)[chosen]
+    # One count in a block's corner has next to no variance, and must not outweigh all the rest.
+    one_count = np.ptp(values, axis=1).min() ** 2 / values.shape[1] * (level_blocks.size > 0)
+    line = _line(levels, variances, counts[chosen], leaks, in_level, one_count)
 
     usual = np.bincount(chosen[line.is_kept]).argmax()
     some, terms = line.is_kept & (chosen >= usual), quiet[usual]
@@ -96,7 +101,10 @@ def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
     darkest = _darkest(np.append(means[is_sound], level_blocks), deviations[is_sound].min())
     is_rounding = line.variances.max() < _ROUNDING and np.array_equal(values, values.round())
     is_smoothed = is_rounding and is_filled.mean() > _SOME
-    return Noise(*line[:5], *skew, *darkest, bool(is_correlated or is_smoothed))
+    silent = level_blocks[level_blocks <= means.min()]
+    if is_silent := len(silent) > _SOME * len(blocks):
+        darkest = float(np.median(silent)), len(silent) / len(blocks)
+    return Noise(*line[:5], *skew, *darkest, is_silent, bool(is_correlated or is_smoothed))
 
 
 def _white_shells(powers: np.ndarray, shells: list[np.ndarray]) -> int:
@@ -195,14 +203,16 @@ def _line(
     terms: np.ndarray,
     leaks: np.ndarray,
     in_level: np.ndarray,
+    floor: float,
 ) -> _Line:
     """Fit by reweighted least squares, starting from medians.
 
-    `in_level` is the share of a voxel's variance that is left in its block's level.
+    `in_level` is the share of a voxel's variance that is left in its block's level. No block is
+    weighed as if its variance were below `floor`.
     """
     groups = np.array_split(np.argsort(levels, kind="stable"), min(len(levels) // 2, 16))
     knots = np.array([(np.median(levels[one]), np.median(variances[one])) for one in groups]).T
-    least = max(0.5 * knots[1].min(), 1e-6 * np.median(variances), _TINY)
+    least = max(0.5 * knots[1].min(), 1e-6 * np.median(variances), floor, _TINY)
     expected = np.maximum(np.interp(levels, *knots), least)
     # Few blocks may lie beyond the last median, and they matter most.
     expected *= np.maximum((levels - levels.min()) / max(knots[0, -1] - levels.min(), _TINY), 1)
