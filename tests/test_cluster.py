@@ -131,6 +131,62 @@ def test_a_tile_that_outlives_ctrl_c_lands_nowhere(random, monkeypatch):
     reference.assert_close(io.read("out.tif").data, reference.convolve(np.load("image.npy"), PSF))
 
 
+@pytest.fixture
+def threads_as_workers():
+    """The flag that joins two workers, whose tiles a test can hold up."""
+    web = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, processes=False, scheduler_kwargs=web, **options
+    ) as cluster:
+        yield f"--scheduler {cluster.scheduler_address}"
+
+
+def small_files(random, count):
+    image = plane(random, 32)
+    os.mkdir("in")
+    for number in range(count):
+        np.save(f"in/{number}.npy", image + number)
+    return image
+
+
+def test_small_files_are_shared_out(random, monkeypatch, threads_as_workers, capsys):
+    image = small_files(random, 7)
+    np.save("in/3.npy", np.full((32, 32), np.nan))
+    both, compute, calls = threading.Barrier(2), TileTask.compute, itertools.count()
+
+    def first_two_together(*arguments):
+        if next(calls) < 2:
+            both.wait(30)
+        return compute(*arguments)
+
+    monkeypatch.setattr(TileTask, "compute", first_two_together)
+    assert run(f"convolve in -o out --kernel psf.npy {threads_as_workers}") == 1
+    assert "3.npy" in errors(capsys.readouterr().err)[0]
+    assert len(os.listdir("out")) == 6
+    for number in (0, 1, 2, 4, 5, 6):
+        result = io.read(f"out/{number}_convolved.ome.tif").data
+        reference.assert_close(result, reference.convolve(image + number, PSF))
+
+
+def test_ctrl_c_drops_the_files_that_wait_for_workers(
+    random, monkeypatch, threads_as_workers, capsys
+):
+    small_files(random, 4)
+    released, begin, calls = threading.Event(), Run._begin, itertools.count()
+
+    def interrupt_the_third(*arguments):
+        if next(calls) == 2:
+            raise KeyboardInterrupt
+        return begin(*arguments)
+
+    monkeypatch.setattr(TileTask, "compute", lambda *_: released.wait(60))
+    monkeypatch.setattr(Run, "_begin", interrupt_the_third)
+    status = run(f"convolve in -o out --kernel psf.npy {threads_as_workers}")
+    released.set()
+    assert (status, errors(capsys.readouterr().err), os.listdir("out")) == (130, [], [])
+
+
 def test_workers_take_turns_among_the_devices(monkeypatch):
     import distributed
 

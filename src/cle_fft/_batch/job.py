@@ -14,7 +14,6 @@ from cle_fft._batch.mask import ChannelMask
 from cle_fft._batch.notes import Notes, message_of
 from cle_fft._batch.operations import Operation
 from cle_fft._batch.options import Options
-from cle_fft._device.warn import warnings_to
 from cle_fft._io.stack import Stack, channel_view, channels_of
 from cle_fft._methods.interface import Method, Record
 from cle_fft._psf.choice import Choice, Kernel, KernelOptions, kernels_for
@@ -132,8 +131,8 @@ def _note_psfs(choice: Choice, chosen: Sequence[int], notes: Notes) -> None:
 def _methods_for(operation: Operation, kernels: Sequence[Kernel], notes: Notes) -> list[Method]:
     # A copied channel keeps its place among the options' values, with a PSF that draws no warning.
     psfs = [np.ones((3,) * one.values.ndim, "f4") if one.is_copy else one.psf for one in kernels]
-    with warnings_to(lambda text: notes.add(text, is_warning=True, is_about_psf=True)):
-        methods = operation.methods_for(psfs)
+    methods, warnings = operation.methods(psfs)
+    notes.add(*warnings, is_warning=True, is_about_psf=True)
     return [
         CopyMethod(kernel.values, method.parameters) if kernel.is_copy else method
         for kernel, method in zip(kernels, methods, strict=True)

@@ -89,12 +89,13 @@ class _Batch:
 
 def _go_through(inputs: Iterable["_Input"], runner: Runner) -> list[Outcome]:
     """While one input is computed, the next is opened and read, and the last is completed."""
-    if not isinstance(runner, LocalRunner):
-        return [one.compute()() for one in inputs]
     futures = []
     for one, following in itertools.pairwise(itertools.chain(inputs, [None])):
         assert one
-        runner.look_ahead = following.first_task if following else lambda: None
+        if isinstance(runner, LocalRunner):
+            runner.look_ahead = following.first_task if following else lambda: None
+        else:
+            runner.is_followed = following is not None
         conclude = one.compute()
         if following:
             futures.append(runner.in_background(conclude))

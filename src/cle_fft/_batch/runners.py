@@ -10,6 +10,7 @@ import itertools
 import logging
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -18,7 +19,7 @@ import numpy as np
 
 from cle_fft._batch.journal import Done
 from cle_fft._batch.options import Options
-from cle_fft._device import libraries
+from cle_fft._cle import prototype
 from cle_fft._device.host_memory import available_host_bytes
 from cle_fft._device.memory import comfortable_bytes_each
 from cle_fft._device.selection import all_devices, select_device, working_devices
@@ -143,7 +144,11 @@ class LocalRunner:
 
 
 class ClusterRunner:
-    """Starts `workers` processes on first use, or joins the scheduler at `address`."""
+    """Starts `workers` processes on first use, or joins the scheduler at `address`.
+
+    A file with too few tiles for them is only handed in, and a thread writes it when it is done.
+    So the workers get the next files meanwhile.
+    """
 
     is_local = False
 
@@ -159,9 +164,21 @@ class ClusterRunner:
             ) from None
         self._distributed, self._stack = distributed, stack
         self._workers, self._address, self._devices = workers, address, devices
+        self._writer = stack.enter_context(ThreadPoolExecutor(1, "cle-fft-write"))
+        # Whether another file comes after the present one.
+        self.is_followed = False
+        # What the writing thread is to do, and how many tiles each waits for.
+        self._backlog: deque[tuple[Future[Any], int]] = deque()
+        self._handed_in = 0
+        self._is_closing = False
 
     @functools.cached_property
     def scheduler(self) -> Any:
+        client = self._connect()
+        self._stack.callback(setattr, self, "_is_closing", True)
+        return client
+
+    def _connect(self) -> Any:
         distributed, enter = self._distributed, self._stack.enter_context
         if self._address:
             try:
@@ -201,18 +218,13 @@ class ClusterRunner:
         on_computed: Callable[[Done], None],
     ) -> Callable[[], None]:
         """Return once all are written, so with nothing to wait for."""
-        import dask  # Slow to import, and a local run does without it.
-
         client, waiting = self.scheduler, iter(tasks)
         running: set[object] = set()
         completed = self._distributed.as_completed(loop=client.loop)
 
         def submit_more() -> None:
-            wanted = _TASKS_PER_WORKER * max(len(client.nthreads()), 1)
-            for task in itertools.islice(waiting, max(wanted - len(running), 0)):
-                # Each task carries its PSF, so that none is bound to the worker that has a copy.
-                with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}):
-                    future = client.submit(_read_and_compute, task, task.sample(), pure=False)
+            for task in itertools.islice(waiting, max(self._slots() - len(running), 0)):
+                future = self._submit(task)
                 running.add(future)
                 completed.add(future)
 
@@ -229,6 +241,50 @@ class ClusterRunner:
         finally:
             client.cancel(list(running))
         return _nothing
+
+    def shares_workers(self, tiles: int) -> bool:
+        """Tell whether a file with so many tiles is to `hand_in` rather than to `run`."""
+        return self.is_followed and tiles < self._slots()
+
+    def hand_in(self, tasks: Iterable[Task], write: Callable[[Block], None]) -> Callable[[], None]:
+        """Return at once, with a function for `in_background` that waits for all and writes."""
+        futures = list(map(self._submit, tasks))
+        self._handed_in = len(futures)
+
+        def write_all() -> None:
+            try:
+                while futures:
+                    write(futures.pop(0).result())
+            except Exception:
+                if self._is_closing:  # That cancels the tiles, and is no fault of this file.
+                    raise KeyboardInterrupt from None
+                raise
+            finally:
+                futures.clear()
+
+        return write_all
+
+    def in_background(self, function: Callable[[], _Result]) -> Future[_Result]:
+        """Call it in the writing thread. Returns when the workers have room for another file."""
+        future = self._writer.submit(function)
+        tiles, self._handed_in = self._handed_in, 0
+        if not tiles:
+            return future
+        self._backlog.append((future, tiles))
+        slots = self._slots()
+        while sum(count for _, count in self._backlog) >= slots:
+            self._backlog.popleft()[0].result()
+        return future
+
+    def _slots(self) -> int:
+        return _TASKS_PER_WORKER * max(len(self.scheduler.nthreads()), 1)
+
+    def _submit(self, task: Task) -> Any:
+        import dask  # Slow to import, and a local run does without it.
+
+        # Each task carries its PSF, so that none is bound to the worker that has a copy.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}):
+            return self.scheduler.submit(_read_and_compute, task, task.sample(), pure=False)
 
 
 Runner = LocalRunner | ClusterRunner
@@ -271,7 +327,7 @@ def _device_plugin(distributed: Any, devices: list[int]) -> Any:
         """Local workers are named by number, and keep it when they are restarted."""
 
         def setup(self, worker: Any) -> None:
-            libraries.owner = libraries.OwnQueue()  # Importing a cle takes a second.
+            prototype.bypass()
             select_device(str(devices[int(worker.name) % len(devices)]))
 
     return OwnDevice()

@@ -12,7 +12,7 @@ import numpy as np
 from cle_fft._batch.job import Job, with_channel
 from cle_fft._batch.journal import Done
 from cle_fft._batch.options import Options
-from cle_fft._batch.runners import Block, LocalRunner, Runner
+from cle_fft._batch.runners import Block, ClusterRunner, LocalRunner, Runner
 from cle_fft._device.outputs import fill_on_host
 from cle_fft._device.warn import warnings_to
 from cle_fft._io.saving import value_range
@@ -85,19 +85,21 @@ class TileTask:
         with warnings_to(warnings.append):
             result = self.tiles.compute(tile, watch)
         values, saturated, magnitude, rounding = result.image, 0, 0.0, 0.0
-        if not np.isfinite(values).all():
+        extremes = float(values.min()), float(values.max())
+        if not all(map(math.isfinite, extremes)):
             raise ValueError("The image has NaN, infinite or huge values. Replace them first.")
         if self.dtype != values.dtype:
             floats, values = values, np.empty(values.shape, self.dtype)
             saturated = fill_on_host(floats, values)
             magnitude = sum(float(np.abs(one).sum()) for one in floats)
             rounding = sum(float(np.abs(one - np.rint(one)).sum()) for one in floats)
+            extremes = value_range(values)
         done = Done(
             self.part,
             list(self.index),
             self._count_negatives(tile),
             saturated,
-            *value_range(values),
+            *extremes,
             result.record or None,
             magnitude,
             rounding,
@@ -187,6 +189,9 @@ def run_tiles(
         total = None
     finished = {(one.part, *one.tile) for one in earlier}
     tasks = (one for one in tasks_of(job, tiling) if (one.part, *one.index) not in finished)
+    remaining = sum(tiles.layout.tiles for tiles in tiling) - len(finished)
+    if isinstance(runner, ClusterRunner) and runner.shares_workers(remaining):
+        return runner.hand_in(tasks, write)
     with make_bar(name, total, sum(steps[key[0]] for key in finished)) as bar:
 
         def on_computed(done: Done) -> None:

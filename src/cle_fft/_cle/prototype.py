@@ -10,6 +10,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft._cle.operations import CATEGORIES, Image
+from cle_fft._device import libraries
 from cle_fft._device.hardware import NO_DEVICE
 
 NAME = "pyclesperanto_prototype"
@@ -42,6 +43,12 @@ class Prototype:
     def select(self, device: cl.Device) -> None:
         # Its own choice by name cannot tell two equal cards apart.
         self._cle.select_device(score_key=lambda candidate: candidate == device)
+
+
+def bypass() -> None:
+    """Spare a process that returns no arrays the import of the prototype, if that is still due."""
+    if isinstance(libraries.owner, Prototype) and NAME not in sys.modules:
+        libraries.owner = libraries.OwnQueue()
 
 
 def has_started() -> bool:

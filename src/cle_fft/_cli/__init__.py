@@ -1,7 +1,6 @@
 """The `cle-fft` command."""
 
 import contextlib
-import sys
 import warnings
 from collections.abc import Iterator, Sequence
 
@@ -43,10 +42,8 @@ def parser() -> Parser:
 
 @contextlib.contextmanager
 def _without_cle() -> Iterator[None]:
-    """A command returns no arrays, so it need not wait for the prototype to load."""
     owner = libraries.owner
-    if isinstance(owner, prototype.Prototype) and prototype.NAME not in sys.modules:
-        libraries.owner = libraries.OwnQueue()
+    prototype.bypass()
     try:
         yield
     finally:

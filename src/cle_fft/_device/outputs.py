@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -92,6 +92,15 @@ def placed_like(device: Device, result: AnyArray, *inputs: AnyArray | None) -> A
     if not any(isinstance(array, cl_array.Array) for array in inputs):
         return result if isinstance(result, np.ndarray | np.generic) else result.get()
     return _as_result(device, packed(device, result, result.dtype))
+
+
+def moved_to_host(device: Device, result: cl_array.Array) -> np.ndarray:
+    """Return the values of a packed array that has no further use. A CPU's are not copied."""
+    if not device.is_cpu:
+        return result.get()
+    # The view keeps the buffer alive, and unmaps it at its own end.
+    flags, buffer = cl.map_flags.READ | cl.map_flags.WRITE, cast(cl.Buffer, result.data)
+    return cl.enqueue_map_buffer(device.queue, buffer, flags, 0, result.shape, result.dtype)[0]
 
 
 def fill_on_host(values: np.ndarray, destination: np.ndarray) -> int:

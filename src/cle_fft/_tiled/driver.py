@@ -33,17 +33,17 @@ def prepare(
     if tile_shape is None and budget is None:
         budget = default_budget()  # Once, since it varies with the free memory.
     groups = defaultdict(list)
-    for tiles in lay_out(parts, tile_shape, budget):
+    tiling = lay_out(parts, tile_shape, budget)
+    for tiles in tiling:
         groups[tiles.part.group].append(tiles)
     shared = {
         name: group[0].part.method.choose_shared(TileSurvey(group, watch, scheduler))
         for name, group in groups.items()
     }
     settled = [part._replace(method=part.method.with_shared(shared[part.group])) for part in parts]
-    return [
-        Tiles(tiles.part, tiles.layout, shared[tiles.part.group])
-        for tiles in lay_out(settled, tile_shape, budget)
-    ]
+    if any(new.method is not old.method for new, old in zip(settled, parts, strict=True)):
+        tiling = lay_out(settled, tile_shape, budget)
+    return [Tiles(tiles.part, tiles.layout, shared[tiles.part.group]) for tiles in tiling]
 
 
 def resumed(part: Part, core: Sequence[int], shared: Record) -> Tiles:
@@ -79,7 +79,7 @@ def default_budget() -> int:
 
 
 def _core_within(parts: Sequence[Part], budget: int) -> tuple[int, ...]:
-    envelope = _Envelope([part.method for part in parts])
+    envelope = _Envelope([part.method for part in parts]) if parts[1:] else parts[0].method
     return layout_within(parts[0].image.shape, envelope, budget).core
 
 

@@ -1,9 +1,10 @@
 """Cutting an image into tiles that fit a memory budget."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -111,15 +112,12 @@ def layout_with_core(shape: Sequence[int], method: Footprint, tile_shape: Any) -
 def layout_within(shape: Sequence[int], method: Footprint, budget: int) -> Layout:
     """Return the layout that transforms the fewest voxels, of those that fit `budget` bytes."""
     lengths = shape[-method.kernel.ndim :]
-    choices = [_cores(length) for length in lengths]
+    axes = list(map(_choices_along, lengths, method.halo, method.kernel.shape))
     tiles = windows = grids = np.ones(())
-    for length, cores, halo, taps in zip(
-        lengths, choices, method.halo, method.kernel.shape, strict=True
-    ):
-        sizes = [_window_length(length, core, halo) for core in cores]
-        tiles = np.multiply.outer(tiles, [-(-length // core) for core in cores])
-        windows = np.multiply.outer(windows, sizes)
-        grids = np.multiply.outer(grids, [_grid_length(size, taps) for size in sizes])
+    for axis in axes:
+        tiles = np.multiply.outer(tiles, axis.counts)
+        windows = np.multiply.outer(windows, axis.windows)
+        grids = np.multiply.outer(grids, axis.grids)
     needs = _WINDOW_BYTES * windows + method.nbytes(grids)
     # Tiles that are nearly all halo would take for ever.
     is_useful = tiles * windows <= 100 * math.prod(lengths)
@@ -131,12 +129,31 @@ def layout_within(shape: Sequence[int], method: Footprint, budget: int) -> Layou
         )
     costs = np.where(is_useful & (needs <= budget), tiles * (grids + _TILE_COST_VOXELS), np.inf)
     best = np.unravel_index(costs.argmin(), costs.shape)
-    return layout_with_core(shape, method, [one[n] for one, n in zip(choices, best, strict=True)])
+    return layout_with_core(
+        shape, method, [one.cores[n] for one, n in zip(axes, best, strict=True)]
+    )
 
 
 def tile_bytes(layout: Layout, method: Footprint) -> int:
     grid = map(_grid_length, layout.window_shape[-method.kernel.ndim :], method.kernel.shape)
     return int(_WINDOW_BYTES * math.prod(layout.window_shape) + method.nbytes(math.prod(grid)))
+
+
+class _Choices(NamedTuple):
+    """The ways to cut one axis."""
+
+    cores: list[int]
+    counts: list[int]
+    windows: list[int]
+    grids: list[int]
+
+
+@functools.lru_cache(64)
+def _choices_along(length: int, halo: int, taps: int) -> _Choices:
+    cores = _cores(length)
+    counts = [-(-length // core) for core in cores]
+    windows = [_window_length(length, core, halo) for core in cores]
+    return _Choices(cores, counts, windows, [_grid_length(size, taps) for size in windows])
 
 
 def _window_length(length: int, core: int, halo: int) -> int:

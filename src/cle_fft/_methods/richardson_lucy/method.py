@@ -17,6 +17,7 @@ from cle_fft._blur.varying import DepthVaryingPsf, Psf, for_window, if_varying, 
 from cle_fft._device import views
 from cle_fft._device.context import current_device
 from cle_fft._device.inputs import AnyArray, as_array
+from cle_fft._device.outputs import moved_to_host
 from cle_fft._device.warn import warn
 from cle_fft._engines.cache import within_memory
 from cle_fft._methods.data import Data
@@ -167,7 +168,7 @@ class RichardsonLucyMethod:
         return median
 
     def with_shared(self, shared: Record) -> Self:
-        if not shared:
+        if not shared or shared["iterations"] == self.num_iterations:
             return self
         count = shared["iterations"]
         halo = reach.deconvolution_halo(self.kernel, count)
@@ -189,7 +190,7 @@ class RichardsonLucyMethod:
         with self._solver_for(tile) as solver:
             data = solver.take(tile.image, settings, tile.mask, tile.sample)
             count = count or search_count(solver, data, settings, watch)
-            image = run_count(solver, data, settings, count, watch).get()
+            image = moved_to_host(current_device(), run_count(solver, data, settings, count, watch))
         record = count.record if chooses else {}
         return Result(image[tile.core], record, data.warnings + count.warnings)
 
