@@ -1,0 +1,257 @@
+"""What the page says and shows of one channel of one stack."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from cle_fft._batch.job import Job
+from cle_fft._batch.report import methods
+from cle_fft._batch.report.pictures import Curve, Painter, Panel, curve, number
+from cle_fft._batch.report.region import Volume, box_around, point_of_interest
+from cle_fft._batch.report.sampling import sampling_in_words
+from cle_fft._batch.report.verdict import Verdict, judge, judged_sides, no_verdict, trimmed
+from cle_fft._blur.varying import for_window
+from cle_fft._io.sources import Box
+from cle_fft._io.stack import Stack, lengths_of
+from cle_fft._methods.adaptive.method import seen_from_the_field
+from cle_fft._methods.camera.model import Camera, camera_from, sample_of
+from cle_fft._methods.interface import Tile, unwatched
+from cle_fft._methods.richardson_lucy import Settings
+from cle_fft._methods.richardson_lucy.trials import held_out_errors
+from cle_fft._psf.widths import brightest, widths_in_words
+from cle_fft._words import explained
+
+_LONGEST_SIDE, _SHORTEST_SIDE = 320, 32
+# A channel's pictures have about so many squares of the side, and need so many bytes for a pixel.
+_SQUARES, _LEAST_BYTES_PER_PIXEL = 6, 0.55
+_KERNEL_SIDE = 41
+_MOST_TRIAL_ITERATIONS = 250
+_MASKED = {
+    "hot": "hot",
+    "dead": "dead",
+    "saturated": "saturated",
+    "nan": "NaN",
+    "wedge": "in wedges",
+    "given": "by your mask",
+}
+_STOPS = {
+    "minimum": "the held-out error had passed its minimum",
+    "plateau": "further ones gained little",
+    "cap": "the cap, while it was still improving",
+    "fixed": "as given",
+}
+
+
+class Room(NamedTuple):
+    """The bytes that a channel may take: for pictures in the page, and in memory."""
+
+    pictures: float
+    memory: int
+
+
+@dataclass
+class Entry:
+    """A channel on the page."""
+
+    name: str
+    method: methods.ChannelMethod
+    facts: dict[str, str] = field(default_factory=dict)
+    panels: list[Panel] = field(default_factory=list)
+    curve: Curve | None = None
+    verdict: Verdict | None = None
+    is_undersampled: bool = False
+    is_capped: bool = False
+
+
+def entry_for(job: Job, part: int, output: Stack, history: list[float], room: Room) -> Entry:
+    """Whatever goes wrong, the entry keeps what it has by then, and says so."""
+    channel = _Channel(job, part, output, room)
+    try:
+        channel.describe(history)
+    except Exception as error:
+        text = f"This channel could not be examined; its result is unharmed. {explained(error)}"
+        channel.entry.verdict = no_verdict(text)
+    return channel.entry
+
+
+class _Channel:
+    """Fills an entry from the image, the result and the record."""
+
+    def __init__(self, job: Job, part: int, output: Stack, room: Room) -> None:
+        self._part, self._kernel, self._room = job.parts[part], job.kernels[part], room
+        self._stack, index = job.stacks[self._part.stack], job.channels[part]
+        self._channel, self._parameters = self._stack.channels[index], self._part.method.parameters
+        self._command, self._has_mask = job.parameters["command"], self._part.mask is not None
+        self._image, self._result = Volume(self._stack, index), Volume(output, index)
+        self._counted = Volume(self._stack, index, self._part.mask)
+        self._summary = {
+            name: values[index]
+            for name, values in output.record.items()
+            if isinstance(values, list) and name != "tile_shape" and values[index] is not None
+        }
+        self._voxel_size = (None, *self._stack.voxel_size_um)[-3:]
+        side = math.sqrt(max(room.pictures, 0) / _SQUARES / _LEAST_BYTES_PER_PIXEL)
+        self._side = min(int(side), _LONGEST_SIDE)
+        self._painter = Painter(
+            self._voxel_size, room.pictures / _SQUARES / max(self._side, 1) ** 2
+        )
+
+        in_file, _, own_name = self._part.group.partition(" ")
+        name = f"Channel {in_file}" + (f" ({own_name})" if own_name else "")
+        self._role = "kernel" if self._command == "convolve" else "PSF"
+        self._psf_text = methods.psf_in_words(self._kernel.description, self._role)
+        method = methods.channel_method(name, self._psf_text, self._parameters, self._summary)
+        self.entry = Entry(name, method)
+
+    def describe(self, history: list[float]) -> None:
+        point = point_of_interest(self._counted, self._result)
+        entry, psf = self.entry, self._psf_at(point[0])
+        if self._kernel.is_copy:
+            entry.method = methods.ChannelMethod(f"{entry.name} was copied unchanged")
+            entry.facts["Copied"] = "Transmitted light is not blurred by a PSF, so it is unchanged."
+            self._draw_image(point, {"Unchanged": (self._image, None)})
+            return
+        level = self._summary.get("background", self._parameters.get("background"))
+        black = None if self._command == "convolve" else 0
+        volumes = {"Before": (self._image, level or black), "After": (self._result, black)}
+        self._draw_image(point, volumes)
+        self._draw_kernel(psf)
+        if self._command == "convolve":
+            return
+        self._tell_of_the_run()
+        if psf.ndim < 2:
+            entry.verdict = no_verdict("The PSF has only one axis.")
+            return
+        entry.facts["Sampling"], entry.is_undersampled = sampling_in_words(
+            self._stack, self._channel, self._kernel.description, psf
+        )
+        sides = [1, *judged_sides(psf, self._room.memory)][-3:]
+        box = box_around(point, sides, self._image.shape)
+        tile = _tile_of(self._counted.read(box), psf.ndim)
+        self._draw_curve(history, tile)
+        self._judge(tile, psf, box, point, level or 0)
+
+    def _psf_at(self, z: int) -> np.ndarray:
+        """Return the method's own, which may be cropped, or its blend for that plane."""
+        psf = for_window(self._part.method.kernel, self._kernel.varying, [slice(0, None)])
+        if isinstance(psf, np.ndarray):
+            return psf
+        shares = [np.interp(z, psf.planes, one) for one in np.eye(len(psf.planes))]
+        return np.tensordot(shares, psf.psfs, 1).astype(np.float32)
+
+    def _draw_image(
+        self, point: tuple[int, ...], volumes: dict[str, tuple[Volume, float | None]]
+    ) -> None:
+        if self._side < _SHORTEST_SIDE:
+            self.entry.facts["Shown"] = "No pictures: for them, report on fewer files at once."
+            return
+        depth = math.ceil(min(self._side / self._painter.stretches["xz"], self._side))
+        # A tall picture would push the rest off the screen.
+        height = min(self._side, max(self._image.shape[2], _SHORTEST_SIDE))
+        box = box_around(point, (depth, height, self._side), self._image.shape)
+        z, y = (slice(n, n + 1) for n in point[:2])
+        for title, (volume, black) in volumes.items():
+            sections = {"xy": volume.read((z, *box[1:]))[0]}
+            if self._image.shape[0] > 1:
+                sections["xz"] = volume.read((box[0], y, box[2]))[:, 0]
+            self.entry.panels.append(self._painter.light(title, sections, black))
+        words = [f"x {box[2].start} to {box[2].stop - 1}, y {box[1].start} to {box[1].stop - 1}"]
+        if self._image.shape[0] > 1:
+            words.append(f"xy at z = {point[0]}, xz at y = {point[1]}")
+            if None in self._voxel_size:
+                words.append("the voxel size is unknown, so xz is not in proportion")
+        if (times := lengths_of(self._stack)["T"]) > 1:
+            words.append(f"the first of {times} time points")
+        self.entry.facts["Shown"] = "; ".join(words)
+
+    def _draw_kernel(self, psf: np.ndarray) -> None:
+        title, text = self._role[0].upper() + self._role[1:], self._psf_text
+        if self._command != "convolve":
+            sizes = self._stack.voxel_size_um[-psf.ndim :]
+            text += "; " + widths_in_words(psf, sizes).replace(" um", " µm")
+        self.entry.facts[title] = text
+        if self._side >= _SHORTEST_SIDE:
+            values = psf.reshape((1,) * (3 - psf.ndim) + psf.shape)
+            width = int(np.sum(np.abs(values).max(axis=(0, 1)) > np.abs(values).max() / 2))
+            peak, side = (
+                brightest(np.abs(values)),
+                min(max(_KERNEL_SIDE, 4 * width), self._side // 2),
+            )
+            depth = math.ceil(min(side / self._painter.stretches["xz"], side))
+            box = box_around(peak, (depth, side, side), values.shape)
+            self.entry.panels.append(self._painter.kernel(title, _cut(values[box], box, peak)))
+
+    def _tell_of_the_run(self) -> None:
+        facts, summary = self.entry.facts, self._summary
+        if "iterations" in summary:
+            reason = _STOPS.get(summary["stop_reasons"], summary["stop_reasons"])
+            facts["Iterations"] = f"{summary['iterations']}: {reason}"
+            self.entry.is_capped = summary["stop_reasons"] == "cap"
+        for name, unit in (("background", ""), ("gain", " counts per photon")):
+            if self._parameters.get(name) is not None and (
+                name in summary or self._parameters[name]
+            ):
+                facts[name.title()] = f"{number(self._parameters[name])}{unit}, as given"
+            elif name in summary:
+                facts[name.title()] = f"{number(summary[name])}{unit}, estimated"
+        facts.setdefault("Background", "none subtracted")
+        counts = summary.get("masked", {})
+        masked = [f"{n:,} {_MASKED.get(kind, kind)}" for kind, n in counts.items() if n]
+        facts["Masked voxels"] = ", ".join(masked) or ("by your mask" if self._has_mask else "none")
+
+    def _draw_curve(self, history: list[float], tile: Tile) -> None:
+        """A run with a given count has no curve, nor has an earlier one. The region stands in."""
+        method, stop = self._part.method, self._summary.get("iterations", 0)
+        where, last = "" if history else ", in the region", stop
+        if self._command == "restore":
+            title = "Change of the image"
+            if not history:
+                record = (
+                    method.with_shared(self._camera(tile)._asdict()).run(tile, unwatched).record
+                )
+                history, last = record["history"], record["iterations"]
+        else:
+            title = "Held-out error"
+            if not history and np.isfinite(tile.image).any():
+                count = min(math.ceil(1.5 * stop) + 2, _MOST_TRIAL_ITERATIONS)
+                given = self._parameters
+                settings = Settings(count, given["regularization"], given["background"])
+                mask = np.isfinite(tile.image)
+                history = held_out_errors(tile.image, trimmed(method.kernel), mask, settings)
+            last = len(history)
+        self.entry.curve = curve(title + where, history, last, stop)
+
+    def _camera(self, tile: Tile) -> Camera:
+        if self._command == "restore":
+            return Camera(**{name: self._summary.get(name) for name in Camera._fields})  # type: ignore[arg-type]
+        psf, background = trimmed(self._part.method.kernel), self._parameters["background"]
+        return camera_from([sample_of(tile)], psf, background or None, None)
+
+    def _judge(
+        self, tile: Tile, psf: np.ndarray, box: Box, point: tuple[int, ...], subtracted: float
+    ) -> None:
+        share = 1.0
+        if self._command == "restore":
+            psf, share = seen_from_the_field(psf, self._image.shape[-psf.ndim :])
+        result = self._result.read(box).reshape(tile.image.shape)
+        verdict = judge(tile, result, psf / psf.sum() / share, self._camera(tile), subtracted)
+        self.entry.verdict = verdict._replace(residual=None)
+        if verdict.residual is not None and self._side >= _SHORTEST_SIDE:
+            values = verdict.residual.reshape(-1, *verdict.residual.shape[-2:])
+            inner = tuple(n - one.start for n, one in zip(point, box, strict=True))
+            shown = box_around(inner, (self._side,) * 3, values.shape)
+            self.entry.panels.insert(2, self._painter.residual(_cut(values[shown], shown, inner)))
+
+
+def _tile_of(values: np.ndarray, axes: int) -> Tile:
+    image = values.reshape(values.shape[-axes:])
+    whole, mask = tuple(slice(0, n) for n in image.shape), np.isfinite(image)
+    return Tile(image, None if mask.all() else mask, whole, whole, image.shape)
+
+
+def _cut(values: np.ndarray, box: Box, point: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Return the sections through a point of the volume, of which `values` is the part `box`."""
+    z, y = point[0] - box[0].start, point[1] - box[1].start
+    return {"xy": values[z]} | ({"xz": values[:, y]} if len(values) > 1 else {})

@@ -1,0 +1,82 @@
+"""The part of a channel that the page shows. Whatever the stack's size, little of it is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from cle_fft._io.sources import Box
+from cle_fft._io.stack import Stack, lengths_of
+from cle_fft._tiled.windows import Lazy
+
+_SEARCHED = (12, 400, 400)
+_COLUMN = (256, 32, 32)
+_NEARBY = 9
+# Of each axis. The edges of a result are its least certain part.
+_RIM = 0.12
+
+
+@dataclass(frozen=True)
+class Volume:
+    """One channel at the first time point, with axes z, y and x even if the stack has no z."""
+
+    stack: Stack
+    channel: int
+    # With the stack's axes but C, of length one where it holds for a whole axis.
+    mask: Lazy | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(lengths_of(self.stack)[axis] for axis in "ZYX")
+
+    def read(self, box: Box) -> np.ndarray:
+        """Return floats, with NaN where the mask leaves a voxel out."""
+        parts = {"T": 0, "C": self.channel, **dict(zip("ZYX", box, strict=True))}
+        values = np.asarray(self.stack.data[tuple(parts[axis] for axis in self.stack.axes)])
+        with np.errstate(over="ignore"):
+            values = values.astype(np.float32)
+        if self.mask is not None:
+            lengths = zip(self.stack.axes.replace("C", ""), self.mask.shape, strict=True)
+            index = (parts[axis] if n > 1 or axis == "T" else slice(None) for axis, n in lengths)
+            values = np.where(self.mask[tuple(index)], values, np.float32("nan"))
+        return values.reshape(-1, *values.shape[-2:])
+
+
+def box_around(point: Sequence[int], sides: Sequence[int], shape: Sequence[int]) -> Box:
+    """Move it into the volume, and cut it only if it is larger."""
+    lengths = np.minimum(sides, shape)
+    starts = np.clip(point - lengths // 2, 0, shape - lengths)
+    return tuple(slice(int(n), int(n + side)) for n, side in zip(starts, lengths, strict=True))
+
+
+def point_of_interest(image: Volume, result: Volume) -> tuple[int, ...]:
+    """Find a bright structure that the mask does not hide: first coarsely, then in that column."""
+    shape = image.shape
+    inner = tuple(slice(int(_RIM * n), n - int(_RIM * n)) for n in shape)
+    _, y, x = _brightest(image, result, _thinned(inner, _SEARCHED))
+    column = (inner[0], *box_around((y, x), _COLUMN[1:], shape[1:]))
+    return _brightest(image, result, _thinned(column, _COLUMN))
+
+
+def _thinned(box: Box, most: Sequence[int]) -> Box:
+    return tuple(
+        slice(one.start, one.stop, -((one.start - one.stop) // count))
+        for one, count in zip(box, most, strict=True)
+    )
+
+
+def _brightest(image: Volume, result: Volume, box: Box) -> tuple[int, ...]:
+    raw = image.read(box)
+    # A hot pixel is bright in both, but the median removes it from one.
+    calm = scipy.ndimage.median_filter(_above_floor(raw), (1, 3, 3))
+    light = calm * _above_floor(np.where(np.isfinite(raw), result.read(box), np.nan))
+    light = light * scipy.ndimage.uniform_filter(light, (1, _NEARBY, _NEARBY))
+    place = np.unravel_index(light.argmax(), light.shape)
+    return tuple(int(one.start + n * one.step) for one, n in zip(box, place, strict=True))
+
+
+def _above_floor(values: np.ndarray) -> np.ndarray:
+    is_finite = np.isfinite(values)
+    floor = np.quantile(values[is_finite], 0.1) if is_finite.any() else 0
+    return np.where(is_finite, values.astype(float) - floor, 0).clip(0)
