@@ -235,7 +235,7 @@ FLAGS = {
         f"{BATCH} {MICROSCOPE} --num-psfs --iterations --background "
         "--regularization --report --mask"
     ),
-    "convolve": f"{BATCH} --kernel --correlate --extend-edges",
+    "convolve": f"{BATCH} --kernel --correlate --extend-edges --report",
     "psf": f"{MICROSCOPE} --voxel-size --output --beads --shape --overwrite",
     "demo": "--image --psf --output --overwrite",
     "doctor": "--device",

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from cle_fft import _checks
 from cle_fft._batch.channels import channel_words
-from cle_fft._batch.picture import check_picture_name
+from cle_fft._batch.report.naming import check_report_name
 from cle_fft._io.formats import SUFFIXES
 from cle_fft._words import Message, list_options
 
@@ -69,7 +69,7 @@ class Options:
         self.workers = _if_given(_checks.iteration_count, workers, "workers")
         self.scheduler = scheduler
         if self.report:
-            check_picture_name(self.report)
+            check_report_name(self.report)
         if self.memory and self.tile_shape:
             raise ValueError(
                 Message("Both {tile_shape} and {memory} set the size of a tile. Give one.")

@@ -63,6 +63,13 @@ class Listener:
     def concluded(self, outcome: Outcome) -> None:
         """It is called for each input that is opened, in their order."""
 
+    def reported(self, page: Path) -> None:
+        """The page of the whole batch is written."""
+
+    def worded(self, text: str) -> str:
+        """Return a `Message` in the front end's words for the options."""
+        return str(text)
+
 
 class _NoBar:
     """A bar that shows nothing."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from cle_fft._batch.notes import Note
 from cle_fft._batch.operations import Operation
 from cle_fft._batch.options import Options
+from cle_fft._batch.report.naming import is_page
 from cle_fft._io.formats import SUFFIXES, bare_name, format_of, is_image_name, unread_format
 from cle_fft._io.outputs import is_zarr, protect
 from cle_fft._words import Message
@@ -16,7 +17,8 @@ from cle_fft._words import Message
 _RESULT_ENDINGS = ("_restored", "_deconvolved", "_convolved")
 # Microscopes have too many formats to list, so any other file may be an image.
 _NO_IMAGES = re.compile(
-    r"\.(csv|db|docx|ijm|ini|ipynb|json|log|md|ome|partial|py|sh|tsv|txt|xlsx|xml|ya?ml)", re.I
+    r"\.(csv|db|docx|html?|ijm|ini|ipynb|json|log|md|ome|partial|py|sh|tsv|txt|xlsx|xml|ya?ml)",
+    re.I,
 )
 _MOST_NAMED = 10
 
@@ -35,8 +37,8 @@ def listing_of(
     if not inputs:
         raise ValueError("There is no input. Give a file or a folder.")
     is_single = len(inputs) == 1 and not _is_folder(inputs[0])
-    if options.report and not is_single:
-        raise ValueError(Message("{report} draws one input. Try the settings on a single file."))
+    if options.report and not is_single and not is_page(options.report):
+        raise ValueError(Message("As a picture, {report} draws one input. End its name in .html."))
     if _names_a_file(output, is_single, options):
         return Listing({inputs[0]: output}, {})
 

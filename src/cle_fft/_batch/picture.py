@@ -45,11 +45,6 @@ def first_frame(stack: Stack) -> View:
     return View(stack.data, range(len(stack.axes))[-len(spatial_axes(stack)) :])
 
 
-def check_picture_name(path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".jpg", ".pdf", ".svg"):
-        raise ValueError(f"{path} is no picture's name. End it in .png, .jpg, .pdf or .svg.")
-
-
 def _draw_section(panel: Any, title: str, plane: np.ndarray, aspect: float) -> None:
     low, high = np.percentile(plane, [0.1, 99.9])
     panel.imshow(plane, cmap="magma", vmin=low, vmax=high, aspect=aspect)

@@ -22,6 +22,7 @@ from cle_fft._batch.options import Options
 from cle_fft._batch.outcome import Listener, Outcome, Status
 from cle_fft._batch.paths import listing_of
 from cle_fft._batch.picture import first_frame, write_picture
+from cle_fft._batch.report.naming import check_page, is_page
 from cle_fft._batch.results import estimates_in_words, recorded
 from cle_fft._batch.resuming import finished_record, unfinished_run
 from cle_fft._batch.run import Run, Written
@@ -62,13 +63,18 @@ def process_files(
         for path, note in left_out.items():
             listener.noted(path, note)
         protected = Protected([*outputs, *operation.paths])
+        page = options.report if options.report and is_page(options.report) else None
+        if page and not (options.dry_run and page.parent == Path(output)):
+            touched = protected.touched_by(page)
+            check_page(page, touched, overwrite=options.overwrite, resume=options.resume)
         watch = FolderWatch(operation.mask.paths if operation.mask else [])
         batch = _Batch(operation, options, runner, listener, protected, watch, Path(output))
         outcomes = _go_through((_Input(batch, *pair) for pair in outputs.items()), runner)
-    return outcomes + [
+    outcomes += [
         _with_notes(Outcome(input=path, status="skipped", summary=note.text), [note])
         for path, note in left_out.items()
     ]
+    return _with_page(page, outcomes, batch) if page and not options.dry_run else outcomes
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,43 @@ class _Batch:
     # The input that first claimed each file of a data set, and each output.
     data_sets: dict[Path, Path] = field(default_factory=dict)
     claimed: dict[Path, Path] = field(default_factory=dict)
+    # Of each part of the inputs that were computed. Unlike their records, they have the curves.
+    summaries: dict[Path, list[Record]] = field(default_factory=dict)
+
+    @property
+    def picture(self) -> Path | None:
+        report = self.options.report
+        return None if report and is_page(report) else report
+
+
+def _with_page(path: Path, outcomes: list[Outcome], batch: _Batch) -> list[Outcome]:
+    """Write it, and add to the outcomes what it doubts, or that it could not be written."""
+    listener = batch.listener
+    try:
+        from cle_fft._batch.report.page import write_page  # Its libraries are slow to import.
+
+        doubts = write_page(
+            path, outcomes, batch.summaries, batch.operation, batch.options, listener
+        )
+    except Exception as error:  # The results are complete, and matter more.
+        text = Message(
+            "The results are kept, but {path} was not written: {cause} With {resume}, the same "
+            "command makes only the page.",
+            path=path,
+            cause=message_of(error),
+        )
+        listener.noted(path, Note(text, is_warning=True))
+        doubts = {outcome.input: [text] for outcome in outcomes}
+    else:
+        for source, texts in doubts.items():
+            for doubt in texts:
+                listener.noted(source, Note(doubt, is_warning=True))
+        listener.reported(path)
+    return [
+        dataclasses.replace(one, notes=one.notes + more, warnings=one.warnings + more)
+        for one in outcomes
+        for more in [tuple(doubts.get(one.input, ()))]
+    ]
 
 
 def _go_through(inputs: Iterable["_Input"], runner: Runner) -> list[Outcome]:
@@ -161,7 +204,7 @@ class _Input:
 
     def _check_report(self) -> None:
         batch = self._batch
-        if path := batch.options.report:
+        if path := batch.picture:
             inputs = batch.protected.touched_by(path)
             check_output(path, inputs, overwrite=batch.options.overwrite)
 
@@ -189,13 +232,14 @@ class _Input:
         )
         words = f"Wrote {self._output}{counts and ' after '}{counts}."
         words += "".join(estimates_in_words(*one) for one in groups.items() if "gain" in one[1])
+        self._batch.summaries[self._source] = written.summaries
         words += self._report(job, written.summaries[0])
         return self._as("written", words, output=self._output, record=written.record)()
 
     def _finished(self, job: Job, record: Record) -> Outcome:
         words, options = f"Skipped {self._source}: {self._output} is finished.", self._batch.options
-        if options.report and options.report.exists():
-            self._notes.add(f"{options.report} exists, and is left as it is.")
+        if (picture := self._batch.picture) and picture.exists():
+            self._notes.add(f"{picture} exists, and is left as it is.")
         elif not options.dry_run:
             self._check_report()
             words += self._report(job, {})
@@ -203,7 +247,7 @@ class _Input:
 
     def _report(self, job: Job, summary: Record) -> str:
         """Draw the first channel of the first frame, if that is asked for, and say so."""
-        if not (path := self._batch.options.report):
+        if not (path := self._batch.picture):
             return ""
         raw, restored = job.stacks[0], open_file(self._output).stacks[0]
         images = {"Raw": first_frame(raw), "Restored": first_frame(restored)}

@@ -49,6 +49,12 @@ def add_batch_command(
         metavar="NAME[,NAME]",
         help="only these, by name or by number from 0",
     )
+    add(
+        "--report",
+        type=Path,
+        metavar="FILE",
+        help="NAME.html: a page to judge all results by; NAME.png: a picture of one",
+    )
     add("--overwrite", action="store_true", help="replace existing outputs")
     add("--resume", action="store_true", help="skip the files and tiles that are finished")
     add("--dry-run", action="store_true", help="only print axes, optics, tiles and memory")
@@ -114,3 +120,9 @@ class _Terminal(Listener):
         else:
             messages.say(outcome.summary)
         self._files.update()
+
+    def reported(self, page: Path) -> None:
+        messages.say(f"Wrote {page}.")
+
+    def worded(self, text: str) -> str:
+        return messages.with_flags(text)

@@ -12,7 +12,7 @@ from cle_fft._cli.numbers import COUNTS, Number, Numbers
 _EXAMPLES = """\
 examples:
   cle-fft deconvolve stack.ome.tif -o out.ome.tif
-  cle-fft deconvolve stack.tif --psf psf.tif -o out.tif --report out.png
+  cle-fft deconvolve stack.tif --psf psf.tif -o out.tif --report out.html
   cle-fft deconvolve two_channels.tif -o out.ome.tif --na 1.4 --wavelength 460 520 \\
       --immersion oil --voxel-size 0.25 0.1 0.1
   cle-fft deconvolve tonight/ -o results/ --format ome-zarr --memory 4GiB --resume"""
@@ -52,5 +52,4 @@ def add_acquisition_options(parser: argparse.ArgumentParser) -> None:
         help="the camera's offset; one for all channels, or one for each",
     )
     add("--mask", type=Path, metavar="FILE", help="an image that is 0 at the voxels to ignore")
-    add("--report", type=Path, metavar="PICTURE", help="draw before, after and the stopping curve")
     optics.add_options(parser)

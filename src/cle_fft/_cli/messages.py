@@ -19,7 +19,7 @@ def say(text: str) -> None:
 
 def tell(kind: str, *sentences: object) -> None:
     """Write an error, a warning or a note as one line."""
-    text = " ".join(map(_with_flags, sentences))
+    text = " ".join(map(with_flags, sentences))
     tqdm.write(f"cle-fft: {kind}: {' '.join(text.split())}", sys.stderr)
 
 
@@ -28,7 +28,7 @@ def tell_all(kind: str, texts: Iterable[str]) -> None:
         tell(kind, text)
 
 
-def _with_flags(text: object) -> str:
+def with_flags(text: object) -> str:
     return worded(text, lambda option: "--" + option.replace("_", "-"))
 
 

@@ -10,7 +10,7 @@ from cle_fft._cli.numbers import Number, Numbers
 _EXAMPLES = """\
 examples:
   cle-fft restore stack.ome.tif -o out.ome.tif
-  cle-fft restore stack.tif --psf bead.tif -o out.tif --report out.png
+  cle-fft restore stack.tif --psf bead.tif -o out.tif --report out.html
   cle-fft restore two_channels.tif -o out.ome.tif --na 1.4 --wavelength 460 520 \\
       --immersion oil --voxel-size 0.25 0.1 0.1
   cle-fft restore tonight/ -o results/ --background 100 --memory 4GiB --resume"""
