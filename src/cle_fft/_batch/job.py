@@ -71,13 +71,13 @@ def job_for(
             whole = stacks[number]
             chosen = chosen_channels(whole, options.channel)
             stack, wanted = with_only(whole, chosen), _beside(operation.kernels, whole, chosen)
-            choice = kernels_for(stack, wanted)
-            if wanted.is_automatic and is_direction_open(choice):
+            if wanted.is_automatic and is_direction_open(stack, wanted):
                 # All positions are taken the same way.
                 with own_device():
                     direction = direction or better_direction(stack, wanted)
                 notes.add(direction.note, is_warning=not direction.is_clear)
-                choice = kernels_for(dataclasses.replace(stack, z_direction=direction.name), wanted)
+                stack = dataclasses.replace(stack, z_direction=direction.name)
+            choice = kernels_for(stack, wanted)
             _note_psfs(choice, chosen, notes)
             methods = _methods_for(operation, choice.kernels, notes)
             fitted = mask.fitted(whole, number, len(stacks), options.axes) if mask else None

@@ -7,23 +7,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from cle_fft._blur import reach
 from cle_fft._blur.varying import for_window
 from cle_fft._device.context import current_device
 from cle_fft._io.sources import Box, Source
-from cle_fft._io.stack import Stack, channel_view
+from cle_fft._io.stack import Stack, channel_view, lengths_of
 from cle_fft._methods.richardson_lucy.solver import Run, Settings, cached_solver
-from cle_fft._psf.choice import Choice, Kernel, KernelOptions, kernels_for
-from cle_fft._psf.modes import direction_in_words
+from cle_fft._psf.choice import Kernel, KernelOptions, kernels_for
+from cle_fft._psf.modes import direction_in_words, modes_of
 from cle_fft._words import Message
 
 _CROP = (128, 64, 64)
-_PSF_RADII = (24, 20, 20)
+_PSF_SHAPE = (49, 41, 41)
 _WIDEST_SEARCH = 1024
 _MOST_CHANNELS = 3
 _ITERATIONS = 25
 # Of the held-out error. Below this, noise may have decided.
-_CLEAR_LEAD = 0.005
+_CLEAR_LEAD = 0.02
 
 
 class Direction(NamedTuple):
@@ -47,25 +46,22 @@ class Direction(NamedTuple):
         )
 
 
-def is_direction_open(choice: Choice) -> bool:
+def is_direction_open(stack: Stack, options: KernelOptions) -> bool:
     """Tell whether it matters, and neither the file nor the user has said."""
-    return choice.stack.z_direction is None and any(map(_is_lopsided, choice.kernels))
-
-
-def _is_lopsided(kernel: Kernel) -> bool:
-    """Only a model in a sample of another index is."""
-    index = kernel.description.get("sample_index")
-    is_stack = kernel.values.ndim == 3 and len(kernel.values) > 1
-    return is_stack and index not in (None, kernel.description.get("immersion_index"))
+    microscope, known = options.microscope, options.microscope.applied_to(stack)
+    is_lopsided = microscope.sample_index not in (None, known.immersion_index)
+    is_lit = set(modes_of(stack, microscope)) != {"transmitted"}
+    return known.z_direction is None and is_lopsided and is_lit and lengths_of(stack)["Z"] > 1
 
 
 def better_direction(stack: Stack, options: KernelOptions) -> Direction:
     """Judge by the first frame of the first few channels."""
+    shape = np.minimum(_PSF_SHAPE, 2 * np.array([lengths_of(stack)[one] for one in "ZYX"]) - 1)
     away, toward = (
-        kernels_for(dataclasses.replace(stack, z_direction=name), options).kernels
+        kernels_for(dataclasses.replace(stack, z_direction=name), options, shape.tolist()).kernels
         for name in ("away", "toward")
     )
-    numbers = [n for n, kernel in enumerate(away) if _is_lopsided(kernel)][:_MOST_CHANNELS]
+    numbers = [n for n, kernel in enumerate(away) if not kernel.is_copy][:_MOST_CHANNELS]
     logs = []
     for number in numbers:
         channel = channel_view(stack, number)
@@ -106,8 +102,7 @@ def _least_error(crop: np.ndarray, box: Box, kernel: Kernel) -> float:
     if not counts.any():
         return 1.0
     image = np.where(counts, crop - np.quantile(crop[counts], 0.001), 0).astype(np.float32)
-    radii = np.minimum(np.array(kernel.values.shape) // 2, _PSF_RADII).tolist()
-    psf, settings = for_window(reach.cropped(kernel.values, radii), kernel.varying, box), Settings()
+    psf, settings = for_window(kernel.values, kernel.varying, box), Settings()
     with cached_solver(current_device(), psf, crop.shape, settings, accelerate=True) as solver:
         run = Run(solver, solver.take(image, settings, counts), settings, hold_out=True)
         errors = []
