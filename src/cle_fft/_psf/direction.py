@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from cle_fft._blur.varying import for_window
 from cle_fft._device.context import current_device
@@ -83,9 +83,9 @@ def _liveliest_box(channel: Source, frame: tuple[int, ...]) -> Box:
     for plane in np.linspace(planes.start, planes.stop - 1, 5).round().astype(int).tolist():
         values = np.nan_to_num(channel[(*frame, plane, *area)].astype(float), posinf=0, neginf=0)
         # An opening takes hot pixels away.
-        values = ndimage.grey_opening(values, 2)
-        energy += (values - ndimage.uniform_filter(values, 9)) ** 2
-    energy = ndimage.uniform_filter(energy, _CROP[1] // 2)
+        values = scipy.ndimage.grey_opening(values, 2)
+        energy += (values - scipy.ndimage.uniform_filter(values, 9)) ** 2
+    energy = scipy.ndimage.uniform_filter(energy, _CROP[1] // 2)
     peak = np.unravel_index(energy.argmax(), energy.shape)
     centres = [int(at) + part.start for at, part in zip(peak, area, strict=True)]
     return (planes, *map(_around, centres, _CROP[1:], sides))
