@@ -6,8 +6,9 @@ set -eu
 python=$1
 shift
 drivers=$PWD/build/drivers
-tests="tests/test_convolution.py tests/test_transforms.py tests/test_richardson_lucy.py
-tests/test_frames.py tests/test_gpu_engine.py"
+tests=${TESTS:-"tests/test_convolution.py tests/test_transforms.py tests/test_richardson_lucy.py
+tests/test_frames.py tests/test_gpu_engine.py
+tests/test_adaptive.py::test_the_iteration_follows_float64"}
 
 from_conda() {
     [ -d "$prefix" ] || micromamba create --yes --quiet --prefix "$prefix" -c conda-forge "$1"
@@ -35,11 +36,11 @@ for driver in ${*:-intel pocl7 rusticl}; do (
     intel)
         from_conda intel-opencl-rt
         export LD_PRELOAD="$prefix/lib/libstdc++.so.6"
-        platform="Intel(R) OpenCL" engines="not vkfft"
+        platform="Intel(R) OpenCL" selected="not vkfft"
         ;;
     pocl7)
         from_conda "pocl-cpu>=7"
-        platform="PoCL 7" engines="not vkfft"
+        platform="PoCL 7" selected="not vkfft"
         ;;
     rusticl)
         from_trixie mesa-opencl-icd
@@ -51,11 +52,13 @@ for driver in ${*:-intel pocl7 rusticl}; do (
         loader="in_private_mounts $libraries/ld-linux-x86-64.so.2 --library-path $libraries"
         export OCL_ICD_VENDORS="$prefix/etc/OpenCL/vendors"
         export RUSTICL_ENABLE=llvmpipe RUSTICL_DEVICE_TYPE=gpu
-        platform=rusticl engines="not vkfft and not cpu"
+        # These three take thousands of iterations, which llvmpipe needs many minutes for.
+        slow="dark_regions or acceleration_saves or noisy_plateaus"
+        platform=rusticl selected="not (vkfft or cpu or $slow)"
         ;;
     *) echo "No driver is called $driver. Choose among intel, pocl7 and rusticl." >&2 && exit 1 ;;
     esac
     echo "== $driver"
-    ${loader:-} "$python" -m pytest --quiet --platform "$platform" -k "${ENGINES:-$engines}" $tests
+    ${loader:-} "$python" -m pytest --quiet --platform "$platform" -k "$selected" $tests
 ) || status=1; done
 exit $status
