@@ -28,25 +28,57 @@ typedef struct {
 
 typedef enum { FORWARD, INVERSE, THERE_AND_BACK } direction;
 
+#if LANES == 8 && defined(__AVX512F__)
+
+// A cell fills one register: the real parts in its lower half, and the imaginary ones above.
+typedef float16 cell;
+#define AS_WIDE_AS_A_CELL __attribute__((min_vector_width(512)))
+#define SIGNS (float16)((float8)(-1), (float8)(1))
+
+INLINE cell cell_from(voxels re, voxels im) { return (cell)(re, im); }
+INLINE cell swapped(cell a) { return (cell)(a.hi, a.lo); }
+INLINE cell plus(cell a, cell b) { return a + b; }
+INLINE cell minus(cell a, cell b) { return a - b; }
+INLINE cell plus_i_times(cell a, cell b) { return SIGNS * swapped(b) + a; }
+INLINE cell minus_i_times(cell a, cell b) { return -SIGNS * swapped(b) + a; }
+INLINE cell plus_scaled(cell a, float s, cell b) { return s * b + a; }
+INLINE cell minus_i_scaled(cell a, float s, cell b) { return (-s * SIGNS) * swapped(b) + a; }
+INLINE cell times_parts(cell a, voxels re, voxels im, float sign) {
+    return (sign * SIGNS * (cell)(im, im)) * swapped(a) + a * (cell)(re, re);
+}
+
+#else
+
 typedef struct {
     voxels re, im;
 } cell;
+#define AS_WIDE_AS_A_CELL
 
+INLINE cell cell_from(voxels re, voxels im) { return (cell){re, im}; }
 INLINE cell plus(cell a, cell b) { return (cell){a.re + b.re, a.im + b.im}; }
 INLINE cell minus(cell a, cell b) { return (cell){a.re - b.re, a.im - b.im}; }
 INLINE cell plus_i_times(cell a, cell b) { return (cell){a.re - b.im, a.im + b.re}; }
 INLINE cell minus_i_times(cell a, cell b) { return (cell){a.re + b.im, a.im - b.re}; }
 INLINE cell swapped(cell a) { return (cell){a.im, a.re}; }
-INLINE cell plus_scaled(cell a, float s, cell b) { return (cell){s * b.re + a.re, s * b.im + a.im}; }
-INLINE cell times(cell a, cell b) {
-    return (cell){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-}
-INLINE cell times_conjugate(cell a, cell b) {
-    return (cell){a.re * b.re + a.im * b.im, a.im * b.re - a.re * b.im};
+INLINE cell plus_scaled(cell a, float s, cell b) {
+    return (cell){s * b.re + a.re, s * b.im + a.im};
 }
 // a - i*s*b
 INLINE cell minus_i_scaled(cell a, float s, cell b) {
     return (cell){s * b.im + a.re, -s * b.re + a.im};
+}
+// a * (re + i*sign*im)
+INLINE cell times_parts(cell a, voxels re, voxels im, float sign) {
+    im *= sign;
+    return (cell){a.re * re - a.im * im, a.re * im + a.im * re};
+}
+INLINE cell times(cell a, cell b) { return times_parts(a, b.re, b.im, 1); }
+
+#endif
+
+// Times a cell in memory, or with a `sign` of -1 times its conjugate.
+INLINE cell times_stored(cell a, global const cell *b, float sign) {
+    return times_parts(a, ((global const voxels *)b)[0], ((global const voxels *)b)[1], sign);
 }
 
 INLINE void dft2(cell *a, cell *b) {
@@ -143,5 +175,5 @@ INLINE void dft(cell *v, const int radix) {
 
 INLINE cell twiddled(cell value, global const float *powers, const int j) {
     if (j == 0) return value;
-    return times(value, (cell){(voxels)(powers[2 * j - 2]), (voxels)(powers[2 * j - 1])});
+    return times_parts(value, (voxels)(powers[2 * j - 2]), (voxels)(powers[2 * j - 1]), 1);
 }

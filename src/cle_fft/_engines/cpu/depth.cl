@@ -18,9 +18,10 @@ INLINE void edge_pass(const grid *g, window z, global cell *work, global cell *o
         for (long i = 0; i < CHUNK; i++, chunk++) {
             if (i % BUTTERFLIES_PER_BURST == 0) fetch_burst(&ahead);
             cell v[LARGEST_RADIX];
-            UNROLLED(radix, v[j] = inverse ? swapped(chunk[j * span]) : ends[j][i])
+            UNROLLED(radix, v[j] = inverse ? chunk[j * span] : ends[j][i])
             dft(v, radix);
-            UNROLLED(radix, if (inverse) ends[j][i] = swapped(v[j]); else chunk[j * span] = v[j])
+            UNROLLED(radix, if (inverse) ends[j][i] = v[MIRRORED(j, radix)];
+                            else chunk[j * span] = v[j])
         }
     }
     shared->at = ahead.at;
@@ -41,12 +42,14 @@ OUT_OF_LINE void run_depth(const grid *g, tables t, window source, window result
                            global cell *work, global cell *response, global cell *scratch,
                            direction way, float imaginary_sign) {
     long cells = g->depth.length * CHUNK, plane_bytes = g->plane_cells * sizeof(cell);
+    // Planes that are only written have to be fetched too.
+    long planes = greater(source.end - source.begin, result.end - result.begin);
     global cell *zeros = scratch + cells, *discarded = zeros + CHUNK;
-    UNROLLED(CHUNK, zeros[j] = ((cell){0, 0}))
+    UNROLLED(CHUNK, zeros[j] = cell_from(0, 0))
     for (long at = band * g->band_cells; at < (band + 1) * g->band_cells; at += CHUNK) {
         global cell *factors = response + at * g->depth.length;
         global cell *chunk = way == FORWARD ? factors : scratch;
-        lookahead ahead = towards(work + at + CHUNK, (source.end - source.begin) * plane_bytes);
+        lookahead ahead = towards(work + at + CHUNK, planes * plane_bytes);
         ahead.stride = plane_bytes;
         lookahead next_factors = towards(factors + cells, cells * sizeof(cell));
         gather(g, source, work + at, zeros, chunk, &next_factors);

@@ -44,17 +44,16 @@ INLINE void transpose_half(global const float4 *from, long from_stride, global f
 INLINE void transpose_cells(global const cell *from, long from_stride, global cell *to,
                             long to_stride) {
     global const float4 *halves = (global const float4 *)from;
-    transpose_half(halves, from_stride, &to[0].re, to_stride);
-    transpose_half(halves + 2, from_stride, &to[0].im, to_stride);
-    transpose_half(halves + 1, from_stride, &to[4 * to_stride].re, to_stride);
-    transpose_half(halves + 3, from_stride, &to[4 * to_stride].im, to_stride);
+    global float8 *first = (global float8 *)to, *fifth = (global float8 *)(to + 4 * to_stride);
+    transpose_half(halves, from_stride, first, to_stride);
+    transpose_half(halves + 2, from_stride, first + 1, to_stride);
+    transpose_half(halves + 1, from_stride, fifth, to_stride);
+    transpose_half(halves + 3, from_stride, fifth + 1, to_stride);
 }
 
 INLINE void multiply(global cell *cells, global const cell *factors, long count, bool conjugate) {
-    if (conjugate)
-        for (long i = 0; i < count; i++) cells[i] = times_conjugate(cells[i], factors[i]);
-    else
-        for (long i = 0; i < count; i++) cells[i] = times(cells[i], factors[i]);
+    for (long i = 0; i < count; i++)
+        cells[i] = times_stored(cells[i], factors + i, conjugate ? -1 : 1);
 }
 
 OUT_OF_LINE void turn_band(const grid *g, tables t, global const cell *plane, long band,
@@ -118,6 +117,6 @@ kernel void fill_fold_table(long band_cells, global const float *turns, global c
     float8 half_turns = 2 * vload8(band, turns);
     for (long x = 0; x < band_cells; x++) {
         float8 angle = half_turns * ((float)x / band_cells);
-        fold[band * band_cells + x] = (cell){cospi(angle), sinpi(angle)};
+        fold[band * band_cells + x] = cell_from(cospi(angle), sinpi(angle));
     }
 }

@@ -1,6 +1,6 @@
 // In-place FFTs of eight lines at once, one line in each lane.
 
-#define OUT_OF_LINE static __attribute__((noinline))
+#define OUT_OF_LINE static __attribute__((noinline)) AS_WIDE_AS_A_CELL
 
 // What a transform there and back multiplies by in between, in the order of the spectrum.
 typedef struct {
@@ -9,25 +9,28 @@ typedef struct {
 } filter;
 
 INLINE cell filtered(cell value, filter by, long index) {
-    return times(value, (cell){by.factors[index].re, by.imaginary_sign * by.factors[index].im});
+    return times_stored(value, by.factors + index, by.imaginary_sign);
 }
 
-// Swapping real and imaginary parts before and after turns a forward DFT into an inverse one.
-INLINE void butterfly(global cell *cells, long span, global const float *powers, filter by,
+// The inverse DFT is the forward one, read backwards.
+#define MIRRORED(j, radix) (j ? radix - j : 0)
+
+// `re` and `im` are the parts of the block's twiddles.
+INLINE void butterfly(global cell *cells, long span, const float *re, const float *im, filter by,
                       const int radix, const direction way) {
+#define TWIDDLED(value, sign) (j ? times_parts(value, (voxels)(re[j]), (voxels)(im[j]), sign) : value)
     cell v[LARGEST_RADIX];
-    if (way == INVERSE) {
-        UNROLLED(radix, v[j] = swapped(cells[j * span]))
-    } else {
-        UNROLLED(radix, v[j] = twiddled(cells[j * span], powers, j))
+    UNROLLED(radix, v[j] = cells[j * span])
+    if (way != INVERSE) {
+        UNROLLED(radix, v[j] = TWIDDLED(v[j], 1))
         dft(v, radix);
     }
-    if (way == THERE_AND_BACK) { UNROLLED(radix, v[j] = swapped(filtered(v[j], by, j * span))) }
+    if (way == THERE_AND_BACK) { UNROLLED(radix, v[j] = filtered(v[j], by, j * span)) }
     if (way == FORWARD) {
         UNROLLED(radix, cells[j * span] = v[j])
     } else {
         dft(v, radix);
-        UNROLLED(radix, cells[j * span] = swapped(twiddled(v[j], powers, j)))
+        UNROLLED(radix, cells[j * span] = TWIDDLED(v[MIRRORED(j, radix)], -1))
     }
 }
 
@@ -35,18 +38,18 @@ INLINE void pass_of_radix(global cell *cells, long blocks, long span, global con
                           filter by, lookahead *shared, const int radix, const direction way) {
     lookahead ahead = *shared;
     uint turn = 0;
-    global cell *block_end = cells + span, *end = cells + blocks * radix * span;
-    while (cells < end) {
-        if (turn++ % (way == THERE_AND_BACK ? BUTTERFLIES_PER_BURST / 2 : BUTTERFLIES_PER_BURST) == 0)
-            fetch_burst(&ahead);
-        butterfly(cells, span, powers, by, radix, way);
-        by.factors++;
-        if (++cells == block_end) {
-            cells += (radix - 1) * span;
-            by.factors += (radix - 1) * span;
-            block_end = cells + span;
-            powers += 2 * (radix - 1);
-        }
+    for (long block = 0; block < blocks; block++, powers += 2 * (radix - 1)) {
+        float re[LARGEST_RADIX], im[LARGEST_RADIX];
+        UNROLLED(radix, if (j) { re[j] = powers[2 * j - 2]; im[j] = powers[2 * j - 1]; })
+        global cell *end = cells + span;
+        do {
+            if (turn++ % (BUTTERFLIES_PER_BURST / (way == THERE_AND_BACK ? 2 : 1)) == 0)
+                fetch_burst(&ahead);
+            butterfly(cells, span, re, im, by, radix, way);
+            by.factors++;
+        } while (++cells < end);
+        cells += (radix - 1) * span;
+        by.factors += (radix - 1) * span;
     }
     shared->at = ahead.at;
 }
