@@ -31,6 +31,7 @@ typedef enum { FORWARD, INVERSE, THERE_AND_BACK } direction;
 #if LANES == 8 && defined(__AVX512F__)
 
 // A cell fills one register: the real parts in its lower half, and the imaginary ones above.
+#define CELL_IS_A_REGISTER
 typedef float16 cell;
 #define AS_WIDE_AS_A_CELL __attribute__((min_vector_width(512)))
 #define SIGNS (float16)((float8)(-1), (float8)(1))

@@ -15,10 +15,17 @@ INLINE cell filtered(cell value, filter by, long index) {
 // The inverse DFT is the forward one, read backwards.
 #define MIRRORED(j, radix) (j ? radix - j : 0)
 
-// `re` and `im` are the parts of the block's twiddles.
-INLINE void butterfly(global cell *cells, long span, const float *re, const float *im, filter by,
-                      const int radix, const direction way) {
-#define TWIDDLED(value, sign) (j ? times_parts(value, (voxels)(re[j]), (voxels)(im[j]), sign) : value)
+// With AVX-512 a block's twiddles are `kept` in registers. With fewer, they would only be spilled.
+#ifdef CELL_IS_A_REGISTER
+#define TWIDDLE_PART(index) (voxels)(kept[index])
+#else
+#define TWIDDLE_PART(index) (voxels)(powers[index])
+#endif
+#define TWIDDLED(value, sign) \
+    (j ? times_parts(value, TWIDDLE_PART(2 * j - 2), TWIDDLE_PART(2 * j - 1), sign) : value)
+
+INLINE void butterfly(global cell *cells, long span, global const float *powers, const float *kept,
+                      filter by, const int radix, const direction way) {
     cell v[LARGEST_RADIX];
     UNROLLED(radix, v[j] = cells[j * span])
     if (way != INVERSE) {
@@ -39,13 +46,13 @@ INLINE void pass_of_radix(global cell *cells, long blocks, long span, global con
     lookahead ahead = *shared;
     uint turn = 0;
     for (long block = 0; block < blocks; block++, powers += 2 * (radix - 1)) {
-        float re[LARGEST_RADIX], im[LARGEST_RADIX];
-        UNROLLED(radix, if (j) { re[j] = powers[2 * j - 2]; im[j] = powers[2 * j - 1]; })
+        float kept[2 * LARGEST_RADIX];
+        UNROLLED(radix - 1, kept[2 * j] = powers[2 * j]; kept[2 * j + 1] = powers[2 * j + 1])
         global cell *end = cells + span;
         do {
             if (turn++ % (BUTTERFLIES_PER_BURST / (way == THERE_AND_BACK ? 2 : 1)) == 0)
                 fetch_burst(&ahead);
-            butterfly(cells, span, re, im, by, radix, way);
+            butterfly(cells, span, powers, kept, by, radix, way);
             by.factors++;
         } while (++cells < end);
         cells += (radix - 1) * span;
