@@ -37,6 +37,7 @@ class _Entry:
     """A plan, and the lock of whoever uses it."""
 
     plan: Any
+    nbytes: int
     in_use: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -73,24 +74,20 @@ def cached_plan(device: Device, key: Hashable, build: Callable[[], PlanT]) -> It
 
 def _entry_for(device: Device, key: Hashable, build: Callable[[], _Plan]) -> _Entry:
     with _lock:
-        entry = _entries.pop((device, key), None)
+        entry = _entries.get((device, key))
+        if entry and not _is_dedicated.get() and entry.nbytes <= _limit(device):
+            _entries.move_to_end((device, key))
+            return entry
+        _entries.pop((device, key), None)
         if _is_dedicated.get():
             _entries.clear()
-        entry = entry or _Entry(build())
-        if entry.plan.nbytes <= _limit(device):
+        if entry is None:
+            plan = build()
+            entry = _Entry(plan, plan.nbytes)
+        if entry.nbytes <= _limit(device):
             _entries[device, key] = entry
         _trim(device)
         return entry
-
-
-def with_plan(
-    device: Device,
-    key: Hashable,
-    build: Callable[[], PlanT],
-    use: Callable[[PlanT, bool], ResultT],
-) -> ResultT:
-    with cached_plan(device, key, build) as plan:
-        return use(plan, False)
 
 
 def within_memory(
@@ -137,7 +134,7 @@ def clear_cache() -> None:
 def cache_info() -> CacheInfo:
     """Return the number of cached `plans` and the `nbytes` of device memory that they hold."""
     with _lock:
-        return CacheInfo(len(_entries), sum(entry.plan.nbytes for entry in _entries.values()))
+        return CacheInfo(len(_entries), sum(entry.nbytes for entry in _entries.values()))
 
 
 def set_cache_limit(nbytes: int | None) -> None:

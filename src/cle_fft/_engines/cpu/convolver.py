@@ -22,7 +22,7 @@ _SOURCES = (
     ),
 )
 _GROUPS_PER_WORKER = 4
-_COUNTERS = 3
+_COUNTERS = 4
 
 
 class _Stage(enum.IntEnum):
@@ -99,9 +99,6 @@ class CpuConvolver:
         formula: Sequence[Argument] = (),
     ) -> None:
         self._run(step, source, result, formula)
-        placement = self._placements[step]
-        if placement.tiles > 1 and not self._job.cycles:
-            self._program.launch("spread_non_finite", self._job.frames, placement.packed(), result)
 
     def start_cycles(self, state: cl_array.Array) -> None:
         if self._tiling.stays_transformed:
@@ -153,6 +150,8 @@ class CpuConvolver:
     ) -> None:
         tiling, buffers = self._tiling, self._buffers
         along_depth = stage in (_Stage.DEPTH, _Stage.DEPTH_RESPONSE)
+        frames, writes = self._job.frames, stage in (_Stage.FINISH, _Stage.WHOLE)
+        is_last = writes and not self._job.cycles and tiles.stop == frames * placement.tiles
         self._program.launch(
             "run_stage",
             _GROUPS_PER_WORKER * tiling.workers,
@@ -162,6 +161,7 @@ class CpuConvolver:
             np.int64(tiles.start),
             np.int32(len(tiles)),
             np.int32(tiling.grid.plane.bands if along_depth else tiling.work_planes),
+            np.int64(frames if is_last else 0),
             np.float32(gain),
             self._counters,
             self._twiddles,

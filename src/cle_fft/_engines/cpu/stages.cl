@@ -16,13 +16,15 @@ enum {
 //
 // Drivers hand out work-groups in batches, which leaves cores idle. So there are more groups than
 // cores: the first to arrive become workers with a scratch area each, and draw parts until none
-// is left. The last group to leave resets the counters.
+// is left. The last group to leave resets the counters. If these are a step's last tiles, and one of
+// its tiles was spoilt, it also spreads that through the step's `finished_frames`.
 kernel void run_stage(int stage, grid g, placement p, long first_tile, int tiles, int parts,
-                      float gain, volatile global int *counters, global const float *twiddles,
-                      global const cell *fold, global cell *scratch, global cell *work,
-                      global cell *response, global const float *source, global float *result,
-                      global float *tallies FORMULA_PARAMETERS) {
+                      long finished_frames, float gain, volatile global int *counters,
+                      global const float *twiddles, global const cell *fold, global cell *scratch,
+                      global cell *work, global cell *response, global const float *source,
+                      global float *result, global float *tallies FORMULA_PARAMETERS) {
     volatile global int *arrived = counters, *drawn = counters + 1, *left = counters + 2;
+    volatile global int *spoilt = counters + 3;
     tables t = {twiddles, fold};
     filter by = {response, p.correlate ? -1 : 1};
     int worker = atomic_inc(arrived);
@@ -47,6 +49,8 @@ kernel void run_stage(int stage, grid g, placement p, long first_tile, int tiles
         else inverse_plane(&g, t, plane, spectrum);
         if (stage == WHOLE) convolve_plane(&g, t, plane, by);
         if (stage != LOAD) {
+            float first = *(global const float *)plane;
+            if (!(first >= -FLT_MAX && first <= FLT_MAX)) atomic_xchg(spoilt, 1);
             float tally = finish_plane(&g, &p, &to, z.begin + part, plane, result, stage == TURN
                                        FORMULA_ARGUMENTS);
             if (tallies) tallies[first_tile * parts + job] = tally;
@@ -54,7 +58,11 @@ kernel void run_stage(int stage, grid g, placement p, long first_tile, int tiles
         if (stage == LOAD || stage == TURN) forward_plane(&g, t, plane, spectrum);
     }
 
+    mem_fence(CLK_GLOBAL_MEM_FENCE);
     if (atomic_inc(left) == get_num_groups(0) - 1) {
+        if (finished_frames && atomic_xchg(spoilt, 0))
+            for (long frame = 0; frame < finished_frames; frame++)
+                spread_non_finite(&p, frame, result);
         atomic_xchg(arrived, 0);
         atomic_xchg(drawn, 0);
         atomic_xchg(left, 0);

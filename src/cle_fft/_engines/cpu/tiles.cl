@@ -134,9 +134,10 @@ OUT_OF_LINE float finish_plane(const grid *g, const placement *p, const tile *t,
 }
 
 // One transform of the whole frame would spread a NaN everywhere. Tiles must not change that.
-kernel void spread_non_finite(placement p, global float *result) {
+OUT_OF_LINE void spread_non_finite(const placement *tiled, long number, global float *result) {
+    const placement p = *tiled;
     long frame_size = p.z.result_length * p.y.result_length * p.x.result_length;
-    global float *frame = result + get_group_id(0) * frame_size;
+    global float *frame = result + number * frame_size;
     bool is_finite = true;
     for (long z = 0; z < p.z.result_length; z += p.z.results_per_tile)
         for (long y = 0; y < p.y.result_length; y += p.y.results_per_tile)
