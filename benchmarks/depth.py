@@ -1,7 +1,7 @@
 """A stack 25 um deep, oil on water: a PSF that varies with depth, beside the best single one.
 
 The image is simulated plane by plane, each plane of sources with the PSF of its own depth. The
-best single PSF is picked with the truth. Each result is scaled to fit the truth before it is scored.
+best single PSF is picked with the truth. Each result is scaled to the truth before it is scored.
 """
 
 import time

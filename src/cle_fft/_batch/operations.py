@@ -11,7 +11,7 @@ import numpy as np
 from cle_fft import _checks
 from cle_fft._batch.mask import Mask, MaskInput
 from cle_fft._batch.options import checked
-from cle_fft._blur.varying import Psf
+from cle_fft._blur.varying import Psf, is_same
 from cle_fft._device.warn import warnings_to
 from cle_fft._methods.adaptive.method import AdaptiveMethod
 from cle_fft._methods.interface import Method
@@ -39,7 +39,7 @@ class Operation:
     methods_for: Callable[[Sequence[Psf]], list[Method]]
     mask: Mask | None = None
     clips_negatives: bool = False
-    _latest: list[tuple[Sequence[np.ndarray], list[Method], list[str]]] = dataclasses.field(
+    _latest: list[tuple[Sequence[Psf], list[Method], list[str]]] = dataclasses.field(
         default_factory=list, init=False
     )
 
@@ -48,10 +48,10 @@ class Operation:
         """The files that it reads beside the image."""
         return [*self.kernels.paths, *(self.mask.paths if self.mask else [])]
 
-    def methods(self, kernels: Sequence[np.ndarray]) -> tuple[list[Method], list[str]]:
+    def methods(self, kernels: Sequence[Psf]) -> tuple[list[Method], list[str]]:
         """Return each channel's method, and warnings. A run of equal kernels is studied once."""
         for known, methods, warnings in self._latest:
-            if len(known) == len(kernels) and all(map(np.array_equal, known, kernels)):
+            if len(known) == len(kernels) and all(map(is_same, known, kernels)):
                 return methods, warnings
         warnings = []
         with warnings_to(warnings.append):

@@ -76,6 +76,11 @@ def planes_of(psf: object) -> tuple[float, ...]:
     return psf.planes if isinstance(psf, DepthVaryingPsf) else ()
 
 
+def is_same(one: Psf, other: Psf) -> bool:
+    ours, theirs = (psf.psfs if isinstance(psf, DepthVaryingPsf) else psf for psf in (one, other))
+    return planes_of(one) == planes_of(other) and np.array_equal(ours, theirs)
+
+
 def for_window(kernel: np.ndarray, varying: DepthVaryingPsf | None, window: Sequence[slice]) -> Psf:
     """Return the PSF of a window of a frame. `kernel` is the typical one, perhaps cropped."""
     if varying is None or kernel.ndim < 3 or len(kernel) < 2:

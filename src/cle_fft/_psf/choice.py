@@ -164,6 +164,8 @@ def _supplied(stack: Stack, modes: list[str], options: KernelOptions) -> Choice:
 def _computed(
     stack: Stack, modes: list[str], options: KernelOptions, shape: Sequence[int] | None
 ) -> Choice:
+    if stack.data is None and set(modes) == {"transmitted"}:
+        raise ValueError(Message("Transmitted light has no PSF. Give another {mode}."))
     require_known_optics(stack, modes, options.microscope, options.role)
     choice = Choice(stack, [], [], [])
     plans = {
