@@ -8,6 +8,7 @@ from cle_fft._blur import reach
 from cle_fft._blur.blur import BYTES_PER_VOXEL as BLUR_BYTES_PER_VOXEL
 from cle_fft._blur.varying import Psf, typical
 from cle_fft._device.context import current_device
+from cle_fft._device.outputs import moved_to_host
 from cle_fft._engines.cache import within_memory
 from cle_fft._methods.adaptive.evidence import prior_for
 from cle_fft._methods.adaptive.solver import Run, cached_solver
@@ -62,7 +63,7 @@ def restore_frame(
             )
             run = Run(solver, prior, photons, shift, mask)
             count = _iterate(run, max_iterations, watch)
-            return Frame(run.estimate().get(), count, run.data.warnings)
+            return Frame(moved_to_host(device, run.finish()), count, run.data.warnings)
 
     return within_memory(device, [4 * photons.size], attempt)
 

@@ -159,8 +159,15 @@ class Run:
 
     def estimate(self) -> cl_array.Array:
         """Return the field of view as a new array, in photons."""
+        blur = self._solver.blur
+        return self._crop(empty(blur.device, blur.shape))
+
+    def finish(self) -> cl_array.Array:
+        """As `estimate`, but in the data's memory, which ends the run."""
+        return self._crop(self.data.values)
+
+    def _crop(self, image: cl_array.Array) -> cl_array.Array:
         solver, blur = self._solver, self._solver.blur
-        image = empty(blur.device, blur.shape)
         with solver.penalty.lent_scratch(blur.extended_shape) as scratch:
             arguments = (self._shift, solver.latest, scratch)
             over_frames(solver.program, "square_roots", 1, blur.extended_size, *arguments)
