@@ -99,7 +99,8 @@ def moved_to_host(device: Device, result: cl_array.Array) -> np.ndarray:
     if not device.is_cpu:
         return result.get()
     # The view keeps the buffer alive, and unmaps it at its own end.
-    flags, buffer = cl.map_flags.READ | cl.map_flags.WRITE, cast(cl.Buffer, result.data)
+    flags = cast(cl.map_flags, cl.map_flags.READ | cl.map_flags.WRITE)
+    buffer = cast(cl.Buffer, result.data)
     return cl.enqueue_map_buffer(device.queue, buffer, flags, 0, result.shape, result.dtype)[0]
 
 
