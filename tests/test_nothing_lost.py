@@ -226,7 +226,7 @@ def test_each_image_that_is_left_out_of_a_folder_is_named(random, capsys):
     os.makedirs("night/day 2")
     for name in ("a", "old_deconvolved"):
         np.save(f"night/{name}.npy", image)
-    unread = ["b.czi", "c.ND2", "d.png", "e.rare"]
+    unread = ["b.oib", "c.ICS", "d.png", "e.rare"]
     for name in [*unread, "notes.txt", ".DS_Store"]:
         Path("night", name).write_text("data")
     assert run("convolve night --psf psf.npy -o night") == 0
@@ -235,7 +235,7 @@ def test_each_image_that_is_left_out_of_a_folder_is_named(random, capsys):
     assert all(name in line for name, line in zip(names, lines, strict=True))
     os.remove("night/a.npy")
     assert run("convolve night --psf psf.npy -o results") == 1
-    assert "b.czi" in errors(capsys.readouterr().err)[0]
+    assert "b.oib" in errors(capsys.readouterr().err)[0]
 
 
 def test_the_checks_of_a_file_do_not_grow_with_the_folder(random, monkeypatch):

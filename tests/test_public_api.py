@@ -114,7 +114,7 @@ MODULES = {
             "z_direction=None)"
         ),
         "read": "(path, *, axes=None, position=None, lazy=False)",
-        "write": "(path, stack, *, overwrite=False)",
+        "write": "(path, stack, *, overwrite=False, zarr_version=None)",
     },
     "tiled": {
         "convolve": f"(image, kernel, *, {TILES}, correlate=False, extend_edges=False)",

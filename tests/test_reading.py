@@ -403,9 +403,10 @@ def test_spoilt_zarr_metadata_is_put_down_to_the_file(tmp_path, values):
     assert all(message.startswith(f"{path} cannot be read") for message in refusals)
 
 
-def test_a_format_without_a_reader_is_named(data):
-    with pytest.raises(ValueError, match=r"no reader for Nikon ND2\. Export it as OME-TIFF"):
-        io.read(data / "vendor/cluster.nd2")
+def test_a_format_without_a_reader_is_named(tmp_path):
+    (tmp_path / "cells.oib").write_bytes(b"\xd0\xcf\x11\xe0" + bytes(500))
+    with pytest.raises(ValueError, match=r"no reader for Olympus OIB\. Export it as OME-TIFF"):
+        io.read(tmp_path / "cells.oib")
 
 
 def test_an_uncompressed_tiff_needs_neither_dask_nor_zarr(path):

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from cle_fft._device.warn import warn
-from cle_fft._io.formats import open_file
+from cle_fft._io.formats import checked_zarr_version, format_of, open_file
 from cle_fft._io.outputs import check_output
 from cle_fft._io.saving import checked_stack, save
 from cle_fft._io.sources import as_dask
@@ -26,7 +26,7 @@ def read(
     position: int | None = None,
     lazy: bool = False,
 ) -> Stack:
-    """Read a TIFF, OME-Zarr or .npy file.
+    """Read a TIFF, OME-Zarr, NDTiff or .npy, or with the extra `formats` a vendor's file.
 
     The result's axes are in the order T, C, Z, Y, X, without those of length one. A single
     unlabelled axis is taken as z, with a warning.
@@ -36,7 +36,7 @@ def read(
     axes : str, optional
         What the file's axes are, in its order, such as "ZCYX". P stands for positions.
     position : int, optional
-        Which one to read, of a file that has several.
+        Which one to read, of a file that has several positions, scenes or series.
     lazy : bool, optional
         Return the data as a dask array instead of a NumPy one.
     """
@@ -54,11 +54,18 @@ def read(
     return dataclasses.replace(stack, data=as_dask(stack.data) if lazy else stack.data[()])
 
 
-def write(path: str | os.PathLike[str], stack: Stack, *, overwrite: bool = False) -> None:
+def write(
+    path: str | os.PathLike[str],
+    stack: Stack,
+    *,
+    overwrite: bool = False,
+    zarr_version: str | None = None,
+) -> None:
     """Write a stack as OME-TIFF (.ome.tif), ImageJ TIFF (.tif) or OME-Zarr (.ome.zarr).
 
     The file appears only when it is complete. A dask array is written block by block.
     `overwrite` replaces a file or a single Zarr image, and never a plate or any other folder.
+    `zarr_version` is "0.5" by default, or "0.4" for viewers that read nothing newer.
 
     Examples
     --------
@@ -71,8 +78,9 @@ def write(path: str | os.PathLike[str], stack: Stack, *, overwrite: bool = False
     ...     io.read(pathlib.Path(folder, "stack.ome.tif")).voxel_size_um
     (0.3, 0.1, 0.1)
     """
+    version = checked_zarr_version(zarr_version, format_of(Path(path)))
     try:
         check_output(Path(path), [], overwrite=overwrite)
     except FileExistsError as error:
         raise FileExistsError(worded(error, "{}=True".format)) from None
-    save(Path(path), checked_stack(stack))
+    save(Path(path), checked_stack(stack), version)

@@ -1,10 +1,11 @@
 """Deciding what a file's axes mean, and putting them in order."""
 
 import dataclasses
+import itertools
 from pathlib import Path
 from typing import NamedTuple
 
-from cle_fft._io.sources import View
+from cle_fft._io.sources import Stacked, View
 from cle_fft._io.stack import AXES, Channel, Stack, by_axis
 from cle_fft._words import Message
 
@@ -36,8 +37,11 @@ def arranged(path: Path, raw: Stack, override: str | None, *, takes_axes: bool) 
     numbers = [n for n, code in enumerate(raw.axes) if names_all or shape[n] > 1 or code in "YX"]
     found, lengths = "".join(raw.axes[n] for n in numbers), tuple(shape[n] for n in numbers)
     if override is None:
-        meaning, notes = _guessed(path, found, lengths, takes_axes=takes_axes)
-        return Arranged(_stacks(raw, dict(zip(meaning, numbers, strict=True))), notes, [])
+        is_spectrum = len({channel.wavelength_nm for channel in raw.channels}) > _MANY_CHANNELS
+        meaning, notes = _guessed(
+            path, found, lengths, takes_axes=takes_axes, is_spectrum=is_spectrum
+        )
+        return Arranged(_stacks(raw, meaning, numbers), notes, [])
     if len(override) != len(lengths):
         raise ValueError(
             Message(
@@ -49,7 +53,7 @@ def arranged(path: Path, raw: Stack, override: str | None, *, takes_axes: bool) 
             )
         )
     warnings = [] if is_bare else _turning_warnings(path, found, override, lengths)
-    return Arranged(_stacks(raw, dict(zip(override, numbers, strict=True))), [], warnings)
+    return Arranged(_stacks(raw, override, numbers), [], warnings)
 
 
 def checked_axes(text: str) -> str:
@@ -63,10 +67,17 @@ def checked_axes(text: str) -> str:
     return axes
 
 
-def _stacks(raw: Stack, numbers: dict[str, int]) -> list[Stack]:
-    """`numbers` says which of the stored axes each code stands for."""
-    shape = raw.data.shape
-    numbers = {code: n for code, n in numbers.items() if shape[n] > 1 or code in "YX"}
+def with_rows(raw: Stack) -> Stack:
+    """Give a scan of xz planes or of lines the y axis that it lacks."""
+    if "Y" in raw.axes:
+        return raw
+    return dataclasses.replace(raw, data=Stacked([raw.data], [1]), axes="Y" + raw.axes)
+
+
+def _stacks(raw: Stack, meaning: str, stored_axes: list[int]) -> list[Stack]:
+    """`meaning` has a code for each of `stored_axes`. Several may be positions."""
+    shape, pairs = raw.data.shape, list(zip(meaning, stored_axes, strict=True))
+    numbers = {code: n for code, n in pairs if shape[n] > 1 or code in "YX"}
     axes = "".join(code for code in AXES if code in numbers)
     count = shape[numbers["C"]] if "C" in numbers else 1
     channels = raw.channels if len(raw.channels) == count else (Channel(),) * count
@@ -78,8 +89,9 @@ def _stacks(raw: Stack, numbers: dict[str, int]) -> list[Stack]:
         for code in axes
         if code in "ZYX"
     ]
-    along = numbers.get(POSITION)
-    positions = [{}] if along is None else [{along: n} for n in range(shape[along])]
+    along = [n for code, n in pairs if code == POSITION]
+    places = itertools.product(*(range(shape[n]) for n in along))
+    positions = [dict(zip(along, place, strict=True)) for place in places]
     return [
         dataclasses.replace(
             raw,
@@ -94,7 +106,7 @@ def _stacks(raw: Stack, numbers: dict[str, int]) -> list[Stack]:
 
 
 def _guessed(
-    path: Path, found: str, lengths: tuple[int, ...], *, takes_axes: bool
+    path: Path, found: str, lengths: tuple[int, ...], *, takes_axes: bool, is_spectrum: bool
 ) -> tuple[str, list[str]]:
     """Return the meaning of the axes, and notes on what was assumed."""
 
@@ -109,7 +121,8 @@ def _guessed(
         notes.append(advised(finding, "If it is time or channels, give {axes}."))
         meaning = meaning.replace(UNLABELLED, "Z")
     shown = "".join(code if code in AXES + POSITION else UNRELIABLE for code in meaning)
-    if UNRELIABLE in shown or len(set(shown)) < len(shown) or not set("YX") <= set(shown):
+    is_repeated = any(shown.count(code) > 1 for code in AXES)
+    if UNRELIABLE in shown or is_repeated or not set("YX") <= set(shown):
         finding = (
             f"{path} has shape {lengths} and axes {shown}, which leaves open what is z, time or "
             "channel."
@@ -118,7 +131,12 @@ def _guessed(
         raise ValueError(
             advised(finding, remedy) if takes_axes else f"{finding} Save it as an OME-TIFF."
         )
-    if "C" in meaning and "Z" not in meaning and lengths[meaning.index("C")] > _MANY_CHANNELS:
+    if (
+        "C" in meaning
+        and "Z" not in meaning
+        and not is_spectrum
+        and lengths[meaning.index("C")] > _MANY_CHANNELS
+    ):
         finding = f"{path} says that it has {lengths[meaning.index('C')]} channels and no z."
         as_slices = meaning.replace("C", "Z")
         notes.append(advised(finding, "If they are slices, give {axes} " + as_slices + "."))

@@ -1,5 +1,6 @@
 """Opening a file with the right reader, and making the right writer for a name."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,14 +9,24 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from cle_fft._io.axes import arranged, checked_axes
-from cle_fft._io.damage import Unreadable, check_planes, reading
+from cle_fft._io.damage import Unreadable, check_image, check_planes, reading
 from cle_fft._io.outputs import is_zarr
-from cle_fft._io.readers import READERS, TIFF_SUFFIXES, UNREAD_FORMATS, Contents, reader_for
+from cle_fft._io.readers import (
+    READERS,
+    TIFF_SUFFIXES,
+    UNREAD_FORMATS,
+    Contents,
+    is_data_set,
+    reader_for,
+)
 from cle_fft._io.sources import Box
 from cle_fft._io.stack import Stack
+from cle_fft._words import Message
 
 # Of the formats that are written.
 SUFFIXES = {"ome-tiff": ".ome.tif", "imagej": ".tif", "ome-zarr": ".ome.zarr"}
+# The last is the default.
+ZARR_VERSIONS = ("0.4", "0.5")
 
 
 class Opened(NamedTuple):
@@ -54,13 +65,23 @@ def open_file(path: Path, axes: str | None = None, *, takes_axes: bool = True) -
     `axes` overrides the file's own. Unless the user can give them, no message suggests it.
     """
     override = None if axes is None else checked_axes(axes)
-    contents = _contents(path)
-    stacks, notes, warnings = [], [], []
+    contents = contents_of(path)
+    stacks, notes = [], []
+    warnings = [f"{path} {finding}" for finding in contents.warnings]
     for raw in contents.stacks:
         found = arranged(path, raw, override, takes_axes=takes_axes)
         stacks += found.stacks
         notes += found.notes
         warnings += found.warnings
+    if len(contents.positions) == len(stacks):
+        stacks = [
+            dataclasses.replace(
+                stack,
+                name=position.name or stack.name,
+                origin_um=position.origin_um[-len(stack.origin_um) :],
+            )
+            for stack, position in zip(stacks, contents.positions, strict=True)
+        ]
     files = {path.resolve(), *contents.other_files}
     return Opened(stacks, files, list(dict.fromkeys(notes)), list(dict.fromkeys(warnings)))
 
@@ -82,12 +103,14 @@ def is_image_name(path: Path) -> bool:
 
 
 def unread_format(path: Path) -> str | None:
-    """Name the format of an image that no reader takes, such as "Zeiss CZI"."""
+    """Name the format of an image that no reader takes, such as "Olympus OIB"."""
     return UNREAD_FORMATS.get(path.suffix.lower())
 
 
 def bare_name(path: Path) -> str:
     """Return the name without its suffixes."""
+    if path.is_dir() and not is_zarr(path):
+        return path.resolve().name
     stem = path.resolve().stem if path.name in ("", "..") else path.stem
     return stem[:-4] if stem.lower().endswith(".ome") else stem
 
@@ -101,7 +124,18 @@ def format_of(path: Path) -> str | None:
     return "ome-tiff" if path.stem.lower().endswith(".ome") else "imagej"
 
 
-def sink_for(path: Path, stacks: Sequence[Stack]) -> Sink:
+def checked_zarr_version(version: object, kind: str | None) -> str | None:
+    """`kind` is the output's format."""
+    if version is None:
+        return None
+    if str(version) not in ZARR_VERSIONS:
+        raise ValueError(Message("{zarr_version} is {value!r}. Give 0.4 or 0.5.", value=version))
+    if kind != "ome-zarr":
+        raise ValueError(Message("{zarr_version} is for an output that ends in .ome.zarr."))
+    return str(version)
+
+
+def sink_for(path: Path, stacks: Sequence[Stack], zarr_version: str | None = None) -> Sink:
     kind = format_of(path)
     if kind is None:
         raise ValueError(f"End the name of {path.name} in .ome.tif, .tif (ImageJ) or .ome.zarr.")
@@ -109,25 +143,28 @@ def sink_for(path: Path, stacks: Sequence[Stack]) -> Sink:
     if kind == "ome-zarr":
         from cle_fft._io.zarr_writer import ZarrSink
 
-        return ZarrSink(path, stacks)
+        return ZarrSink(path, stacks, zarr_version or ZARR_VERSIONS[-1])
     from cle_fft._io.tiff_writer import ImagejSink, OmeTiffSink
 
     return (OmeTiffSink if kind == "ome-tiff" else ImagejSink)(path, stacks)
 
 
-def _contents(path: Path) -> Contents:
-    if not (path.is_file() or is_zarr(path)):
+def contents_of(path: Path) -> Contents:
+    if not (path.is_file() or is_data_set(path)):
         raise FileNotFoundError(f"{path} is not a file. Check the name.")
     reader = reader_for(path)
     with reading(path, reader.libraries):
         if path.is_file() and path.stat().st_size == 0:
             raise Unreadable("it is empty")
         contents = reader.open(path)
+        if not contents.stacks:
+            raise Unreadable("it holds no image")
         for data in (stack.data for stack in contents.stacks):
             if data.dtype.kind not in "biuf" or data.ndim < 2 or 0 in data.shape:
                 raise Unreadable(
                     f"{data.dtype} of shape {data.shape} is no image",
                     "Give real numbers with at least two axes.",
                 )
+            check_image(data.shape, data.dtype.itemsize)
             check_planes(math.prod(sorted(data.shape)[:-2]))
     return contents

@@ -1,13 +1,20 @@
 """Reading and writing ImageJ's metadata."""
 
+import dataclasses
 import json
 from collections.abc import Mapping
 from typing import Any
 
-from cle_fft._io import values
+import numpy as np
+
+from cle_fft._io import own_metadata, values
+from cle_fft._io.sources import Scaled
 from cle_fft._io.stack import Channel, Stack, by_axis, channels_of, lengths_of
 
 _RECORD_KEY = "cle_fft = "
+# ImageJ drops this entry when it saves, so it cannot outlive a change of the channels.
+_OPTICS_KEY = "cle_fft_optics"
+_STRAIGHT_LINE = 0
 # Paint programs write such resolutions without measuring anything.
 _FINEST_PRINT_DPI = 1200
 _UM_PER_INCH = 25400
@@ -35,7 +42,21 @@ def stack_fields(
         "record": values.record(info.removeprefix(_RECORD_KEY))
         if info.startswith(_RECORD_KEY)
         else {},
-    }
+    } | own_metadata.optics_fields(values.record(metadata.get(_OPTICS_KEY)))
+
+
+def calibrated(stack: Stack, metadata: Mapping[str, Any]) -> tuple[Stack, list[str]]:
+    """Return the values that ImageJ shows, and warnings. It stores signed ones 32768 too high."""
+    if "cf" not in metadata or stack.data.dtype.kind != "u":
+        return stack, []
+    offset, slope = values.number(metadata.get("c0")), values.number(metadata.get("c1"))
+    if metadata["cf"] != _STRAIGHT_LINE or offset is None or not slope:
+        return stack, ["has a calibration curve that is no straight line, and is not applied."]
+    if (offset, slope) == (0, 1):
+        return stack, []
+    is_signed = (offset, slope, stack.data.dtype) == (-32768, 1, np.uint16)
+    data = Scaled(stack.data, offset, slope, np.dtype("int16" if is_signed else "float32"))
+    return dataclasses.replace(stack, data=data), []
 
 
 def description(stack: Stack) -> dict[str, Any]:
@@ -46,6 +67,7 @@ def description(stack: Stack) -> dict[str, Any]:
         "unit": "micron" if sizes else None,
         "spacing": sizes.get("Z"),
         "finterval": stack.time_step_s,
+        _OPTICS_KEY: json.dumps(own_metadata.optics_of(stack)).replace("=", "\\u003d"),
     }
     return {name: value for name, value in entries.items() if value is not None}
 

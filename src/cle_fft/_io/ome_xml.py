@@ -1,19 +1,17 @@
 """Reading and writing OME-XML."""
 
+import dataclasses
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-import numpy as np
-
-from cle_fft._io import values
+from cle_fft._io import own_metadata, values
 from cle_fft._io.damage import check_planes
 from cle_fft._io.stack import (
-    REFRACTIVE_INDICES,
     Channel,
     Stack,
     by_axis,
@@ -24,10 +22,12 @@ from cle_fft._io.stack import (
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 _RECORD_NAMESPACE = "cle-fft/record"
+# For what OME has no place for.
+_OPTICS_NAMESPACE = "cle-fft/optics"
+_TRANSMITTED_CONTRASTS = ("Brightfield", "Phase", "DIC", "HoffmanModulation", "Darkfield")
 _MICROMETRE = "\N{MICRO SIGN}m"
 _PIXEL_TYPES = {"float32": "float", "float64": "double"}
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-_EVEN_STEPS = 0.1
 _NOTHING = Element("nothing")
 
 
@@ -59,22 +59,36 @@ def stack_fields(root: Element) -> list[dict[str, Any]]:
     return [_image_fields(root, image) for image in root.iterfind("{*}Image")]
 
 
+def acquisition_mode(entry: Callable[[str], str | None]) -> str | None:
+    """`entry` looks up a channel's entries, which CZI names as OME does."""
+    contrast, illumination = entry("ContrastMethod"), entry("IlluminationType")
+    is_transmitted = illumination == "Transmitted" and contrast != "Fluorescence"
+    if contrast in _TRANSMITTED_CONTRASTS or is_transmitted:
+        return "BrightField"
+    return entry("AcquisitionMode")
+
+
 def to_xml(stacks: Sequence[Stack], creator: str) -> str:
     """Describe planes that follow one another in the order T, C, Z. The result is ASCII."""
     root = Element("OME", xmlns=_SCHEMA, Creator=creator)
     for number, stack in enumerate(stacks):
-        if stack.na or stack.immersion_index:
+        if _has_objective(stack):
             instrument = _add(root, "Instrument", ID=f"Instrument:{number}")
-            _add(instrument, "Objective", ID=f"Objective:{number}", LensNA=stack.na)
+            _add(
+                instrument,
+                "Objective",
+                ID=f"Objective:{number}",
+                LensNA=stack.na,
+                NominalMagnification=stack.magnification,
+            )
     first_plane = 0
     for number, stack in enumerate(stacks):
         first_plane += _add_image(root, number, stack, first_plane)
     annotations = _add(root, "StructuredAnnotations")
     for number, stack in enumerate(stacks):
-        note = _add(
-            annotations, "CommentAnnotation", ID=f"Annotation:{number}", Namespace=_RECORD_NAMESPACE
-        )
-        _add(note, "Value").text = json.dumps(dict(stack.record))
+        for name, (namespace, value) in _annotations(number, stack).items():
+            note = _add(annotations, "CommentAnnotation", ID=name, Namespace=namespace)
+            _add(note, "Value").text = json.dumps(value)
     body = ElementTree.tostring(root, "us-ascii", xml_declaration=False).decode()
     return f'<?xml version="1.0" encoding="UTF-8"?>{body}'
 
@@ -82,9 +96,15 @@ def to_xml(stacks: Sequence[Stack], creator: str) -> str:
 def _image_fields(root: Element, image: Element) -> dict[str, Any]:
     pixels, settings = _child(image, "Pixels"), _child(image, "ObjectiveSettings")
     plane, objective = _child(pixels, "Plane"), _objective(root, image)
-    media = (settings.get("Medium", ""), objective.get("Immersion", ""))
-    indices = (REFRACTIVE_INDICES.get(name.lower().removesuffix("dipping")) for name in media)
-    medium = next(filter(None, indices), None)
+    media = (settings.get("Medium"), objective.get("Immersion"))
+    medium = next(filter(None, map(values.immersion_index, media)), None)
+    own = own_metadata.optics_fields(_annotation(root, image, _OPTICS_NAMESPACE))
+    channels = tuple(map(_channel, pixels.iterfind("{*}Channel")))
+    if len(own.get("channels", ())) == len(channels) > 0:
+        channels = tuple(
+            dataclasses.replace(channel, pinhole_au=ours.pinhole_au)
+            for channel, ours in zip(channels, own["channels"], strict=True)
+        )
     return {
         "name": image.get("Name"),
         "voxel_size_um": tuple(
@@ -95,30 +115,34 @@ def _image_fields(root: Element, image: Element) -> dict[str, Any]:
         ),
         "time_step_s": values.duration_s(*_quantity(pixels, "TimeIncrement", "s"))
         or _even_step_s(pixels),
-        "channels": tuple(map(_channel, pixels.iterfind("{*}Channel"))),
+        "channels": channels,
         "na": values.positive(objective.get("LensNA")),
         "immersion_index": values.positive(settings.get("RefractiveIndex")) or medium,
-        "record": _record(root, image),
+        "magnification": values.positive(objective.get("NominalMagnification")),
+        "z_direction": own.get("z_direction"),
+        "record": _annotation(root, image, _RECORD_NAMESPACE),
     }
 
 
 def _even_step_s(pixels: Element) -> float | None:
     """Return the time between frames, if the planes' own times are evenly spaced."""
     firsts = pixels.findall("{*}Plane[@TheZ='0'][@TheC='0']")
-    times = [values.number(plane.get("DeltaT")) for plane in firsts]
-    if len(times) < 2 or None in times or str(len(times)) != pixels.get("SizeT"):
+    if not firsts or str(len(firsts)) != pixels.get("SizeT"):
         return None
-    steps = np.diff(np.sort(np.array(times)))
-    is_even = np.ptp(steps) <= _EVEN_STEPS * steps.mean()
-    return values.duration_s(steps.mean(), firsts[0].get("DeltaTUnit", "s")) if is_even else None
+    times = sorted((plane.get("DeltaT") for plane in firsts), key=lambda t: values.number(t) or 0)
+    return values.duration_s(values.even_step(times), firsts[0].get("DeltaTUnit", "s"))
 
 
 def _channel(channel: Element) -> Channel:
+    # Red, green, blue and alpha, as a signed integer.
+    rgba = values.number(channel.get("Color"))
     return Channel(
         name=channel.get("Name") or channel.get("Fluor"),
         wavelength_nm=values.wavelength_nm(*_quantity(channel, "EmissionWavelength", "nm")),
         excitation_nm=values.wavelength_nm(*_quantity(channel, "ExcitationWavelength", "nm")),
-        mode=channel.get("AcquisitionMode"),
+        mode=acquisition_mode(channel.get),
+        pinhole_um=values.size_um(*_quantity(channel, "PinholeSize", "um")),
+        colour=None if rgba is None else f"#{int(rgba) >> 8 & 0xFFFFFF:06X}",
     )
 
 
@@ -133,10 +157,10 @@ def _objective(root: Element, image: Element) -> Element:
     return objectives[0] if len(objectives) == 1 else _NOTHING
 
 
-def _record(root: Element, image: Element) -> dict[str, Any]:
+def _annotation(root: Element, image: Element, namespace: str) -> dict[str, Any]:
     linked = {link.get("ID") for link in image.iterfind("{*}AnnotationRef")}
     for note in root.iterfind("{*}StructuredAnnotations/{*}CommentAnnotation"):
-        if note.get("Namespace") == _RECORD_NAMESPACE and note.get("ID") in linked:
+        if note.get("Namespace") == namespace and note.get("ID") in linked:
             return values.record(note.findtext("{*}Value"))
     return {}
 
@@ -153,7 +177,7 @@ def _child(element: Element, tag: str) -> Element:
 def _add_image(root: Element, number: int, stack: Stack, first_plane: int) -> int:
     """Return the number of its planes."""
     image = _add(root, "Image", ID=f"Image:{number}", Name=stack.name)
-    if stack.na or stack.immersion_index:
+    if _has_objective(stack):
         _add(image, "InstrumentRef", ID=f"Instrument:{number}")
         index = stack.immersion_index
         _add(image, "ObjectiveSettings", ID=f"Objective:{number}", RefractiveIndex=index)
@@ -179,13 +203,30 @@ def _add_image(root: Element, number: int, stack: Stack, first_plane: int) -> in
             EmissionWavelength=channel.wavelength_nm,
             ExcitationWavelength=channel.excitation_nm,
             AcquisitionMode=(ome_mode(channel) or "Other") if channel.mode else None,
+            IlluminationType="Transmitted" if ome_mode(channel) == "BrightField" else None,
+            PinholeSize=channel.pinhole_um,
+            Color=channel.colour
+            and int.from_bytes(bytes.fromhex(channel.colour[1:] + "FF"), signed=True),
         )
     planes = lengths["T"] * lengths["C"] * lengths["Z"]
     _add(pixels, "TiffData", IFD=first_plane, PlaneCount=planes)
     if position := _lengths("Position", stack.origin_um):
         _add(pixels, "Plane", TheZ=0, TheT=0, TheC=0, **position)
-    _add(image, "AnnotationRef", ID=f"Annotation:{number}")
+    for name in _annotations(number, stack):
+        _add(image, "AnnotationRef", ID=name)
     return planes
+
+
+def _has_objective(stack: Stack) -> bool:
+    return bool(stack.na or stack.immersion_index or stack.magnification)
+
+
+def _annotations(number: int, stack: Stack) -> dict[str, tuple[str, dict[str, Any]]]:
+    """Return the namespace and the value of each, by ID."""
+    notes = {f"Annotation:{number}": (_RECORD_NAMESPACE, dict(stack.record))}
+    if stack.z_direction or any(channel.pinhole_au for channel in stack.channels):
+        notes[f"Annotation:{number}:optics"] = (_OPTICS_NAMESPACE, own_metadata.optics_of(stack))
+    return notes
 
 
 def _lengths(prefix: str, values_um: tuple[float | None, ...]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from cle_fft._io import values
 from cle_fft._io.formats import Sink, sink_for
 from cle_fft._io.outputs import appearing_when_complete
 from cle_fft._io.sources import Box
-from cle_fft._io.stack import AXES, Channel, Stack, lengths_of, spatial_axes
+from cle_fft._io.stack import AXES, Z_DIRECTIONS, Channel, Stack, lengths_of, spatial_axes
 
 _DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
 
@@ -44,6 +44,8 @@ def checked_stack(stack: Stack) -> Stack:
     texts = [stack.name, *(text for one in stack.channels for text in (one.name, one.mode))]
     if wrong := [text for text in texts if not isinstance(text, str | None)]:
         raise TypeError(f"A name or a mode must be text or None, got {wrong[0]!r}.")
+    if stack.z_direction not in (None, *Z_DIRECTIONS):
+        raise ValueError(f'z_direction is {stack.z_direction!r}. Give "away", "toward" or None.')
     try:
         json.dumps(dict(stack.record))
     except (TypeError, ValueError) as error:
@@ -58,6 +60,9 @@ def _with_plain_numbers(stack: Stack) -> Stack:
             channel,
             wavelength_nm=_number(channel.wavelength_nm, "wavelength_nm"),
             excitation_nm=_number(channel.excitation_nm, "excitation_nm"),
+            pinhole_um=_number(channel.pinhole_um, "pinhole_um"),
+            pinhole_au=_number(channel.pinhole_au, "pinhole_au"),
+            colour=_colour(channel.colour),
         )
         for channel in stack.channels
     )
@@ -69,7 +74,15 @@ def _with_plain_numbers(stack: Stack) -> Stack:
         time_step_s=_number(stack.time_step_s, "time_step_s"),
         na=_number(stack.na, "na"),
         immersion_index=_number(stack.immersion_index, "immersion_index"),
+        magnification=_number(stack.magnification, "magnification"),
     )
+
+
+def _colour(value: object) -> str | None:
+    colour = values.hex_colour(value)
+    if value is not None and (colour is None or len(str(value)) > len(colour)):
+        raise ValueError(f'colour needs the form "#RRGGBB", got {value!r}.')
+    return colour
 
 
 def _number(value: object, name: str, *, signed: bool = False) -> float | None:
@@ -83,10 +96,10 @@ def _number(value: object, name: str, *, signed: bool = False) -> float | None:
     return number
 
 
-def save(path: Path, stack: Stack) -> None:
+def save(path: Path, stack: Stack, zarr_version: str | None = None) -> None:
     """Write what `checked_stack` returned. The file appears only when it is complete."""
     with appearing_when_complete(path) as partial:
-        sink = sink_for(partial, [stack])
+        sink = sink_for(partial, [stack], zarr_version)
         target, data = _Target(sink, stack), stack.data
         if _is_dask(data):
             data = data.rechunk(data.chunksize)

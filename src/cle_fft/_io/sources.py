@@ -1,7 +1,9 @@
 """Arrays that read only what is asked of them, and can be sent to another process."""
 
+import contextlib
+import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,31 +74,98 @@ class Raw(Source):
         return values
 
 
-class Decoded(Source):
-    """An array that `libraries` decode. Each process opens it for itself, with `opener(path)`."""
+class Handle:
+    """A file that `libraries` decode. Each process opens it for itself, with `opener(path)`."""
 
-    def __init__(
-        self,
-        path: Path,
-        opener: Callable[[Path], Any],
-        libraries: Sequence[str],
-        shape: Sequence[int],
-        dtype: np.dtype,
-    ) -> None:
-        super().__init__(shape, dtype)
+    def __init__(self, path: Path, opener: Callable[[Path], Any], libraries: Sequence[str]) -> None:
         self._path, self._opener, self._libraries = path.absolute(), opener, libraries
         self._unchanged = _Unchanged(self._path)
-        self._array: Any = None
+        self._file: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_array": None}
+        return self.__dict__ | {"_file": None}
 
-    def _read(self, box: Box) -> np.ndarray:
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Any]:
         with reading(self._path, self._libraries):
             self._unchanged.check()
-            if self._array is None:
-                self._array = self._opener(self._path)
-            return np.asarray(self._array[box], self.dtype)
+            if self._file is None:
+                self._file = self._opener(self._path)
+            yield self._file
+
+
+class Decoded(Source):
+    """An array that a library slices."""
+
+    def __init__(self, handle: Handle, shape: Sequence[int], dtype: np.dtype) -> None:
+        super().__init__(shape, dtype)
+        self._handle = handle
+
+    def _read(self, box: Box) -> np.ndarray:
+        with self._handle.opened() as array:
+            return np.asarray(array[box], self.dtype)
+
+
+class Piecewise(Source):
+    """An array with a piece, such as a plane or a file, at each place along its `outer` axes."""
+
+    def __init__(self, outer: Sequence[int], piece: Sequence[int], dtype: np.dtype) -> None:
+        super().__init__((*outer, *piece), dtype)
+        self._outer = len(outer)
+
+    def _read(self, box: Box) -> np.ndarray:
+        ranges = [range(*part.indices(n)) for part, n in zip(box, self.shape, strict=True)]
+        values = np.empty(tuple(map(len, ranges)), self.dtype)
+        for place in np.ndindex(values.shape[: self._outer]) if values.size else ():
+            stored = tuple(ranges[axis][step] for axis, step in enumerate(place))
+            values[place] = self._piece(stored, box[self._outer :])
+        return values
+
+    def _piece(self, place: tuple[int, ...], box: Box) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Scattered(Piecewise):
+    """Uncompressed planes. The last axis of `places` has each one's file, by number, and offset."""
+
+    def __init__(
+        self, paths: Sequence[Path], places: np.ndarray, plane: Sequence[int], dtype: np.dtype
+    ) -> None:
+        super().__init__(places.shape[:-1], plane, dtype)
+        self._files = [Handle(path, Path, ["numpy"]) for path in paths]
+        self._places, self._stored_dtype = places, dtype
+
+    def _piece(self, place: tuple[int, ...], box: Box) -> np.ndarray:
+        number, offset = self._places[place].tolist()
+        with self._files[number].opened() as path:
+            return np.memmap(path, self._stored_dtype, "r", offset, self.shape[self._outer :])[box]
+
+
+class Stacked(Piecewise):
+    """Arrays of one shape and type, in C order along new axes."""
+
+    def __init__(self, pieces: Sequence[Source], outer: Sequence[int]) -> None:
+        super().__init__(outer, pieces[0].shape, pieces[0].dtype)
+        self._pieces = pieces
+
+    def _piece(self, place: tuple[int, ...], box: Box) -> np.ndarray:
+        piece = self._pieces[int(np.ravel_multi_index(place, self.shape[: self._outer]))]
+        # A copy shares no open file, of which there would soon be too many.
+        return copy.deepcopy(piece)[box]
+
+
+class Scaled(Source):
+    """`offset + slope * base`."""
+
+    def __init__(self, base: Source, offset: float, slope: float, dtype: np.dtype) -> None:
+        super().__init__(base.shape, dtype)
+        self._base, self._offset, self._slope = base, offset, slope
+
+    def _read(self, box: Box) -> np.ndarray:
+        values = self._base[box].astype(np.float32)
+        values *= self._slope
+        values += self._offset
+        return values.astype(self.dtype, copy=False)
 
 
 class View(Source):

@@ -7,6 +7,7 @@ from typing import Any
 from cle_fft._io.sources import View
 
 AXES = "TCZYX"
+Z_DIRECTIONS = ("away", "toward")
 REFRACTIVE_INDICES = {"air": 1.0, "water": 1.333, "silicone": 1.406, "glycerol": 1.47, "oil": 1.515}
 
 # OME's acquisition modes, and what else people call them.

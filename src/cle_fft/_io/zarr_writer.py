@@ -1,6 +1,5 @@
-"""OME-Zarr 0.5 that is filled tile by tile, by any process, and gets its pyramid at the end."""
+"""OME-Zarr that is filled tile by tile, by any process, and gets its pyramid at the end."""
 
-import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
@@ -9,14 +8,15 @@ from typing import Any, cast
 
 import numpy as np
 import zarr
+from numcodecs import Blosc
 from zarr.codecs import BloscCodec
 
+from cle_fft._io import own_metadata
 from cle_fft._io.outputs import require_space
 from cle_fft._io.readers.ome_zarr import OWN_KEY, SERIES_KEY
 from cle_fft._io.sources import Box
 from cle_fft._io.stack import Stack, by_axis, channels_of, steps_of
 
-_VERSION = "0.5"
 _CHUNK_SIDE = 1024
 _CHUNK_VOXELS = 1 << 20
 _SMALLEST_LEVEL_SIDE = 256
@@ -29,17 +29,17 @@ _BEST_COMPRESSION = 20
 class ZarrSink:
     """An OME-Zarr. Several positions become numbered groups, as bioformats2raw lays them out."""
 
-    def __init__(self, path: Path, stacks: Sequence[Stack]) -> None:
-        self._path = path.absolute()
+    def __init__(self, path: Path, stacks: Sequence[Stack], version: str) -> None:
+        self._path, self._version = path.absolute(), version
         self._groups = [""] if len(stacks) == 1 else [str(n) for n in range(len(stacks))]
 
     def create(self, stacks: Sequence[Stack], cores: Sequence[Sequence[int]]) -> None:
         """`cores` are the shapes of the blocks to come, no two of which may share a chunk."""
         nbytes = sum(math.prod(one.data.shape) * one.data.dtype.itemsize for one in stacks)
         require_space(self._path, nbytes // _BEST_COMPRESSION)
-        root = zarr.create_group(self._path, zarr_format=3)
+        root = zarr.create_group(self._path, zarr_format=2 if self._version == "0.4" else 3)
         if len(stacks) > 1:
-            root.attrs["ome"] = {"version": _VERSION, SERIES_KEY: 3}
+            self._describe(root, {SERIES_KEY: 3})
         for name, stack, core in zip(self._groups, stacks, cores, strict=True):
             group = root.create_group(name) if name else root
             _create_level(group, 0, stack, stack.data.shape, _chunks(stack, core))
@@ -59,20 +59,17 @@ class ZarrSink:
                 "axes": [_axis(stack, axis) for axis in stack.axes],
                 "datasets": [_dataset(stack, level) for level in range(_add_pyramid(group, stack))],
             }
-            group.attrs["ome"] = {
-                "version": _VERSION,
-                "multiscales": [pyramid],
-                "omero": {"channels": _display(stack, ranges[position])},
-            }
-            group.attrs[OWN_KEY] = {
-                "channels": [dataclasses.asdict(channel) for channel in channels_of(stack)],
-                "na": stack.na,
-                "immersion_index": stack.immersion_index,
-                "record": dict(stack.record),
-            }
+            display = {"channels": _display(stack, ranges[position])}
+            version = {"version": self._version} if self._version == "0.4" else {}
+            self._describe(group, {"multiscales": [pyramid | version], "omero": display | version})
+            group.attrs[OWN_KEY] = own_metadata.optics_of(stack) | {"record": dict(stack.record)}
         # What a killed writer was about to rename.
         for leftover in self._path.rglob("*.partial"):
             leftover.unlink()
+
+    def _describe(self, group: zarr.Group, entries: dict[str, Any]) -> None:
+        nested = {"ome": {"version": self._version, **entries}}
+        group.update_attributes(entries if self._version == "0.4" else nested)
 
     def _group(self, position: int) -> zarr.Group:
         return zarr.open_group(self._path, mode="r+", path=self._groups[position])
@@ -100,14 +97,23 @@ def _chunks(stack: Stack, core: Sequence[int]) -> tuple[int, ...]:
 def _create_level(
     group: zarr.Group, level: int, stack: Stack, shape: Sequence[int], chunks: Sequence[int]
 ) -> zarr.Array:
+    encoding: dict[str, Any] = {
+        "compressors": BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
+        "dimension_names": list(stack.axes.lower()),
+    }
+    if group.metadata.zarr_format == 2:
+        encoding = {
+            "compressors": Blosc("zstd", 1, Blosc.SHUFFLE),
+            "chunk_key_encoding": {"name": "v2", "separator": "/"},
+        }
     return group.create_array(
         str(level),
         shape=tuple(shape),
         chunks=tuple(chunks),
         dtype=stack.data.dtype,
-        compressors=BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
-        dimension_names=list(stack.axes.lower()),
+        fill_value=0,
         overwrite=True,
+        **encoding,
     )
 
 
@@ -159,7 +165,7 @@ def _display(stack: Stack, ranges: Sequence[Sequence[float]]) -> list[dict[str, 
     return [
         {
             **({"label": channel.name} if channel.name else {}),
-            "color": colour,
+            "color": (channel.colour or colour).removeprefix("#"),
             "active": True,
             "window": {"min": low, "max": high, "start": low, "end": high},
         }

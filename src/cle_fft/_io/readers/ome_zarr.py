@@ -9,11 +9,11 @@ from xml.etree.ElementTree import ParseError
 
 import zarr
 
-from cle_fft._io import ome_xml, values
+from cle_fft._io import ome_xml, own_metadata, values
 from cle_fft._io.axes import UNLABELLED, UNRELIABLE
 from cle_fft._io.damage import Unreadable, check_image, reading
 from cle_fft._io.readers import ZARR, Contents
-from cle_fft._io.sources import Decoded
+from cle_fft._io.sources import Decoded, Handle
 from cle_fft._io.stack import Channel, Stack
 
 # Our own attribute, for what OME-Zarr has no place for.
@@ -79,8 +79,13 @@ def _image_groups(root: zarr.Group) -> list[zarr.Group]:
             "it is a Zarr group but no OME-Zarr image",
             "Name an image inside it, such as a field of a plate.",
         )
-    members = map(root.get, map(str, itertools.count()))
+    # The list of series has the order of the XML's images, whatever the folders are called.
+    index = root.get(_XML_FOLDER)
+    listed = _entry(_ome_attributes(index), "series", []) if isinstance(index, zarr.Group) else []
+    members = map(root.get, map(str, listed or itertools.count()))
     groups = list(itertools.takewhile(lambda member: isinstance(member, zarr.Group), members))
+    if len(groups) < len(listed):
+        raise Unreadable(f"its series {listed[len(groups)]} is missing")
     if not groups:
         raise Unreadable("it holds no image")
     return groups  # type: ignore[return-value]
@@ -113,11 +118,9 @@ def _image(path: Path, group: zarr.Group) -> Stack:
         voxel_size_um=tuple(values.size_um(steps.get(c), units.get(c)) for c in "ZYX"),
         origin_um=tuple(values.coordinate_um(origins.get(c) or None, units.get(c)) for c in "ZYX"),
         time_step_s=values.duration_s(steps.get("T"), units.get("T")),
-        channels=_channels(attributes, own),
-        na=values.positive(own.get("na")),
-        immersion_index=values.positive(own.get("immersion_index")),
         name=str(pyramid.get("name") or "").strip("/") or None,
         record=_entry(own, "record", {}),
+        **{"channels": _shown_channels(attributes)} | own_metadata.optics_fields(own),
     )
 
 
@@ -135,17 +138,10 @@ def _steps_and_origins(
     return steps, origins
 
 
-def _channels(attributes: _Json, own: _Json) -> tuple[Channel, ...]:
-    shown = _objects(_entry(attributes, "omero", {}), "channels")
-    described = _objects(own, "channels") or [{"name": one.get("label")} for one in shown]
+def _shown_channels(attributes: _Json) -> tuple[Channel, ...]:
     return tuple(
-        Channel(
-            name=values.text(one.get("name")),
-            wavelength_nm=values.positive(one.get("wavelength_nm")),
-            excitation_nm=values.positive(one.get("excitation_nm")),
-            mode=values.text(one.get("mode")),
-        )
-        for one in described
+        Channel(name=values.text(one.get("label")), colour=values.hex_colour(one.get("color")))
+        for one in _objects(_entry(attributes, "omero", {}), "channels")
     )
 
 
@@ -190,4 +186,4 @@ def _axis_code(name: object, kind: object = None) -> str:
 def _source(path: Path, array: zarr.Array) -> Decoded:
     check_image(array.shape, array.dtype.itemsize, array.chunks)
     opener = functools.partial(zarr.open_array, path=array.path, mode="r")
-    return Decoded(path, opener, ZARR.libraries, array.shape, array.dtype)
+    return Decoded(Handle(path, opener, ZARR.libraries), array.shape, array.dtype)

@@ -15,20 +15,25 @@ from numpy.typing import ArrayLike
 from cle_fft._io import imagej, ome_xml, values
 from cle_fft._io.axes import COLOUR, POSITION, UNLABELLED, UNRELIABLE
 from cle_fft._io.damage import Unreadable, check_planes
-from cle_fft._io.readers import TIFF, TIFF_SUFFIXES, UNREAD_FORMATS, Contents
+from cle_fft._io.readers import TIFF, TIFF_SUFFIXES, Contents, Position, lsm, metamorph, scanimage
 from cle_fft._io.readers.tiff_damage import check_imagej_counts, checked_members, damage_as_errors
-from cle_fft._io.sources import Box, Decoded, Raw, Source
+from cle_fft._io.sources import Box, Decoded, Handle, Raw, Source
 from cle_fft._io.stack import Channel, Stack
 
 # tifffile's codes; I is a run of pages.
 _AXIS_CODES = str.maketrans({"I": UNLABELLED, "R": POSITION, "P": UNRELIABLE})
 _TAG_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
-_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# Each has `refined(file, series, contents) -> Contents`, which adds what a program's own tags say.
+_DIALECTS = {
+    "is_lsm": lsm,
+    "is_metaseries": metamorph,
+    "is_stk": metamorph,
+    "is_scanimage": scanimage,
+}
 
 
 def open_images(path: Path) -> Contents:
     """Return the images of a file, or of the set of files that it belongs to."""
-    _refuse_other_formats(path)
     files: set[Path] = set()
     with damage_as_errors(), _opened(path, files) as (file, ome):
         every_series = _series(file)
@@ -47,17 +52,17 @@ def open_images(path: Path) -> Contents:
             axes = _axes(file, series, trust_pages=ome is None and not file.is_ome)
             fields = _merged([*known, _from_tags(file, series.keyframe)])
             stacks.append(Stack(_source(path, number, series, len(members)), axes, **fields))
-        return Contents(stacks, frozenset(files))
-
-
-def _refuse_other_formats(path: Path) -> None:
-    name = UNREAD_FORMATS.get(path.suffix.lower())
-    with path.open("rb") as file:
-        if name and file.read(4) not in _SIGNATURES:
-            raise Unreadable(
-                f"cle-fft has no reader for {name}",
-                "Export it as OME-TIFF, with the microscope's software or Fiji's Bio-Formats.",
-            )
+        contents = Contents(stacks, frozenset(files))
+        if every_series[0].kind == "mmstack":
+            positions = [Position(image["name"], image["origin_um"]) for image in images]
+            return contents._replace(positions=positions)
+        if file.is_imagej and not is_ome:
+            stack, warnings = imagej.calibrated(stacks[0], file.imagej_metadata or {})
+            return contents._replace(stacks=[stack, *stacks[1:]], warnings=warnings)
+        for flag, dialect in _DIALECTS.items():
+            if getattr(file, flag) and not is_ome and len(stacks) == 1:
+                return dialect.refined(file, every_series[0], contents)
+        return contents
 
 
 @contextlib.contextmanager
@@ -175,7 +180,7 @@ def _source(path: Path, number: int, series: tifffile.TiffPageSeries, members: i
     holder = series.keyframe.parent
     if series.dataoffset is None or members > 1:
         opener = functools.partial(_Planes, number)
-        return Decoded(path, opener, TIFF.libraries, series.shape, series.dtype)
+        return Decoded(Handle(path, opener, TIFF.libraries), series.shape, series.dtype)
     dtype = np.dtype(holder.byteorder + series.dtype.char)
     return Raw(Path(holder.filehandle.path), series.dataoffset, series.shape, dtype)
 
