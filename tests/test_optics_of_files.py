@@ -118,6 +118,20 @@ def test_chosen_channels_are_as_in_the_whole_result(random, capsys):
     assert "which are 0 DAPI, 1 DIC, 2 561. Give --channel" in line
 
 
+@pytest.mark.parametrize(
+    ("name", "models"),
+    [
+        ("CD_s_1_t_3_c_2_z_5.czi", ["widefield, NA 1.2, 568 nm", "widefield, NA 1.2, 517 nm"]),
+        ("cluster.nd2", ["confocal, NA 0.95, 525 nm", "0.95 Airy units", "486 nm is assumed"]),
+        ("toxo.dv", ["widefield, NA 1.35, 525 nm", "widefield, NA 1.35, 632 nm"]),
+    ],
+)
+def test_a_microscopes_file_needs_no_flag(name, models, data, capsys):
+    assert run(f"restore {data / 'vendor' / name} -o out.ome.tif --dry-run") == 0
+    notes = capsys.readouterr().err
+    assert all(words in notes for words in [*models, "vectorial"])
+
+
 @pytest.mark.parametrize("direction", ["away", "toward"])
 def test_restore_finds_the_direction_and_records_the_depths(direction, random):
     known = {"na": 1.4, "immersion_index": 1.515, "voxel_size_um": (0.25, 0.1, 0.1)}
