@@ -20,7 +20,7 @@ _NOISE_SHARE = 0.25
 _TAPER = 0.4
 _FWHM_PER_SIGMA = 2.355
 # Of the noise's power, and in standard errors. A right PSF's excess lies near or below zero.
-_LEAST_EXCESS, _SIGNIFICANT = 0.25, 3.5
+_LEAST_EXCESS, _SIGNIFICANT = 0.25, 4
 # A right PSF may lack a little sharpness: a point between two voxels is fitted as half in each,
 # which blurs by an eighth of the second difference; and no width is known to better than about 8%.
 # The power that this leaves unexplained is up to three times that of the term itself.
@@ -28,7 +28,7 @@ _BETWEEN_VOXELS, _OF_THE_VARIANCE, _POWER_OF_THE_TERM = 1 / 8, 0.035, 4.5
 # Sharp points between voxels leave up to 0.4% of the power in the finest band that is passed.
 _OF_WHAT_IS_PASSED = 0.006
 # With less power near the PSF's limit, over the noise's, there is little beyond it to find.
-_TELLING = 25
+_TELLING = 80
 
 
 class Detail(NamedTuple):
@@ -62,20 +62,22 @@ def detail_in(
     narrower, own, wider = (_transfer(psf, fit.shape, one) for one in (1 / _WIDER, 1, _WIDER))
     beyond, within = (narrower - 2 * own).clip(0), (own - 2 * wider).clip(0)
     sigmas = sigmas_of(psf)
-    peaks = scipy.ndimage.gaussian_filter(fit, sigmas / 2) - scipy.ndimage.gaussian_filter(
-        fit, 1.5 * sigmas
-    )
-    weights = mask * scipy.ndimage.gaussian_filter((peaks / deviation).clip(0) ** 2, sigmas / 2)
+    smoothed = scipy.ndimage.gaussian_filter
+    peaks = (smoothed(fit, sigmas / 2) - smoothed(fit, 1.5 * sigmas)) / deviation
+    weights = mask * smoothed(peaks.clip(0) ** 2, sigmas / 2) ** 1.5
     if not (beyond.any() and within.any() and weights.any()):
         return None
 
     meter = _Meter(weights)
     residual = mask * (photons - fit) / deviation
     highest = 1.0 * (narrower <= np.quantile(narrower, _NOISE_SHARE))
-    noise = meter.power(residual, highest)
+    # The structures have few voxels, so their own noise counts only where it is clearly higher.
+    around = _Meter(mask * smoothed(np.cbrt(weights), 2 * sigmas))
+    local = meter.power(residual, highest) / (1 + 2 * meter.error(highest))
+    noise = max(around.power(residual, highest), local)
     if not noise > 0:
         return None
-    error = math.hypot(meter.error(beyond), meter.error(highest))
+    error = math.hypot(meter.error(beyond), around.error(highest))
     blurs = np.maximum(_BETWEEN_VOXELS, _OF_THE_VARIANCE * sigmas**2)
     term = sum(
         scipy.ndimage.correlate1d(fit, [blur, -2 * blur, blur], axis, mode="nearest")
@@ -90,7 +92,7 @@ def detail_in(
     tolerated = max(tolerated, _OF_WHAT_IS_PASSED * passed)
     return Detail(
         excess=meter.power(residual, beyond) / noise - 1,
-        limit=max(_LEAST_EXCESS, _SIGNIFICANT * error) + tolerated,
+        limit=math.hypot(max(_LEAST_EXCESS, _SIGNIFICANT * error), tolerated),
         passed=passed,
     )
 
