@@ -32,13 +32,16 @@ class Volume:
 
     def read(self, box: Box) -> np.ndarray:
         """Return floats, with NaN where the mask leaves a voxel out."""
-        parts = {"T": 0, "C": self.channel, **dict(zip("ZYX", box, strict=True))}
+        parts = dict(
+            zip("TCZYX", (slice(1), slice(self.channel, self.channel + 1), *box), strict=True)
+        )
         values = np.asarray(self.stack.data[tuple(parts[axis] for axis in self.stack.axes)])
         with np.errstate(over="ignore"):
             values = values.astype(np.float32)
+        values = values.reshape(-1, *values.shape[-2:])
         if self.mask is not None:
             lengths = zip(self.stack.axes.replace("C", ""), self.mask.shape, strict=True)
-            index = (parts[axis] if n > 1 or axis == "T" else slice(None) for axis, n in lengths)
+            index = (parts[axis] if n > 1 else slice(None) for axis, n in lengths)
             values = np.where(self.mask[tuple(index)], values, np.float32("nan"))
         return values.reshape(-1, *values.shape[-2:])
 
