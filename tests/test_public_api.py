@@ -113,7 +113,7 @@ MODULES = {
             "na=None, immersion_index=None, name=None, record=<factory>, magnification=None, "
             "z_direction=None)"
         ),
-        "read": "(path, *, axes=None, position=None, lazy=False)",
+        "read": "(path, *, axes=None, position=None, lazy=False, sequence=None)",
         "write": "(path, stack, *, overwrite=False, zarr_version=None)",
     },
     "tiled": {

@@ -62,6 +62,9 @@ def deconvolve(
     regularization : float, optional
     mask : path or array, optional
         Not zero where a voxel counts. It holds for each time, channel and slice that it lacks.
+    sequence : str, optional
+        Take numbered files as one stack, as `io.read` does.
+    zarr_version : {"0.5", "0.4"}, optional
     format, dtype, axes, position, overwrite, resume, dry_run, report : optional
     device, memory, tile_shape, workers, scheduler : optional
         `device` stays selected afterwards. With `workers`, a script needs

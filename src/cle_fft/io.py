@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cle_fft._device.warn import warn
 from cle_fft._io.formats import checked_zarr_version, format_of, open_file
+from cle_fft._io.numbered import checked_sequence, numbered_like, open_numbered
 from cle_fft._io.outputs import check_output
 from cle_fft._io.saving import checked_stack, save
 from cle_fft._io.sources import as_dask
@@ -25,6 +26,7 @@ def read(
     axes: str | None = None,
     position: int | None = None,
     lazy: bool = False,
+    sequence: str | None = None,
 ) -> Stack:
     """Read a TIFF, OME-Zarr, NDTiff or .npy, or with the extra `formats` a vendor's file.
 
@@ -39,8 +41,15 @@ def read(
         Which one to read, of a file that has several positions, scenes or series.
     lazy : bool, optional
         Return the data as a dask array instead of a NumPy one.
+    sequence : str, optional
+        Also read the files whose names differ from this one's in numbers, as one stack. It has a
+        letter for each number that counts them, such as "Z", or "TZ" for t01_z05.tif.
     """
-    opened = open_file(Path(path), axes)
+    if sequence is None:
+        opened = open_file(Path(path), axes)
+    else:
+        sequence = checked_sequence(sequence)
+        opened = open_numbered(numbered_like(Path(path), len(sequence)), sequence, axes)
     stacks = opened.stacks
     if position is None and len(stacks) == 1:
         position = 0

@@ -95,6 +95,7 @@ def job_for(
         voxel_size_um=operation.kernels.microscope.voxel_size,
         dtype=options.dtype.name,
         psf=kernels,
+        **({"zarr_version": "0.4"} if options.zarr_version == "0.4" else {}),
         **({"channels": channels} if options.channel else {}),
         **({"mask": masks} if masks else {}),
     )

@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike
 from cle_fft import _checks
 from cle_fft._batch.channels import channel_words
 from cle_fft._batch.report.naming import check_report_name
-from cle_fft._io.formats import SUFFIXES
+from cle_fft._io.formats import SUFFIXES, checked_zarr_version
+from cle_fft._io.numbered import checked_sequence
 from cle_fft._words import Message, list_options
 
 DTYPES = ("float32", "uint16", "int16", "uint8")
@@ -24,6 +25,8 @@ class Options:
     """Has a checked value for each flag, under its name."""
 
     format: str | None
+    zarr_version: str | None
+    sequence: str | None
     dtype: np.dtype
     axes: str | None
     position: tuple[int, ...] | None
@@ -42,6 +45,8 @@ class Options:
         self,
         *,
         format: str | None = None,
+        zarr_version: str | None = None,
+        sequence: str | None = None,
         dtype: DTypeLike = "float32",
         axes: str | None = None,
         position: int | Iterable[int] | None = None,
@@ -57,6 +62,8 @@ class Options:
         scheduler: str | None = None,
     ) -> None:
         self.format = format and _one_of(SUFFIXES, format, "format")
+        self.zarr_version = checked_zarr_version(zarr_version, self.format or "ome-zarr")
+        self.sequence = None if sequence is None else checked_sequence(sequence)
         self.dtype = np.dtype(_one_of(DTYPES, np.dtype(dtype).name, "dtype"))
         self.axes = axes and str(axes).upper()
         self.position = _if_given(_checks.integers, position, "position")

@@ -1,5 +1,6 @@
 """Which files a batch reads, and what it calls their outputs."""
 
+import collections
 import os
 import re
 from collections.abc import Sequence
@@ -10,8 +11,18 @@ from cle_fft._batch.notes import Note
 from cle_fft._batch.operations import Operation
 from cle_fft._batch.options import Options
 from cle_fft._batch.report.naming import is_page
-from cle_fft._io.formats import SUFFIXES, bare_name, format_of, is_image_name, unread_format
+from cle_fft._io.formats import (
+    SUFFIXES,
+    bare_name,
+    checked_zarr_version,
+    format_of,
+    is_image_name,
+    is_vendor_name,
+    unread_format,
+)
+from cle_fft._io.numbered import Numbered, numbered_among, numbered_like
 from cle_fft._io.outputs import is_zarr, protect
+from cle_fft._io.readers import is_data_set
 from cle_fft._words import Message
 
 _RESULT_ENDINGS = ("_restored", "_deconvolved", "_convolved")
@@ -28,6 +39,8 @@ class Listing(NamedTuple):
 
     outputs: dict[Path, Path]
     left_out: dict[Path, Note]
+    # The files that are numbered like an input, for the first of each such group.
+    numbered: dict[Path, Numbered]
 
 
 def listing_of(
@@ -36,26 +49,26 @@ def listing_of(
     """Make the output folder too, unless it is a dry run."""
     if not inputs:
         raise ValueError("There is no input. Give a file or a folder.")
+    sources, left_out = _sources(inputs, operation)
     is_single = len(inputs) == 1 and not _is_folder(inputs[0])
+    if not options.sequence:
+        names = {source: bare_name(source) for source in sources}
+        numbered = {one.first: one for one in numbered_among(sources, 1)}
+    else:
+        count = len(options.sequence)
+        groups = [numbered_like(inputs[0], count)] if is_single else numbered_among(sources, count)
+        numbered = {one.first: one for one in groups}
+        names, is_single = {one.first: one.name for one in groups}, len(groups) == 1
     if options.report and not is_single and not is_page(options.report):
         raise ValueError(Message("As a picture, {report} draws one input. End its name in .html."))
     if _names_a_file(output, is_single, options):
-        return Listing({inputs[0]: output}, {})
+        checked_zarr_version(options.zarr_version, format_of(output))
+        return Listing(dict.fromkeys(names, output), left_out, numbered)
 
-    # A PSF often lies beside the images.
-    seen = {path.resolve() for path in operation.paths} - {path.resolve() for path in inputs}
-    suffix = f"_{operation.participle}{SUFFIXES[options.format or 'ome-tiff']}"
-    listing = Listing({}, {})
-    for path in inputs:
-        is_listed = _is_folder(path)
-        for source in _entries(path) if is_listed else [path]:
-            if source.resolve() in seen:
-                continue
-            if is_listed and (reason := _reason_to_leave_out(source)):
-                listing.left_out[source] = reason
-            else:
-                seen.add(source.resolve())
-                listing.outputs[source] = output / (bare_name(source) + suffix)
+    kind = options.format or ("ome-zarr" if options.zarr_version else "ome-tiff")
+    suffix = f"_{operation.participle}{SUFFIXES[kind]}"
+    outputs = {source: output / (name + suffix) for source, name in _told_apart(names).items()}
+    listing = Listing(outputs, left_out, numbered)
     expected = {path.resolve() for path in (output, *listing.outputs.values(), *inputs)}
     for path in [path for path in listing.left_out if path.resolve() in expected]:
         del listing.left_out[path]
@@ -66,6 +79,33 @@ def listing_of(
     if not options.dry_run:
         output.mkdir(parents=True, exist_ok=True)
     return listing
+
+
+def _sources(inputs: Sequence[Path], operation: Operation) -> tuple[list[Path], dict[Path, Note]]:
+    """Return the images, and why the other entries of the folders are left out."""
+    # A PSF often lies beside the images.
+    seen = {path.resolve() for path in operation.paths} - {path.resolve() for path in inputs}
+    sources, left_out = [], {}
+    for path in inputs:
+        is_listed = _is_folder(path)
+        for source in _entries(path) if is_listed else [path]:
+            if source.resolve() in seen:
+                continue
+            if is_listed and (reason := _reason_to_leave_out(source)):
+                left_out[source] = reason
+            else:
+                seen.add(source.resolve())
+                sources.append(source)
+    return sources, left_out
+
+
+def _told_apart(names: dict[Path, str]) -> dict[Path, str]:
+    """A microscope's file often lies beside its export. Then a.czi gives a_czi, and a.tif a."""
+    counts = collections.Counter(names.values())
+    return {
+        path: f"{name}_{path.suffix[1:]}" if counts[name] > 1 and is_vendor_name(path) else name
+        for path, name in names.items()
+    }
 
 
 def _names_a_file(output: Path, is_single: bool, options: Options) -> bool:
@@ -93,7 +133,7 @@ def _names_a_file(output: Path, is_single: bool, options: Options) -> bool:
 
 
 def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not is_zarr(path)
+    return path.is_dir() and not is_data_set(path)
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -103,7 +143,7 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _reason_to_leave_out(path: Path) -> Note | None:
-    is_image = is_image_name(path) or is_zarr(path)
+    is_image = is_image_name(path) or is_data_set(path)
     if is_image and bare_name(path).endswith(_RESULT_ENDINGS):
         return Note(f"{path} is left out as an earlier result. Name it as an input to take it.")
     if is_image:

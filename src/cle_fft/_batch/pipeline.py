@@ -28,7 +28,8 @@ from cle_fft._batch.resuming import finished_record, unfinished_run
 from cle_fft._batch.run import Run, Written
 from cle_fft._batch.runners import LocalRunner, Runner, Task, runner_for
 from cle_fft._batch.tiles import budget_for, tasks_of
-from cle_fft._io.formats import open_file
+from cle_fft._io.formats import Opened, open_file
+from cle_fft._io.numbered import Numbered, notes_on_planes, open_numbered
 from cle_fft._io.outputs import check_output, protect
 from cle_fft._methods.interface import Record
 from cle_fft._tiled.driver import Tiles, lay_out
@@ -58,17 +59,20 @@ def process_files(
     paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else list(map(Path, inputs))
     with contextlib.ExitStack() as stack:
         runner = runner_for(options, stack)
-        outputs, left_out = listing_of(paths, Path(output), operation, options)
+        outputs, left_out, numbered = listing_of(paths, Path(output), operation, options)
         listener.listed(len(outputs))
         for path, note in left_out.items():
             listener.noted(path, note)
-        protected = Protected([*outputs, *operation.paths])
+        members = (path for one in numbered.values() for path in one.files.values())
+        protected = Protected([*outputs, *members, *operation.paths])
         page = options.report if options.report and is_page(options.report) else None
         if page and not (options.dry_run and page.parent == Path(output)):
             touched = protected.touched_by(page)
             check_page(page, touched, overwrite=options.overwrite, resume=options.resume)
         watch = FolderWatch(operation.mask.paths if operation.mask else [])
-        batch = _Batch(operation, options, runner, listener, protected, watch, Path(output))
+        batch = _Batch(
+            operation, options, runner, listener, protected, watch, Path(output), numbered
+        )
         outcomes = _go_through((_Input(batch, *pair) for pair in outputs.items()), runner)
     outcomes += [
         _with_notes(Outcome(input=path, status="skipped", summary=note.text), [note])
@@ -88,6 +92,7 @@ class _Batch:
     protected: Protected
     watch: FolderWatch
     output: Path
+    numbered: dict[Path, Numbered]
     # The input that first claimed each file of a data set, and each output.
     data_sets: dict[Path, Path] = field(default_factory=dict)
     claimed: dict[Path, Path] = field(default_factory=dict)
@@ -181,17 +186,28 @@ class _Input:
         if batch.claimed.setdefault(output, source) != source:
             raise FileExistsError(f"{batch.claimed[output]} has the same output name. Rename one.")
         watch = batch.watch.including(source)
-        opened = open_file(source, batch.options.axes)
+        opened = self._open_source()
         batch.data_sets.update(dict.fromkeys(opened.files, source))
         self._notes.add(*opened.notes)
         self._notes.add(*opened.warnings, is_warning=True)
         files = described(source, opened.files)
+        if batch.options.sequence:
+            files["sequence"] = batch.options.sequence
         job = job_for(opened.stacks, batch.operation, batch.options, files, self._notes)
         self._check_output(opened.files)
         if record := finished_record(job, output, batch.options, self._notes):
             return functools.partial(self._finished, job, record)
         self._check_report()
         return Run(job, output, batch.options, self._notes, watch)
+
+    def _open_source(self) -> Opened:
+        options, numbered = self._batch.options, self._batch.numbered.get(self._source)
+        if numbered and options.sequence:
+            return open_numbered(numbered, options.sequence, options.axes)
+        opened = open_file(self._source, options.axes)
+        if numbered:
+            self._notes.add(*notes_on_planes(numbered, opened))
+        return opened
 
     def _check_output(self, own_files: Iterable[Path]) -> None:
         batch, output, options = self._batch, self._output, self._batch.options

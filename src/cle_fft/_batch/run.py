@@ -38,7 +38,9 @@ class Run:
         self._notes, self._watch = notes, watch
         self._journal = Journal(output)
         self._done: list[Done] = []
-        self._sink: Sink = sink_for(self._journal.growing, job.blank_outputs())
+        self._sink: Sink = sink_for(
+            self._journal.growing, job.blank_outputs(), options.zarr_version
+        )
 
     def compute(
         self, runner: Runner, make_bar: BarMaker, on_start: Callable[[], None]

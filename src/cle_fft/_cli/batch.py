@@ -18,7 +18,7 @@ from cle_fft._batch.pipeline import process_files
 from cle_fft._cli import messages
 from cle_fft._cli.command import add_command
 from cle_fft._cli.numbers import PIXELS, Number, Numbers, without_comma
-from cle_fft._io.formats import SUFFIXES
+from cle_fft._io.formats import SUFFIXES, ZARR_VERSIONS
 
 
 def add_batch_command(
@@ -27,7 +27,13 @@ def add_batch_command(
     """Each flag that the caller adds reaches `make_operation` as the keyword of its name."""
     parser = add_command(commands, name, functools.partial(_run, make_operation), examples, **texts)
     add = parser.add_argument_group("files").add_argument
-    add("inputs", type=Path, nargs="+", metavar="INPUT", help="TIFF, OME-Zarr or .npy, or a folder")
+    add(
+        "inputs",
+        type=Path,
+        nargs="+",
+        metavar="INPUT",
+        help="TIFF, CZI, ND2, LIF, DV, Imaris, OME-Zarr or .npy, or a folder",
+    )
     add(
         "-o",
         "--output",
@@ -36,13 +42,20 @@ def add_batch_command(
         help="a name ending in .ome.tif, .tif (ImageJ) or .ome.zarr; or a folder",
     )
     add("--format", choices=SUFFIXES, help="of the files in an output folder; default ome-tiff")
+    add("--zarr-version", choices=ZARR_VERSIONS, help="of OME-Zarr; default 0.5")
     add(
         "--dtype",
         choices=DTYPES,
         help="of the output; integers round and saturate; default float32",
     )
     add("--axes", help="the input's axes in order, such as ZCYX; T is time and P positions")
-    add("--position", type=Numbers(int), metavar="N ...", help="only these, or series; from 0")
+    add("--sequence", metavar="AXES", help="numbered files are one stack, along Z, T, C or as TZ")
+    add(
+        "--position",
+        type=Numbers(int),
+        metavar="N ...",
+        help="only these, or scenes or series; from 0",
+    )
     add(
         "--channel",
         action="append",

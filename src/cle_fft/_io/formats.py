@@ -102,6 +102,10 @@ def is_image_name(path: Path) -> bool:
     return any(path.suffix.lower() in reader.suffixes for reader in READERS)
 
 
+def is_vendor_name(path: Path) -> bool:
+    return is_image_name(path) and path.suffix.lower() not in (*TIFF_SUFFIXES, ".zarr", ".npy")
+
+
 def unread_format(path: Path) -> str | None:
     """Name the format of an image that no reader takes, such as "Olympus OIB"."""
     return UNREAD_FORMATS.get(path.suffix.lower())

@@ -126,7 +126,7 @@ def middle(band: Sequence[Any]) -> float | None:
 
 
 def exciting_line(lines: Sequence[float], emission: float | None) -> float | None:
-    """Choose among lasers that shine at once: the nearest below the emission, or an infrared one."""
+    """Of lasers that shine at once, choose the nearest below the emission, or an infrared one."""
     below = [line for line in lines if 0 < line < (emission or 0)]
     return max(below or [line for line in lines if line >= _SHORTEST_TWO_PHOTON_NM], default=None)
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 import zarr
-from numcodecs import Blosc
+from numcodecs import Blosc  # type: ignore[import-untyped]
 from zarr.codecs import BloscCodec
 
 from cle_fft._io import own_metadata

@@ -1,6 +1,7 @@
 """Opening DeltaVision files."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,7 @@ def _channel(emission: int, excitation: float | None) -> Channel:
 
 
 def _objective(number: int) -> dict[str, Any]:
-    lens: dict[str, Any] = mrc.lenses.D.get(number, {})
+    lens: Mapping[str, Any] = mrc.lenses.D.get(number, {})
     name = lens.get("name")
     named = values.objective_fields(name)
     return {

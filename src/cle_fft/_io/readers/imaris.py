@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-import h5py
-import hdf5plugin  # noqa: F401  Importing it gives h5py the LZ4 filter.
+import h5py  # type: ignore[import-untyped]
+import hdf5plugin  # type: ignore  # noqa: F401  It gives h5py the LZ4 filter.
 import numpy as np
 
 from cle_fft._io import values
@@ -28,12 +28,9 @@ class _Volumes(Piecewise):
         self._handle, self._name = handle, name
 
     def _piece(self, place: tuple[int, ...], box: Box) -> np.ndarray:
-        ranges = [range(n)[part] for n, part in zip(self.shape[2:], box, strict=True)]
-        # h5py takes no negative steps.
-        spans = tuple(slice(min(one), max(one) + 1) for one in ranges)
+        unpadded = (slice(*part.indices(n)) for n, part in zip(self.shape[2:], box, strict=True))
         with self._handle.opened() as file:
-            volume = file[_VOLUME.format(self._name, *place)]["Data"][spans]
-        return volume[tuple(slice(None, None, one.step) for one in ranges)]
+            return file[_VOLUME.format(self._name, *place)]["Data"][tuple(unpadded)]
 
 
 def open_images(path: Path) -> Contents:

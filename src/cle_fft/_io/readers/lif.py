@@ -1,5 +1,6 @@
 """Opening Leica LIF files. Each series is an image, and each tile of a tile scan a position."""
 
+import dataclasses
 import functools
 import math
 from pathlib import Path
@@ -156,13 +157,9 @@ def _spectrum(element: Element, count: int, detector: dict[str, Any]) -> tuple[C
     dimension, (step, unit) = _dimension(element, _EMISSION), _step(element, _EMISSION)
     start = values.number(dimension.get("Origin")) or 0
     step = math.copysign(step or 0, values.number(dimension.get("Length")) or 0)
-    return tuple(
-        Channel(
-            **detector
-            | {"name": None, "wavelength_nm": values.wavelength_nm(start + n * step, unit)}
-        )
-        for n in range(count)
-    )
+    shared = Channel(**detector)
+    wavelengths = (values.wavelength_nm(start + n * step, unit) for n in range(count))
+    return tuple(dataclasses.replace(shared, name=None, wavelength_nm=one) for one in wavelengths)
 
 
 def _detectors(element: Element) -> list[dict[str, Any]]:

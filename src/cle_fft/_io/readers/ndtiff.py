@@ -97,7 +97,7 @@ def _labels(entries: list[_Entry]) -> dict[str, list[Any]]:
     names = dict.fromkeys(name for entry in entries for name in entry.place)
     labels = {}
     for name in sorted(names, key=lambda name: name != "time"):
-        found = list(dict.fromkeys(entry.place.get(name) for entry in entries))
+        found: list[Any] = list(dict.fromkeys(entry.place.get(name) for entry in entries))
         labels[name] = sorted(found) if all(isinstance(one, int) for one in found) else found
     check_planes(math.prod(map(len, labels.values())))
     return labels

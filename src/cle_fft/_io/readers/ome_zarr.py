@@ -112,6 +112,7 @@ def _image(path: Path, group: zarr.Group) -> Stack:
         raise Unreadable(f"it names {len(codes)} axes for an array of shape {array.shape}")
     steps, origins = _steps_and_origins(codes, [finest, pyramid])
     units = {code: one.get("unit") for code, one in zip(codes, axes, strict=True)}
+    optics: _Json = {"channels": _shown_channels(attributes), **own_metadata.optics_fields(own)}
     return Stack(
         _source(path, array),
         codes,
@@ -120,7 +121,7 @@ def _image(path: Path, group: zarr.Group) -> Stack:
         time_step_s=values.duration_s(steps.get("T"), units.get("T")),
         name=str(pyramid.get("name") or "").strip("/") or None,
         record=_entry(own, "record", {}),
-        **{"channels": _shown_channels(attributes)} | own_metadata.optics_fields(own),
+        **optics,
     )
 
 
