@@ -31,7 +31,7 @@ def weights_for(first, second, prior, seen):
     in_table = [(octaves[0] + 18) / 1.5, (octaves[0] - octaves[1]) / 0.375]
     z, y, x = np.indices(first.shape)
     in_blocks = [(z + 0.5) / blocks[0] - 0.5, (y + 0.5) / blocks[1] - 0.5, x]
-    trust = inside * np.minimum(2 * seen / prior.best_seen, 1)
+    trust = inside * np.minimum(20 * seen / prior.best_seen, 1)
     for table in np.moveaxis(prior.table.astype(float), -1, 0):
         roots = ndimage.map_coordinates(table, in_table, order=1, mode="nearest")
         yield trust * ndimage.map_coordinates(roots, in_blocks, order=1, mode="nearest") ** 2

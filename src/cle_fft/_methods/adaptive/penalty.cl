@@ -213,7 +213,7 @@ kernel void spread_weights(lattice grid, float best_seen, global const float *in
         PREFETCH(roots + ahead); PREFETCH(roots + count_of(grid.size) + ahead);
         voxels inverse_weight = read_voxels(inverse_weights, at);
         inverse_weight = inverse_weight < 0 ? -inverse_weight : inverse_weight;
-        voxels trust = 1 / sqrt(at_least(best_seen / 2 * inverse_weight, 1));
+        voxels trust = 1 / sqrt(at_least(best_seen / 20 * inverse_weight, 1));
         trust = away_from_ends(grid, x, trust);
         voxels first = trust * interpolated(grid, coarse_roots, z, y, in_row);
         voxels second =
