@@ -170,7 +170,6 @@ INLINE void dft(cell *v, const int radix) {
     if (radix == 4) dft4(v, v + 1, v + 2, v + 3);
     if (radix == 5) dft5(v);
     if (radix == 6) dft6(v);
-    if (radix == 7) dft7(v);
     if (radix == 8) dft8(v);
 }
 

@@ -9,8 +9,8 @@ INLINE long source_index(axis_placement a, long position, long boundary) {
     return extended_index(a.source_at_origin + position, a.source_length, boundary);
 }
 
-// The grid positions of the cells of a block, and their places in it.
-#define FOR_EACH_CELL(s, b, statement) \
+// Runs a statement for the `pair` of each cell of a block, which lies at `y` and `x` on the grid.
+#define FOR_EACH_CELL(statement) \
     for (uint i = get_local_id(0); i < (uint)(s.down.length * s.columns); i += GROUP) { \
         uint row = i / (uint)s.columns, column = i - row * (uint)s.columns; \
         uint in_unit = b.origin + row * (uint)s.stride + column; \
@@ -19,68 +19,63 @@ INLINE long source_index(axis_placement a, long position, long boundary) {
         if (column < b.columns) { statement; } \
     }
 
-INLINE float padded_value(placement p, block b, global const float *source, int y, int x) {
-    long from_z = source_index(p.z, b.unit, p.boundary), from_y = source_index(p.y, y, p.boundary);
-    long from_x = source_index(p.x, x, p.boundary);
+INLINE float padded_value(const placement *p, const block *b, global const float *source, int y,
+                          int x) {
+    long from_z = source_index(p->z, b->unit, p->boundary);
+    long from_y = source_index(p->y, y, p->boundary), from_x = source_index(p->x, x, p->boundary);
     if (from_z < 0 || from_y < 0 || from_x < 0) return 0;
-    long row = (b.frame * p.z.source_length + from_z) * p.y.source_length + from_y;
-    return source[row * p.x.source_length + from_x];
+    long row = (b->frame * p->z.source_length + from_z) * p->y.source_length + from_y;
+    return source[row * p->x.source_length + from_x];
 }
 
-KERNEL void load_stage(STAGE_PARAMETERS, placement p, float gain, global const float *source) {
-    const stage s = STAGE(given);
-    block b = OWN_BLOCK;
-    FOR_EACH_CELL(s, b, *pair = gain * (float2)(padded_value(p, b, source, y, x),
-                                                padded_value(p, b, source, y, x + s.grid_width)))
+KERNEL void load_stage(STAGE_PARAMETERS, placement placed, float gain, global const float *source) {
+    FIND_STAGE_AND_BLOCK;
+    FOR_EACH_CELL(*pair = gain * (float2)(padded_value(&placed, &b, source, y, x),
+                                          padded_value(&placed, &b, source, y, x + s.grid_width)))
     END_OF_STEP;
-    int passes = count_passes(s);
-    FOR_EACH_STEP(passes, make_pass(s, b, step, FORWARD, false, step == passes - 1))
+    FOR_EACH_STEP(PASSES, MAKE_PASS(step, FORWARD, false, step == PASSES - 1))
 }
 
 // Crops and applies the formula. Outside the result it gives the zeros that pad the next step.
-INLINE float result_value(placement p, block b, float value, int y, int x, global float *result,
-                          float *tally FORMULA_PARAMETERS) {
-    uint row = y - (int)p.y.first_result, column = x - (int)p.x.first_result;
-    if (row >= (uint)p.y.result_length || column >= (uint)p.x.result_length) return 0;
-    long plane = b.frame * p.z.result_length + b.unit - p.z.first_result;
-    long first = plane * p.y.result_length * p.x.result_length;
-    place at = {first + (ulong)row * (uint)p.x.result_length + column, b.frame, 0, 1};
+INLINE float result_value(const placement *p, const block *b, float value, int y, int x,
+                          global float *result, float *tally FORMULA_PARAMETERS) {
+    uint row = y - (int)p->y.first_result, column = x - (int)p->x.first_result;
+    if (row >= (uint)p->y.result_length || column >= (uint)p->x.result_length) return 0;
+    long plane = b->frame * p->z.result_length + b->unit - p->z.first_result;
+    long first = plane * p->y.result_length * p->x.result_length;
+    place at = {first + (ulong)row * (uint)p->x.result_length + column, b->frame, 0, 1};
     value = apply_formula(value, at, tally FORMULA_ARGUMENTS);
     if (result) result[at.index] = value;
     return value;
 }
 
-INLINE void apply_formulas(stage s, block b, placement p, const bool turns, global float *result,
-                           float *tally FORMULA_PARAMETERS) {
-    FOR_EACH_CELL(s, b, float2 values = *pair;
-        values.x = result_value(p, b, values.x, y, x, result, tally FORMULA_ARGUMENTS);
-        values.y = result_value(p, b, values.y, y, x + s.grid_width, result,
-                                tally FORMULA_ARGUMENTS);
-        if (turns) *pair = values)
-}
+#define RESULT_AT(value, x) result_value(&placed, &b, value, y, x, result, &tally FORMULA_ARGUMENTS)
+#define APPLY_FORMULA \
+    FOR_EACH_CELL(float2 values = *pair; \
+                  values.x = RESULT_AT(values.x, x); \
+                  values.y = RESULT_AT(values.y, x + s.grid_width); \
+                  *pair = values)
 
-// The inverse passes, the formula, and if it `turns` the forward passes. Returns this item's tally.
-INLINE float back_to_image(stage s, block b, placement p, const bool turns,
-                           global float *result FORMULA_PARAMETERS) {
-    int passes = count_passes(s), steps = turns ? 2 * passes + 1 : passes + 1;
+KERNEL void finish_stage(STAGE_PARAMETERS, placement placed,
+                         global float *result FORMULA_PARAMETERS) {
+    FIND_STAGE_AND_BLOCK;
     float tally = 0;
-    FOR_EACH_STEP(steps,
-        bool is_forward = turns && step > passes;
-        if (step == passes) apply_formulas(s, b, p, turns, result, &tally FORMULA_ARGUMENTS);
-        else make_pass(s, b, is_forward ? step - passes - 1 : passes - 1 - step,
-                       is_forward ? FORWARD : INVERSE, step == 0, is_forward && step == steps - 1))
-    return tally;
-}
-
-KERNEL void finish_stage(STAGE_PARAMETERS, placement p, global float *result FORMULA_PARAMETERS) {
-    back_to_image(STAGE(given), OWN_BLOCK, p, false, result FORMULA_ARGUMENTS);
+    FOR_EACH_STEP(PASSES, MAKE_PASS(PASSES - 1 - step, INVERSE, step == 0, false))
+    APPLY_FORMULA
 }
 
 // Finishes one step and loads the next, without leaving local memory.
-KERNEL void turn_stage(STAGE_PARAMETERS, placement p, global float *result,
+KERNEL void turn_stage(STAGE_PARAMETERS, placement placed, global float *result,
                        global float *tallies FORMULA_PARAMETERS) {
+    FIND_STAGE_AND_BLOCK;
+    float tally = 0;
+    FOR_EACH_STEP(PASSES, MAKE_PASS(PASSES - 1 - step, INVERSE, step == 0, false))
+    APPLY_FORMULA
+    END_OF_STEP;
+    FOR_EACH_STEP(PASSES, MAKE_PASS(step, FORWARD, false, step == PASSES - 1))
+
     uint item = get_local_id(0);
-    cells[item].x = back_to_image(STAGE(given), OWN_BLOCK, p, true, result FORMULA_ARGUMENTS);
+    cells[item].x = tally;
     for (uint reach = tallies ? GROUP / 2 : 0; reach > 0; reach /= 2) {
         barrier(CLK_LOCAL_MEM_FENCE);
         if (item < reach) cells[item].x += cells[item + reach].x;

@@ -15,11 +15,15 @@ typedef struct {
 
 // A large job gets kernels of its own, in which the passes are written out and every size, radix
 // and divisor is a constant. Small jobs share kernels that take the stage as an argument.
+//
+// Steps and butterflies are macros so that the front end drops what a kernel does not use. Mesa
+// inlines everything first and simplifies afterwards, which otherwise takes it minutes.
 #ifdef FIXED_STAGE
 #define STAGE(given) (stage)FIXED_STAGE
-// Compilers give up on unrolling these loops, whose bodies shrink only afterwards.
+#define PASSES FIXED_PASSES
+#define RADIX_OF(number) (FIXED_RADICES >> 4 * ((number) & 7) & 15)
 #define STEP(number, count, statement) \
-    if (number <= 2 * FIXED_PASSES && number < count) { \
+    if (number < count) { \
         const int step = number; \
         statement; \
         END_OF_STEP; \
@@ -32,6 +36,8 @@ typedef struct {
     SIX_STEPS(0, count, statement) SIX_STEPS(6, count, statement) SIX_STEPS(12, count, statement)
 #else
 #define STAGE(given) given
+#define PASSES (int)(s.across.passes + s.down.passes)
+#define RADIX_OF(number) p.radix
 #define FOR_EACH_STEP(count, statement) \
     _Pragma("unroll 1") for (int step = 0; step < count; step++) { statement; END_OF_STEP; }
 #endif
@@ -79,81 +85,105 @@ INLINE block own_block(stage s, coverage covers, global float2 *work,
 // A gap after every 16 cells keeps strides of 4, 8 and 16 off the same banks.
 INLINE uint skewed(uint index) { return index + (index >> 4); }
 INLINE cell cell_of(float2 pair) { return (cell){pair.x, pair.y}; }
-INLINE bool is_in(stage s, window cells, uint index) {
-    return !s.has_windows || index - (uint)cells.first < (uint)cells.count;
-}
 
 // A butterfly's cells are `span` apart in the block, and `step` apart in the grid.
 typedef struct {
     direction way;
     bool is_first, is_last;
-    uint span, step, blocks;
+    uint radix, span, step, blocks, butterflies, block_width, stride;
+    uint first_held, more_held, first_wanted, more_wanted;
     global const float2 *twiddles;
 } pass;
 
-INLINE cell read_cell(stage s, block b, pass p, uint in_block, uint in_unit) {
-    if (!p.is_first) return cell_of(b.cells[skewed(in_block)]);
-    return is_in(s, b.covers.held, in_unit) ? cell_of(b.work[in_unit]) : (cell){0, 0};
-}
-
-INLINE void write_cell(stage s, block b, pass p, uint in_block, uint in_unit, cell value) {
-    if (!p.is_last) b.cells[skewed(in_block)] = (float2)(value.re, value.im);
-    else if (is_in(s, b.covers.wanted, in_unit)) b.work[in_unit] = (float2)(value.re, value.im);
-}
-
-INLINE void butterfly(stage s, block b, pass p, uint number, const int radix) {
-    uint split = number / p.span, in_block = number + split * (radix - 1) * p.span;
-    uint row = in_block / (uint)s.columns, column = in_block - row * (uint)s.columns;
-    if (column >= b.columns) return;
-    uint in_unit = b.origin + row * (uint)s.stride + column;
-    global const float2 *powers = p.twiddles + split % p.blocks * (radix - 1);
-    cell v[LARGEST_RADIX];
-    UNROLLED(radix, v[j] = read_cell(s, b, p, in_block + j * p.span, in_unit + j * p.step))
-    if (p.way != INVERSE) {
-        UNROLLED(radix, if (j) v[j] = times(v[j], cell_of(powers[j - 1])))
-        dft(v, radix);
-    }
-    if (p.way == THERE_AND_BACK) {
-        UNROLLED(radix, float2 factor = b.response[in_unit + j * p.step];
-                 v[j] = times(v[j], (cell){factor.x, b.imaginary_sign * factor.y}))
-    }
-    if (p.way != FORWARD) {
-        UNROLLED(radix, v[j] = swapped(v[j]))
-        dft(v, radix);
-        UNROLLED(radix, v[j] = swapped(j ? times(v[j], cell_of(powers[j - 1])) : v[j]))
-    }
-    UNROLLED(radix, write_cell(s, b, p, in_block + j * p.span, in_unit + j * p.step, v[j]))
-}
-
-INLINE int count_passes(stage s) { return s.across.passes + s.down.passes; }
-
 // Passes are numbered in the forward order: across, then down.
-INLINE void make_pass(stage s, block b, int number, direction way, bool is_first, bool is_last) {
-    bool is_down = number >= s.across.passes;
-    uint radices = is_down ? s.down.radices : s.across.radices, blocks = 1;
-    for (int earlier = is_down ? s.across.passes : 0; earlier < number; earlier++) {
+INLINE pass pass_of(const stage *s, const block *b, int number, direction way, bool is_first,
+                    bool is_last) {
+    bool is_down = number >= s->across.passes;
+    uint radices = is_down ? s->down.radices : s->across.radices, blocks = 1;
+    for (int earlier = is_down ? s->across.passes : 0; earlier < number; earlier++) {
         blocks *= radices & 15;
         radices >>= 4;
     }
-    uint radix = radices & 15;
-    uint span = (uint)(is_down ? s.down.length : s.across.length) / blocks / radix;
-    long first_twiddle =
-        is_down ? s.down.first_twiddle + blocks * (s.down.lines + b.down_line * (radix - 1))
-                : s.across.first_twiddle + blocks * (s.across.lines + b.across_line * (radix - 1));
-    pass p = {way, is_first, is_last, is_down ? span * (uint)s.columns : span,
-              is_down ? span * (uint)s.stride : span, blocks, b.twiddles + first_twiddle - 1};
-    uint butterflies = (uint)(s.down.length * s.columns) / radix;
-    for (uint n = get_local_id(0); n < butterflies; n += GROUP) {
-        switch (radix) {
-            RADIX_CASE(1, butterfly(s, b, p, n, r)) RADIX_CASE(2, butterfly(s, b, p, n, r))
-            RADIX_CASE(3, butterfly(s, b, p, n, r)) RADIX_CASE(4, butterfly(s, b, p, n, r))
-            RADIX_CASE(5, butterfly(s, b, p, n, r)) RADIX_CASE(6, butterfly(s, b, p, n, r))
-            RADIX_CASE(7, butterfly(s, b, p, n, r)) RADIX_CASE(8, butterfly(s, b, p, n, r))
-        }
-    }
+    uint radix = radices & 15, width = s->columns, stride = s->stride;
+    uint span = (uint)(is_down ? s->down.length : s->across.length) / blocks / radix;
+    uint lines = is_down ? s->down.lines : s->across.lines;
+    uint line = is_down ? b->down_line : b->across_line;
+    long first_twiddle = is_down ? s->down.first_twiddle : s->across.first_twiddle;
+    bool has_windows = s->has_windows;
+    return (pass){way, is_first, is_last, radix,
+                  is_down ? span * width : span, is_down ? span * stride : span,
+                  blocks, (uint)s->down.length * width / radix, width, stride,
+                  has_windows ? b->covers.held.first : 0,
+                  has_windows ? b->covers.held.count - 1 : UINT_MAX,
+                  has_windows ? b->covers.wanted.first : 0,
+                  has_windows ? b->covers.wanted.count - 1 : UINT_MAX,
+                  b->twiddles + first_twiddle + blocks * (lines + line * (radix - 1)) - 1};
 }
+
+INLINE cell read_cell(const block *b, const pass *p, uint in_block, uint in_unit) {
+    if (!p->is_first) return cell_of(b->cells[skewed(in_block)]);
+    return in_unit - p->first_held <= p->more_held ? cell_of(b->work[in_unit]) : (cell){0, 0};
+}
+
+INLINE void write_cell(const block *b, const pass *p, uint in_block, uint in_unit, cell value) {
+    float2 pair = (float2)(value.re, value.im);
+    if (!p->is_last) b->cells[skewed(in_block)] = pair;
+    else if (in_unit - p->first_wanted <= p->more_wanted) b->work[in_unit] = pair;
+}
+
+INLINE cell times_pair(cell value, float2 factor, float sign) {
+    return times_parts(value, factor.x, factor.y, sign);
+}
+
+// `transform` is the DFT of `v`. Read backwards, that is the inverse one.
+#define DEFINE_PASS(radix, transform) \
+    INLINE void pass##radix(const block *b, const pass *p) { \
+        for (uint number = get_local_id(0); number < p->butterflies; number += GROUP) { \
+            uint split = number / p->span, at = number + split * (radix - 1) * p->span; \
+            uint row = at / p->block_width, column = at - row * p->block_width; \
+            if (column >= b->columns) continue; \
+            uint in_unit = b->origin + row * p->stride + column; \
+            global const float2 *powers = p->twiddles + split % p->blocks * (radix - 1) - 1; \
+            cell v[radix], back[radix]; \
+            UNROLLED(radix, v[j] = read_cell(b, p, at + j * p->span, in_unit + j * p->step)) \
+            if (p->way != INVERSE) { \
+                UNROLLED(radix, if (j) v[j] = times_pair(v[j], powers[j], 1)) \
+                transform; \
+            } \
+            if (p->way == THERE_AND_BACK) { \
+                global const float2 *factors = b->response + in_unit; \
+                UNROLLED(radix, v[j] = times_pair(v[j], factors[j * p->step], b->imaginary_sign)) \
+            } \
+            if (p->way != FORWARD) { \
+                transform; \
+                UNROLLED(radix, if (j) back[j] = times_pair(v[(radix - j) % radix], powers[j], -1)) \
+                UNROLLED(radix, if (j) v[j] = back[j]) \
+            } \
+            UNROLLED(radix, write_cell(b, p, at + j * p->span, in_unit + j * p->step, v[j])) \
+        } \
+    }
+
+DEFINE_PASS(1, )
+DEFINE_PASS(2, dft2(v, v + 1))
+DEFINE_PASS(3, dft3(v, v + 1, v + 2))
+DEFINE_PASS(4, dft4(v, v + 1, v + 2, v + 3))
+DEFINE_PASS(5, dft5(v))
+DEFINE_PASS(6, dft6(v))
+DEFINE_PASS(7, dft7(v))
+DEFINE_PASS(8, dft8(v))
+
+#define PASS_CASE(radix) case radix: pass##radix(&b, &p); break;
+#define MAKE_PASS(number, way, is_first, is_last) { \
+        const pass p = pass_of(&s, &b, number, way, is_first, is_last); \
+        switch (RADIX_OF(number)) { \
+            PASS_CASE(1) PASS_CASE(2) PASS_CASE(3) PASS_CASE(4) \
+            PASS_CASE(5) PASS_CASE(6) PASS_CASE(7) PASS_CASE(8) \
+        } \
+    }
 
 #define STAGE_PARAMETERS \
     stage given, coverage covers, global float2 *work, global const float2 *twiddles, \
     local float2 *cells
-#define OWN_BLOCK own_block(STAGE(given), covers, work, twiddles, cells)
+#define FIND_STAGE_AND_BLOCK \
+    const stage s = STAGE(given); \
+    block b = own_block(s, covers, work, twiddles, cells)

@@ -55,7 +55,9 @@ class Stages:
         group, definitions = _SHARED_GROUP, {}
         if self._is_fixed:
             group = 256 if stage.cells > 1024 else 128 if stage.cells > 512 else 64
-            definitions["FIXED_PASSES"] = str(len(stage.across_radices + stage.down_radices))
+            passes = stage.across_radices + stage.down_radices
+            definitions["FIXED_PASSES"] = str(len(passes))
+            definitions["FIXED_RADICES"] = f"{_nibbles(passes)}u"
             definitions["FIXED_STAGE"] = "{" + ", ".join(map(str, self._fields[stage])) + "}"
         while group > self._device.largest_group:
             group //= 2
@@ -129,8 +131,8 @@ class Stages:
         """Return the `stage` struct of passes.cl."""
 
         def of_piece(piece: Piece, passes: tuple[int, ...]) -> list[int]:
-            nibbles = sum(radix << 4 * n for n, radix in enumerate(passes))
-            return [piece.length, piece.lines, len(passes), nibbles, sum(self._grid[: piece.axis])]
+            first_twiddle = sum(self._grid[: piece.axis])
+            return [piece.length, piece.lines, len(passes), _nibbles(passes), first_twiddle]
 
         return [
             *of_piece(stage.across, stage.across_radices),
@@ -143,3 +145,7 @@ class Stages:
             # After the first stage along z, every plane holds data.
             int(stage.is_along_z and stage.down.lines == 1),
         ]
+
+
+def _nibbles(passes: Sequence[int]) -> int:
+    return sum(radix << 4 * n for n, radix in enumerate(passes))
