@@ -200,6 +200,14 @@ def test_convolve_shows_each_chosen_position(random):
     assert "convolved by FFT" in shown.text
 
 
+def test_numbered_planes_are_shown_as_their_stack(random):
+    os.mkdir("in")
+    for z in range(4):
+        Image.fromarray(random.integers(0, 99, (20, 30), np.uint8)).save(f"in/z{z}.tif")
+    batch.convolve("in", "results", kernel=PSF, sequence="Z", report="out.html")
+    assert Page().pictures("Before, xz")[0].size == (30, 4)
+
+
 def test_the_limit_of_sampling_is_that_of_the_microscope(random):
     data, sizes = plane(random, 64), (0.08, 0.08)
     limits = []
@@ -230,7 +238,7 @@ def test_transmitted_light_is_shown_as_copied(random):
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [(channel, "judge"), (page, "job_for"), (page, "_paragraphs")]
+    ("module", "name"), [(channel, "judge"), (page, "_examine"), (page, "_paragraphs")]
 )
 def test_a_fault_in_the_report_costs_no_result(random, monkeypatch, module, name):
     monkeypatch.setattr(module, name, lambda *_: 1 / 0)

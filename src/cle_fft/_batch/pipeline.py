@@ -104,6 +104,16 @@ class _Batch:
         report = self.options.report
         return None if report and is_page(report) else report
 
+    def open(self, source: Path) -> Opened:
+        options, numbered = self.options, self.numbered.get(source)
+        if numbered and options.sequence:
+            return open_numbered(numbered, options.sequence, options.axes)
+        return open_file(source, options.axes)
+
+    def job_again(self, source: Path) -> Job:
+        """Open an input anew for the page, since a batch cannot keep all its files open."""
+        return job_for(self.open(source).stacks, self.operation, self.options, None, Notes())
+
 
 def _with_page(path: Path, outcomes: list[Outcome], batch: _Batch) -> list[Outcome]:
     """Write it, and add to the outcomes what it doubts, or that it could not be written."""
@@ -112,7 +122,7 @@ def _with_page(path: Path, outcomes: list[Outcome], batch: _Batch) -> list[Outco
         from cle_fft._batch.report.page import write_page  # Its libraries are slow to import.
 
         doubts = write_page(
-            path, outcomes, batch.summaries, batch.operation, batch.options, listener
+            path, outcomes, batch.summaries, batch.job_again, batch.options, listener
         )
     except Exception as error:  # The results are complete, and matter more.
         text = Message(
@@ -186,7 +196,9 @@ class _Input:
         if batch.claimed.setdefault(output, source) != source:
             raise FileExistsError(f"{batch.claimed[output]} has the same output name. Rename one.")
         watch = batch.watch.including(source)
-        opened = self._open_source()
+        opened = batch.open(source)
+        if source in batch.numbered and not batch.options.sequence:
+            self._notes.add(*notes_on_planes(batch.numbered[source], opened))
         batch.data_sets.update(dict.fromkeys(opened.files, source))
         self._notes.add(*opened.notes)
         self._notes.add(*opened.warnings, is_warning=True)
@@ -199,15 +211,6 @@ class _Input:
             return functools.partial(self._finished, job, record)
         self._check_report()
         return Run(job, output, batch.options, self._notes, watch)
-
-    def _open_source(self) -> Opened:
-        options, numbered = self._batch.options, self._batch.numbered.get(self._source)
-        if numbered and options.sequence:
-            return open_numbered(numbered, options.sequence, options.axes)
-        opened = open_file(self._source, options.axes)
-        if numbered:
-            self._notes.add(*notes_on_planes(numbered, opened))
-        return opened
 
     def _check_output(self, own_files: Iterable[Path]) -> None:
         batch, output, options = self._batch, self._output, self._batch.options

@@ -3,15 +3,14 @@
 import contextlib
 import datetime
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
 
-from cle_fft._batch.job import job_for
+from cle_fft._batch.job import Job
 from cle_fft._batch.notes import Notes
-from cle_fft._batch.operations import Operation
 from cle_fft._batch.options import Options
 from cle_fft._batch.outcome import Listener, Outcome
 from cle_fft._batch.report import methods
@@ -68,7 +67,7 @@ def write_page(
     path: Path,
     outcomes: Sequence[Outcome],
     summaries: Mapping[Path, Sequence[Record]],
-    operation: Operation,
+    job_of: Callable[[Path], Job],
     options: Options,
     listener: Listener,
 ) -> dict[Path, list[str]]:
@@ -84,7 +83,8 @@ def write_page(
             try:
                 # The run has already warned of all that opening and fitting would.
                 with Notes().taking_warnings():
-                    _examine(file, summaries.get(file.outcome.input), operation, options, room)
+                    source = file.outcome.input
+                    _examine(file, job_of(source), summaries.get(source), room)
             except Exception as error:
                 file.problem = f"It could not be opened for this page. {explained(error)}"
             bar.update(1)
@@ -102,7 +102,6 @@ def write_page(
     text = environment.get_template("page.html").render(
         files=files,
         counts={state: states.count(state) for state in _STATES if state in states},
-        participle=operation.participle,
         paragraphs=_paragraphs(finished, options),
         version=__version__,
         versions=methods.versions(),
@@ -120,17 +119,9 @@ def _channels_in(output: Path) -> int:
     return 0
 
 
-def _examine(
-    file: _File,
-    summaries: Sequence[Record] | None,
-    operation: Operation,
-    options: Options,
-    room: Room,
-) -> None:
-    """Open the input anew, since a batch cannot keep all its files open."""
+def _examine(file: _File, job: Job, summaries: Sequence[Record] | None, room: Room) -> None:
     assert file.outcome.output
-    inputs = open_file(file.outcome.input, options.axes).stacks
-    job = job_for(inputs, operation, options, None, Notes())
+    chosen = job.parameters["positions"]
     outputs = open_file(file.outcome.output).stacks
     for position, (stack, output) in enumerate(zip(job.stacks, outputs, strict=True)):
         entries = [
@@ -141,8 +132,8 @@ def _examine(
         title = f"{stack.axes} {format_shape(stack.data.shape).replace('x', ' x ')}"
         if any(stack.voxel_size_um):
             title += f", voxels of {voxel_size}"
-        if len(inputs) > 1:
-            own = options.position[position] if options.position else position
+        if chosen or len(outputs) > 1:
+            own = chosen[position] if chosen else position
             title = f"Position {own}{f' ({stack.name})' if stack.name else ''}: {title}"
         file.stacks.append(_Stack(title, entries, methods.opening(output.record, voxel_size)))
 
