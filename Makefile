@@ -39,6 +39,10 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.quality
 	$(BIN)/python -m benchmarks.stopping
 	$(BIN)/python -m benchmarks.restoring
+	$(BIN)/python -m benchmarks.psfs
+	$(BIN)/python -m benchmarks.depth
+	$(BIN)/python -m benchmarks.release
+	$(BIN)/python -m benchmarks.lazy_reading
 	$(BIN)/python -m benchmarks.signals
 	$(BIN)/python -m benchmarks.grids
 	$(BIN)/python -m benchmarks.large

@@ -54,6 +54,12 @@ def restore():
         assert np.isfinite(cle_fft.restore(image, random.random(taps), **options).image).all()
 
 
+def vary_with_depth():
+    varying = cle_fft.psf.DepthVaryingPsf(random.random((2, 3, 2, 2)), [0, 2])
+    result = cle_fft.deconvolve(random.random((3, 3, 4)), varying, num_iterations=1)
+    assert np.isfinite(result.image).all()
+
+
 def transform_and_convert(queue):
     image = random.integers(0, 99, (3, 5, 6)).astype(np.uint16)
     spectrum = cle.forward_fft(cl_array.to_device(queue, image))
@@ -100,6 +106,7 @@ def main(mode):
         convolve_and_deconvolve(*case)
     hold_out_and_mask()
     restore()
+    vary_with_depth()
     sums_of_products()
     transform_and_convert(device.queue)
     if select_engine(device).name == "cpu":
