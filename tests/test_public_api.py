@@ -219,7 +219,7 @@ assert "torch" not in sys.modules
 
 
 BATCH = (
-    "--output --format --dtype --axes --position --overwrite --resume --dry-run --device --memory "
+    "--output --format --dtype --axes --sequence --zarr-version --position --overwrite --resume --dry-run --device --memory "
     "--tile-shape --workers --scheduler --channel --psf --voxel-size"
 )
 MICROSCOPE = (
