@@ -219,7 +219,8 @@ assert "torch" not in sys.modules
 
 
 BATCH = (
-    "--output --format --dtype --axes --sequence --zarr-version --position --overwrite --resume --dry-run --device --memory "
+    "--output --format --dtype --axes --position --overwrite --resume --dry-run --device --memory "
+    "--sequence --zarr-version "
     "--tile-shape --workers --scheduler --channel --psf --voxel-size"
 )
 MICROSCOPE = (
