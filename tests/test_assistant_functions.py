@@ -29,6 +29,17 @@ def test_zero_iterations_stop_by_themselves_and_dask_stays_lazy(random):
     reference.assert_close(lazy.compute(), reference.convolve(image, psf))
 
 
+def test_restore_passes_its_options_on_and_dask_stays_lazy(random):
+    psf = reference.gaussian(1.5, (9, 9))
+    scene = np.kron(random.random((8, 8)) ** 3, np.full((8, 8), 200))
+    image = 100 + random.poisson(reference.convolve(scene, psf, "nearest"))
+    image[20, 20] = 9000
+    expected = cle_fft.restore(image, psf, smoothness=2).image
+    assert np.array_equal(assistant.restore(image, psf, 2), expected)
+    assert assistant.restore(image, psf, 2, True).max() > 3 * expected.max()
+    reference.assert_close(assistant.restore(da.from_array(image), psf, 2).compute(), expected)
+
+
 def test_autocorrelation_is_not_taken_for_a_first_run(random):
     image = random.random((9, 8))
     expected = reference.convolve(image, image, correlate=True)

@@ -81,6 +81,7 @@ TILES = "tile_shape=None, memory=None"
 RESTORING = f"{TILES}, regularization=0.0, background=0.0, mask=None"
 MODULES = {
     "assistant": {
+        "restore": "(image, psf, smoothness=1.0, keep_bad_pixels=False)",
         "convolve": "(image, kernel, normalize_kernel=False, correlate=False, extend_edges=False)",
         "richardson_lucy": (
             "(image, psf, num_iterations=0, regularization_per_mille=0.0, background=0.0)"

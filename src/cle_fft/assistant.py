@@ -19,6 +19,7 @@ import numpy as np
 from cle_fft import _checks, fft, tiled
 from cle_fft._deconvolve import deconvolve
 from cle_fft._device.warn import warn
+from cle_fft._restore import arrays
 from cle_fft.psf import gaussian
 
 try:
@@ -26,7 +27,14 @@ try:
 except ImportError:  # The scripts run without napari too.
     ImageData = np.ndarray
 
-__all__ = ["band_pass", "convolve", "power_spectrum", "richardson_lucy", "richardson_lucy_gaussian"]
+__all__ = [
+    "band_pass",
+    "convolve",
+    "power_spectrum",
+    "restore",
+    "richardson_lucy",
+    "richardson_lucy_gaussian",
+]
 
 # Up to here any device holds an untiled deconvolution.
 _SMALL_VOXELS = 1 << 24
@@ -56,6 +64,29 @@ def convolve(
     return _as_lazy_as(image, result)
 
 
+def restore(
+    image: ImageData,
+    psf: ImageData,
+    smoothness: float = 1.0,
+    keep_bad_pixels: bool = False,
+) -> ImageData:
+    """Restore a raw image with a PSF of the same voxel size, or with a bead's image.
+
+    Choose the PSF as the second image. Until then the first is passed on unchanged.
+    The camera's background and gain, bad pixels and when to stop are worked out.
+    A smoothness of 2 is calmer, and 0.5 sharper.
+    """
+    if psf is image:
+        return _unchanged(image, "PSF")
+    options: dict[str, Any] = {
+        "smoothness": smoothness,
+        "mask": None if keep_bad_pixels else "auto",
+    }
+    if _is_small(image):
+        return np.asarray(arrays.restore(image, psf, **options).image)
+    return _as_lazy_as(image, tiled.restore(image, psf, **options))
+
+
 def richardson_lucy(
     image: ImageData,
     psf: ImageData,
@@ -77,8 +108,7 @@ def richardson_lucy(
         "regularization": regularization_per_mille / 1000,
         "background": background,
     }
-    shape = np.shape(image)
-    if len(shape) <= 3 and math.prod(shape) <= _SMALL_VOXELS and not isinstance(image, da.Array):
+    if _is_small(image):
         return np.asarray(deconvolve(image, psf, **options).image)
     return _as_lazy_as(image, tiled.deconvolve(image, psf, **options))
 
@@ -170,6 +200,11 @@ def _margins(length: int, reach: float) -> tuple[int, int]:
 
 def _spatial_axes(values: np.ndarray, slice_by_slice: bool) -> tuple[int, ...]:
     return tuple(range(values.ndim))[-2 if slice_by_slice else -3 :]
+
+
+def _is_small(image: Any) -> bool:
+    shape = np.shape(image)
+    return len(shape) <= 3 and math.prod(shape) <= _SMALL_VOXELS and not isinstance(image, da.Array)
 
 
 def _unchanged(image: Any, role: str) -> Any:

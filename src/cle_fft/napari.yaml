@@ -3,6 +3,7 @@ display_name: cle-fft
 categories: [Image Processing]
 contributions:
   commands:
+    - {id: cle-fft.restore, title: Restore, python_name: "cle_fft._napari.deconvolve:Restore"}
     - {id: cle-fft.deconvolve, title: Deconvolve, python_name: "cle_fft._napari.deconvolve:Deconvolve"}
     - {id: cle-fft.make_psf, title: Make PSF, python_name: "cle_fft._napari.make_psf:MakePsf"}
     - {id: cle-fft.convolve, title: Convolve, python_name: "cle_fft._napari.convolve:Convolve"}
@@ -10,10 +11,13 @@ contributions:
     - {id: cle-fft.inverse_fft, title: Inverse FFT, python_name: "cle_fft._napari.fourier:InverseFft"}
     - {id: cle-fft.sample, title: Simulate a stack, python_name: "cle_fft._napari.sample:blurred_stack"}
     - {id: cle-fft.read, title: Read with calibration, python_name: "cle_fft._napari.files:reader_for"}
-    - {id: cle-fft.write, title: Write with calibration, python_name: "cle_fft._napari.files:write_layer"}
+    - {id: cle-fft.write, title: Write with calibration, python_name: "cle_fft._napari.files:write_layers"}
     - id: cle-fft.assistant.convolve
       title: Convolve, for the Assistant
       python_name: cle_fft._napari.operations:convolve
+    - id: cle-fft.assistant.restore
+      title: Restore with a PSF, for the Assistant
+      python_name: cle_fft._napari.operations:restore
     - id: cle-fft.assistant.richardson_lucy
       title: Deconvolve with a PSF, for the Assistant
       python_name: cle_fft._napari.operations:richardson_lucy
@@ -27,6 +31,7 @@ contributions:
       title: Band-pass filter, for the Assistant
       python_name: cle_fft._napari.operations:band_pass
   widgets:
+    - {command: cle-fft.restore, display_name: Restore}
     - {command: cle-fft.deconvolve, display_name: Deconvolve}
     - {command: cle-fft.make_psf, display_name: Make PSF}
     - {command: cle-fft.convolve, display_name: Convolve}
@@ -35,6 +40,8 @@ contributions:
     # The Assistant takes the widgets whose names start with one of its menus and ">".
     - command: cle-fft.assistant.convolve
       display_name: Image math > Convolve by FFT (cle-fft)
+    - command: cle-fft.assistant.restore
+      display_name: Image math > Restore (cle-fft)
     - command: cle-fft.assistant.richardson_lucy
       display_name: Image math > Richardson-Lucy deconvolution (cle-fft)
     - command: cle-fft.assistant.richardson_lucy_gaussian
@@ -47,10 +54,11 @@ contributions:
     - {command: cle-fft.sample, key: blurred_stack, display_name: Blurred stack and its PSF (simulated)}
   readers:
     - command: cle-fft.read
-      filename_patterns: ["*.ome.tif", "*.ome.tiff", "*.ome.zarr"]
+      filename_patterns: ["*.tif", "*.tiff", "*.btf", "*.tf8", "*.lsm", "*.stk", "*.zarr", "*.npy",
+        "*.czi", "*.nd2", "*.lif", "*.dv", "*.r3d", "*.d3d", "*.ims"]
       accepts_directories: true
   writers:
     - command: cle-fft.write
       display_name: OME-TIFF or OME-Zarr, with calibration
-      layer_types: [image]
+      layer_types: [image+]
       filename_extensions: [.ome.tif, .ome.tiff, .ome.zarr]

@@ -19,7 +19,7 @@ def choose(assistant, viewer, source, category, operation):
 def build(assistant, viewer):
     image, psf = viewer.layers
     first_runs = {}
-    for operation in ("Convolve by FFT", "Richardson-Lucy deconvolution"):
+    for operation in ("Convolve by FFT", "Restore", "Richardson-Lucy deconvolution"):
         with warnings.catch_warnings(record=True) as caught:
             gui = choose(assistant, viewer, image, "Combine", f"{operation} (cle-fft)")
         assert any("its own" in str(one.message) for one in caught)

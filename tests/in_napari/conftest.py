@@ -49,9 +49,13 @@ class User:
             QApplication.processEvents()
             time.sleep(0.002)
 
-    def run(self, widget):
+    def fill(self, widget, **texts):
+        for name, text in texts.items():
+            widget.fields[name].enter(text)
+
+    def run(self, widget, button=None):
         """Click the button, and return the newest layer."""
-        widget.run_button.click()
+        (button or widget.run_button).click()
         self.wait_until(lambda: not widget.is_running)
         assert not self.heard("error")
         return self.viewer.layers[-1]

@@ -58,8 +58,8 @@ def test_the_sample_needs_one_click_and_is_saved_calibrated(user, viewer, tmp_pa
     widget = user.open("Deconvolve")
     user.fails(widget, "Open an image first")
     cells, psf = viewer.open_sample("cle-fft", "blurred_stack")
-    assert (widget.image.value, widget.psf.value) == (cells, psf)
-    assert widget.voxel_size.value == "0.16, 0.065, 0.065"
+    assert (widget.inputs.image.value, widget.inputs.psf.value) == (cells, psf)
+    assert widget.fields["voxel_size"].hint == "0.16, 0.065, 0.065"
     assert not widget.advanced.isExpanded()
     cells.translate = (1, 2, 3)
     result = user.run(widget)
@@ -89,7 +89,7 @@ def test_an_ome_file_brings_its_optics(user, viewer, tmp_path, random):
     _, cy5 = viewer.open(tmp_path / "run.ome.tif", plugin="cle-fft")
     assert (cy5.name, list(cy5.scale)) == ("run Cy5", [1, 0.4, 0.15, 0.15])
     widget = user.open("Deconvolve")
-    widget.image.value, widget.iterations.value = cy5, 5
+    user.fill(widget, iterations=5)
     psf = cle_fft.psf.widefield(**OPTICS, wavelength_nm=670, shape=(11, 59, 69))
     assert relative_error(user.run(widget).data[1], restored(data[1, 1], psf, 5)) < 1e-4
 
@@ -98,29 +98,36 @@ def test_channels_between_slices_in_nanometres(user, viewer, random):
     data = random.poisson(90, (6, 2, 30, 35))
     viewer.add_image(data, scale=(400, 1, 150, 150), units=("nm", "pixel", "nm", "nm"))
     widget = user.open("Deconvolve")
-    widget.axes.value, widget.iterations.value = "ZCYX", 5
-    widget.optics.na.value, widget.optics.immersion.value = 1.2, 1.333
-    widget.optics.wavelength.value = "460, 520, 670"
+    user.fill(widget, iterations=5, na=1.2, immersion="water", wavelength="460, 520, 670")
+    user.fails(widget, "Choose in the Axes field")
+    widget.inputs.axes.value = "ZCYX"
     user.fails(widget, "2 channel(s)")
-    widget.optics.wavelength.value = "460, 670"
+    user.fill(widget, wavelength="460nm 0.67 µm")
     result = user.run(widget)
     for channel, wavelength in enumerate((460, 670)):
         psf = cle_fft.psf.widefield(**OPTICS, wavelength_nm=wavelength, shape=(11, 59, 69))
         assert relative_error(result.data[:, channel], restored(data[:, channel], psf, 5)) < 1e-4
+
+    widget.inputs.channels.boxes[0].setChecked(False)
+    user.fill(widget, wavelength=670)
+    second = user.run(widget)
+    assert relative_error(second.data[:, 0], result.data[:, 1]) < 1e-4
+    assert list(second.translate) == [0, 1, 0, 0]
 
 
 def test_frames_share_a_count_and_colours_stay_apart(user, viewer, image):
     viewer.add_image(PSF, name="PSF")
     frames = viewer.add_image(da.stack([image, image // 30]), axis_labels=("time", "y", "x"))
     widget = user.open("Deconvolve")
-    assert widget.axes.value == "TYX"
+    assert widget.inputs.axes.value == "TYX"
     result = user.run(widget)
     (count,) = result.metadata["cle_fft"].record["iterations"]
     assert relative_error(result.data[1], restored(image // 30, PSF, count)) < 1e-4
 
     viewer.layers.remove(frames)
     colour = np.stack([image // 4, 0 * image, image // 8], -1).astype(np.uint8)
-    widget.image.value, widget.iterations.value = viewer.add_image(colour, rgb=True), 3
+    widget.inputs.image.value = viewer.add_image(colour, rgb=True)
+    user.fill(widget, iterations=3)
     assert relative_error(user.run(widget).data, restored(colour[..., 2], PSF, 3)) < 1e-4
     assert not viewer.layers[-2].data.any()
 
@@ -132,7 +139,7 @@ def test_a_large_multiscale_layer_is_tiled_into_a_temporary_folder(
     viewer.add_image(PSF, name="PSF")
     viewer.add_image([da.from_array(large, 100), da.from_array(large[::2, ::2])], multiscale=True)
     widget = user.open("Deconvolve")
-    widget.iterations.value = 10
+    user.fill(widget, iterations=10)
     with monkeypatch.context() as patch:
         patch.setenv("CLE_FFT_MEMORY_LIMIT", "5000000")
         patch.setattr(tempfile, "tempdir", str(tmp_path))
@@ -142,40 +149,41 @@ def test_a_large_multiscale_layer_is_tiled_into_a_temporary_folder(
     gc.collect()
     assert relative_error(np.asarray(result.data[0]), restored(large, PSF, 10)) < 0.01
     assert len(glob.glob(f"{tmp_path}/cle-fft-*")) == 1
-    assert "temporary folder" in user.heard("info")
+    assert "temporary folder" in widget.notes.toPlainText()
 
 
 def test_a_finer_psf_layer_is_resampled(user, viewer, image):
     viewer.add_image(reference.gaussian(4.5, (33, 33)), name="PSF", scale=(0.05, 0.05))
     viewer.add_image(image, scale=(0.15, 0.15))
     widget = user.open("Deconvolve")
-    widget.iterations.value = 10
+    user.fill(widget, iterations=10)
     assert relative_error(user.run(widget).data, restored(image, PSF, 10)) < 0.01
-    assert "resampled" in user.heard("info")
+    assert "resampled" in widget.notes.toPlainText()
 
 
 def test_errors_are_notifications(user, viewer, image):
     layer = viewer.add_image(np.where(image == image.max(), np.nan, image))
     widget = user.open("Deconvolve")
-    user.fails(widget, "needs the voxel size")
-    for text, message in [("0.1 0.1 0.1", "Enter 2 voxel sizes"), ("small", "numbers above zero")]:
-        widget.voxel_size.value = text
+    user.fails(widget, "add the NA, the emission, the immersion, the voxel size")
+    user.fill(widget, na=1.4, wavelength=520, immersion="air")
+    for text, message in [("1 1 1", "2 values"), ("small", "not a number"), ("0,1", "comma")]:
+        user.fill(widget, voxel_size=text)
         user.fails(widget, message)
+    user.fill(widget, voxel_size="")
     layer.scale = (0.1, 0.1)
-    widget.optics.immersion.value = 1.0
     user.fails(widget, "1.4")
-    widget.optics.na.value = 0.8
+    user.fill(widget, na=0.8)
     user.fails(widget, "NaN")
-    widget.psf.value = layer
+    widget.inputs.psf.value = layer
     user.fails(widget, "its own PSF")
-    widget.psf.value = viewer.add_image(np.ones((3, 5, 5)))
+    widget.inputs.psf.value = viewer.add_image(np.ones((3, 5, 5)))
     user.fails(widget, "the image has no z")
 
 
 def test_the_window_lives_during_a_run_and_cancel_stops_it(user, viewer, image, gate):
     widget = held_run(user, image, gate)
-    assert widget.preview.isVisible()
-    assert widget.preview.plane.shape == image.shape
+    assert widget.estimate.isVisible()
+    assert widget.estimate.plane.shape == image.shape
     assert len(widget.curve.history) == 3
     assert widget.progress_bar.isVisible()
     assert widget.grab().width() > 0

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 
 def deconvolved(user, widget, layer):
-    widget.image.value = layer
+    widget.inputs.image.value = layer
     result = user.run(widget)
     return result.data, json.loads(json.dumps(result.metadata["cle_fft"].record))
 
@@ -36,12 +36,12 @@ def test_a_confocal_file_gives_the_same_array_and_record_three_ways(user, viewer
 
     (layer,) = viewer.open("cell.ome.tif", plugin="cle-fft")
     widget = user.open("Deconvolve")
-    widget.optics.pinhole.value, widget.background.value = 0.8, 100
+    user.fill(widget, pinhole=0.8, background=100)
     array, record = deconvolved(user, widget, layer)
     assert np.array_equal(array, command.data)
     assert record == command.record
 
-    widget.optics.microscope.value, widget.iterations.value = "widefield", 1
+    user.fill(widget, mode="widefield", pinhole="", iterations=1)
     assert deconvolved(user, widget, layer)[1]["parameters"]["psf"][0][0]["model"] == "widefield"
 
 
@@ -53,17 +53,21 @@ def test_a_files_channels_get_the_commands_psfs_one_layer_at_a_time(user, viewer
     assert run("deconvolve two.ome.tif -o out.ome.tif --iterations 3") == 0
     layers = viewer.open("two.ome.tif", plugin="cle-fft")
     widget = user.open("Deconvolve")
-    widget.iterations.value = 3
+    user.fill(widget, iterations=3)
     for layer, expected in zip(layers, io.read("out.ome.tif").data, strict=True):
-        assert np.array_equal(deconvolved(user, widget, layer)[0], expected)
+        for box, other in zip(widget.inputs.channels.boxes, layers, strict=True):
+            box.setChecked(other is layer)
+        result = user.run(widget)
+        assert result.name == f"{layer.name} deconvolved"
+        assert np.array_equal(result.data, expected)
 
 
 def test_the_widget_refuses_and_warns_as_the_command_does(user, viewer, random):
-    acquisition("sheet.ome.tif", random, ['EmissionWavelength="500" AcquisitionMode="SPIM"'], 1)
+    acquisition("sheet.ome.tif", random, ['EmissionWavelength="500" AcquisitionMode="STED"'], 1)
     viewer.open("sheet.ome.tif", plugin="cle-fft")
     widget = user.open("Deconvolve")
-    user.fails(widget, "SPIM, for which there is no model. Give a PSF layer.")
+    user.fails(widget, "STED, for which there is no model. Give a PSF layer.")
     viewer.add_image(np.diag([1.0, 0.1, 0]), name="PSF")
-    widget.iterations.value = 1
+    user.fill(widget, iterations=1)
     user.run(widget)
     assert "not at its centre" in user.heard("warning")

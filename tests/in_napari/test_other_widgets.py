@@ -8,10 +8,10 @@ import reference
 
 def test_make_psf_from_the_optics_for_the_open_image(user, viewer, random):
     widget = user.open("Make PSF")
-    user.fails(widget, "needs the voxel size")
+    user.fails(widget, "the voxel size")
     viewer.add_image(random.random((5, 9, 9)), scale=(0.1, 0.04, 0.04))
-    assert widget.voxel_size.value == "0.1, 0.04, 0.04"
-    widget.optics.microscope.value, widget.optics.pinhole.value = "confocal", 0.5
+    assert widget.fields["voxel_size"].hint == "0.1, 0.04, 0.04"
+    user.fill(widget, na=1.4, wavelength=520, immersion="oil", pinhole=0.5)
     layer = user.run(widget)
     optics = {"na": 1.4, "wavelength_nm": 520, "immersion_index": 1.515, "pinhole_au": 0.5}
     expected = cle_fft.psf.confocal(**optics, voxel_size_um=(0.1, 0.04, 0.04))
@@ -36,6 +36,7 @@ def test_convolve(user, viewer, random):
     image = viewer.add_image(random.random((3, 40, 50)), scale=(2, 1, 1), colormap="green")
     widget = user.open("Convolve")
     user.fails(widget, "Choose the layer")
+    widget.axes.value = "TYX"
     widget.kernel.value = kernel
     result = user.run(widget)
     expected = reference.convolve(image.data, kernel.data / kernel.data.sum(), "nearest")

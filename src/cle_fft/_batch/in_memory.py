@@ -14,7 +14,7 @@ from cle_fft._batch.notes import Note, Notes
 from cle_fft._batch.operations import Operation
 from cle_fft._batch.options import Options
 from cle_fft._batch.results import note_losses, recorded, summaries_of, value_ranges
-from cle_fft._batch.runners import Block, LocalRunner
+from cle_fft._batch.runners import Block, runner_for
 from cle_fft._batch.tiles import BarMaker, block_shapes, budget_for, prepared, run_tiles
 from cle_fft._io.formats import open_file, sink_for
 from cle_fft._io.stack import Stack
@@ -37,19 +37,22 @@ def process_stack(
     name: str,
     zarr_path: Path | None = None,
     source: Path | None = None,
+    options: Options | None = None,
 ) -> Processed:
     """Give the array and the record that the stack's file would give. A bar cancels by raising.
 
     The result is a NumPy array, or is written to `zarr_path` and read from there as needed.
-    `source` is the stack's file, for the record.
+    `source` is the stack's file, for the record. Of `options`, those of files have no effect.
     """
-    notes, options = Notes(), Options()
+    notes, options = Notes(), options or Options()
     done: list[Done] = []
     with notes.taking_warnings(), contextlib.ExitStack() as threads:
-        runner = LocalRunner(threads)
+        runner = runner_for(options, threads)
         files = described(source, [source]) if source else None
         job = job_for([stack], operation, options, files, notes)
-        tiling = prepared(job.parts, None, budget_for(job, options, runner), runner, make_bar)
+        tiling = prepared(
+            job.parts, options.tile_shape, budget_for(job, options, runner), runner, make_bar
+        )
         sink = zarr_path and sink_for(zarr_path, job.blank_outputs())
         values = np.empty(0 if sink else stack.data.shape, job.dtype)
         if sink:

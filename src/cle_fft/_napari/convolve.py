@@ -11,8 +11,9 @@ from cle_fft._checks import normalised_kernel
 from cle_fft._io.stack import Stack
 from cle_fft._napari.forms import rows
 from cle_fft._napari.panel import Panel, axes_box, is_psf
-from cle_fft._napari.processing import ResultLayers, process
+from cle_fft._napari.processing import Processed, process
 from cle_fft._napari.progress import Progress
+from cle_fft._napari.selection import Selection
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft._napari.worker import Task
 
@@ -41,18 +42,19 @@ class Convolve(Panel):
         source, axes = Snapshot.of(self.image.value), self.axes.value
         if not self.kernel.value:
             raise ValueError("Choose the layer that is the kernel.")
-        stack, kernel = source.stack(axes), Snapshot.of(self.kernel.value).kernel_stack("kernel")
+        source.check_axes(axes)
+        kernel = Snapshot.of(self.kernel.value).kernel_stack("kernel")
         normalize = self.normalize.value
         options = {"correlate": self.correlate.value, "extend_edges": self.extend_edges.value}
 
-        def work(progress: Progress) -> ResultLayers:
+        def work(progress: Progress) -> Processed:
             operation = convolution(kernel=_normalised(kernel) if normalize else kernel, **options)
-            return process(source, axes, stack, operation, progress)
+            return process(Selection([source], axes), operation, progress)
 
         return work
 
-    def finish(self, result: ResultLayers) -> None:
-        self.add_layers(result.layers)
+    def finish(self, result: Processed) -> None:
+        self.add_layers([one.layer for one in result.layers])
         self.status.setText("Done.")
 
 

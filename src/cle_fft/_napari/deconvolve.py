@@ -1,24 +1,46 @@
-"""The Deconvolve widget."""
+"""The Restore and Deconvolve widgets."""
 
+import dataclasses
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import napari
-from magicgui.widgets import FloatSpinBox
-from qtpy.QtWidgets import QFileDialog, QPushButton
-from superqt import QCollapsible
+from qtpy.QtWidgets import (
+    QApplication,
+    QCheckBox,
+    QFileDialog,
+    QHBoxLayout,
+    QPushButton,
+    QWidget,
+)
 
-from cle_fft._batch.operations import deconvolution
+from cle_fft._batch.operations import Operation, deconvolution, restoration
+from cle_fft._batch.options import Options
 from cle_fft._io.formats import format_of
+from cle_fft._io.stack import Stack
+from cle_fft._methods.interface import Record
+from cle_fft._napari import recipes
+from cle_fft._napari.comparison import FLIP_KEY, Comparison, Pair
 from cle_fft._napari.files import save
-from cle_fft._napari.forms import OpticsFields, VoxelSize, rows
-from cle_fft._napari.panel import Panel, axes_box, is_psf
-from cle_fft._napari.plots import Curve, Preview
-from cle_fft._napari.processing import ResultLayers, process
+from cle_fft._napari.forms import OPTICS, Folded, Form, flags_of, show_row
+from cle_fft._napari.inputs import Inputs
+from cle_fft._napari.panel import Panel
+from cle_fft._napari.plots import Curve, Estimate
+from cle_fft._napari.processing import Processed, process
 from cle_fft._napari.progress import Progress
+from cle_fft._napari.selection import Selection, region_in_view
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft._napari.worker import Task
 
+# These concern files and other processes. In a window each position has its own layers.
+_ONLY_FOR_FILES = (
+    "output", "format", "zarr_version", "overwrite", "resume", "dry_run", "report", "position",
+    "workers", "scheduler",
+)  # fmt: skip
+_CHOSEN_AMONG_LAYERS = ("axes", "channel", "psf", "mask")
+_UNFOLDED = ("voxel_size", "mode", "na", "wavelength", "immersion", "iterations")
 _FILE_KINDS = {
     "OME-TIFF (*.ome.tif)": ".ome.tif",
     "ImageJ TIFF (*.tif)": ".tif",
@@ -27,139 +49,269 @@ _FILE_KINDS = {
 _ENDINGS = {"fixed": "", "cap": "; it was still improving"}
 
 
-class Deconvolve(Panel):
-    """Deconvolves a layer, with a PSF from another layer or from the optics."""
+class _Deconvolution(Panel):
+    """One of the commands that take a PSF, for the channels of a layer's image."""
 
-    def __init__(self, viewer: napari.Viewer) -> None:
-        super().__init__(viewer, "Deconvolve")
-        self.image = self.layer_box("Image")
-        self.axes, self.voxel_size = axes_box(self.image), VoxelSize()
-        self.psf = self.layer_box("PSF", none="from the optics")
-        self.optics = OpticsFields()
-        self.iterations = FloatSpinBox(label="Iterations", max=10_000, step=1)
-        # magicgui's box for integers cannot show a word in place of zero.
-        self.iterations.native.setDecimals(0)
-        self.iterations.native.setSpecialValueText("automatic")
-        self.background = FloatSpinBox(
-            label="Background", max=1e9, step=1, tooltip="The camera's offset"
-        )
-        self.regularization = FloatSpinBox(
-            label="Regularization",
-            max=0.2,
-            step=0.001,
-            tooltip="Smooths noise and keeps edges; try 0.002",
-        )
-        self.regularization.native.setDecimals(4)
-        self.advanced = QCollapsible("Advanced")
-        self.advanced.addWidget(rows(self.background, self.regularization, *self.optics.advanced))
-        self.form.addWidget(
-            rows(
-                self.image, self.axes, self.voxel_size, self.psf, *self.optics.main, self.iterations
-            )
-        )
+    def __init__(
+        self,
+        viewer: napari.Viewer,
+        command: str,
+        make_operation: Callable[..., Operation],
+        curve: Curve,
+        hints: dict[str, str],
+    ) -> None:
+        super().__init__(viewer, command.capitalize())
+        self._command, self._make_operation = command, make_operation
+        self.inputs = Inputs(self)
+        self.fields = Form(flags_of(command), (*_ONLY_FOR_FILES, *_CHOSEN_AMONG_LAYERS))
+        for name, hint in (hints | {"dtype": "float32", "memory": "automatic"}).items():
+            self.fields[name].hint = hint
+        rare = [name for name in self.fields if name not in _UNFOLDED]
+        # Hardware comes last.
+        rare.sort(key=lambda name: name in Options.__annotations__)
+        self.advanced = Folded([self.fields[name] for name in rare], first=[self.inputs.mask])
+        self.form.addWidget(self.inputs.rows(*filter(None, map(self.fields.get, _UNFOLDED))))
         self.form.addWidget(self.advanced)
 
-        self.preview, self.curve, self.save_button = Preview(), Curve(), QPushButton("Save result…")
-        for widget in (self.save_button, self.preview, self.curve):
+        self.preview_button = _button("Preview", self.preview, "Only the middle of what is in view")
+        self.buttons.insertWidget(0, self.preview_button, 1)
+        self.comparison = Comparison(viewer)
+        self.comparison.changed.connect(self._show_comparison)
+        self.flip_button = _button("", self.comparison.flip, f"Or press {FLIP_KEY}")
+        self.same_scale = QCheckBox("Same scale")
+        self.same_scale.setToolTip("Equal brightness for equal light, not for equal percentiles")
+        self.same_scale.toggled.connect(self.comparison.set_same_scale)
+        self._comparing = _side_by_side(self.flip_button, self.same_scale)
+        self.save_button = _button("Save result…", self._on_save, "All channels, in one file")
+        tooltip = "What repeats these settings on the image's folder"
+        self.copy_command_button = _button("Copy as command", self.copy_command, tooltip)
+        self.copy_python_button = _button("Copy as Python", self.copy_python, tooltip)
+        copying = _side_by_side(self.copy_command_button, self.copy_python_button)
+        self.estimate, self.curve = Estimate(), curve
+        for widget in (self._comparing, self.save_button, copying, self.estimate, self.curve):
             self.below.addWidget(widget)
+        self._comparing.hide()
         self.save_button.hide()
-        self.save_button.clicked.connect(self._ask_where_to_save)
-        self._result: Any = None
-        self._watched: Any = None
 
-        self.image.changed.connect(self._follow_image)
-        self.axes.changed.connect(self._show_voxel_size)
-        self.psf.changed.connect(lambda: self.optics.set_visible(not self.psf.value))
-        self.optics.set_visible(True)
-        self._follow_image()
-        self._guess_layers(self.image.choices)
-        viewer.layers.events.inserted.connect(self._on_new_layer)
+        self._result: Stack | None = None
+        self._result_layers: list[Any] = []
+        self._preview_layers: list[Any] = []
+        viewer.layers.events.removed.connect(self._on_removed)
+        self.inputs.changed.connect(self._show_optics)
+        self.inputs.start()
 
-    def task(self) -> Task:
-        source, axes = Snapshot.of(self.image.value), self.axes.value
-        if self.psf.value is self.image.value:
-            raise ValueError("The image is chosen as its own PSF. Choose another, or the optics.")
-        stack = source.stack(axes, self.voxel_size.sizes_for(axes))
-        options: dict[str, Any] = {
-            "iterations": int(self.iterations.value) or None,
-            "background": self.background.value,
-            "regularization": self.regularization.value,
-        }
-        if self.voxel_size.is_edited and None not in stack.voxel_size_um:
-            options["voxel_size"] = stack.voxel_size_um
-        if self.psf.value:
-            options["psf"] = Snapshot.of(self.psf.value).kernel_stack("PSF")
-        else:
-            options |= self.optics.options(stack.voxel_size_um)
-            stack = self.optics.with_chosen_mode(stack)
+    def run(self) -> None:
+        self._run(is_preview=False)
 
-        def work(progress: Progress) -> ResultLayers:
-            operation = deconvolution(**options)
-            operation.kernels.other_channels = source.other_channels
-            return process(source, axes, stack, operation, progress)
+    def preview(self) -> None:
+        self._run(is_preview=True)
+
+    def follow(self, progress: Progress) -> None:
+        if progress.plane is not None:
+            self.estimate.show_plane(progress.plane if self.is_running else None)
+            self.curve.show_history(progress.history)
+
+    def save_result(self, path: Path) -> None:
+        self._save({path: self._result}, lambda: self.status.setText(f"Saved {path.name}."))
+
+    def copy_command(self) -> None:
+        self._copy(recipes.Recipe.as_command)
+
+    def copy_python(self) -> None:
+        self._copy(recipes.Recipe.as_python)
+
+    def _options(self) -> dict[str, Any]:
+        return self.fields.options(without=OPTICS if self.inputs.psf.value else ())
+
+    def _run(self, *, is_preview: bool) -> None:
+        finish = functools.partial(self._finish, self.inputs.layers(), is_preview=is_preview)
+        self.start(lambda: self._task(is_preview=is_preview), finish)
+
+    def _task(self, *, is_preview: bool) -> Task:
+        selection, keywords = self.inputs.selection(), self._options()
+        if is_preview:
+            region = region_in_view(self.viewer, self.inputs.image.value, selection.axes)
+            selection = dataclasses.replace(selection, region=region)
+        shared = keywords.keys() & Options.__annotations__
+        options = Options(**{name: keywords.pop(name) for name in shared})
+        if psfs := self.inputs.psfs():
+            keywords["psf"] = [one.kernel_stack("PSF") for one in psfs]
+        mask, make_operation = self.inputs.mask_layer(), self._make_operation
+
+        def work(progress: Progress) -> Processed:
+            given = {"mask": selection.cut(mask.stack()).data} if mask else {}
+            return process(selection, make_operation(**keywords, **given), progress, options)
 
         return work
 
-    def follow(self, progress: Progress) -> None:
-        if progress.preview is not None:
-            self.preview.show_plane(progress.preview)
-            self.curve.show_history(progress.history)
+    def _finish(self, sources: list[Any], result: Processed, *, is_preview: bool) -> None:
+        self.comparison.put_away()
+        for layer in list(self._preview_layers):
+            self.viewer.layers.remove(layer)
+        if is_preview:  # The lowest one hides the sources, and the others add to it.
+            result.layers[0].layer[1]["blending"] = "translucent_no_depth"
+        layers = self.add_layers([one.layer for one in result.layers])
+        if is_preview:
+            self._preview_layers = list(layers)
+        else:
+            self._result, self._result_layers = result.stack, layers
+            self.save_button.show()
+        matches = zip(result.layers, layers, result.matches, strict=True)
+        pairs = [Pair(sources[one.source], layer, match) for one, layer, match in matches]
+        self.comparison.compare(pairs, covers=is_preview)
+        iterated = [one for one in result.summaries if "iterations" in one]
+        self.curve.show_history(iterated[-1].get("history", ()) if iterated else ())
+        self.status.setText(_outcome("Preview" if is_preview else "Done", iterated))
 
-    def finish(self, result: ResultLayers) -> None:
-        layers = self.add_layers(result.layers)
-        self._result = layers[0] if len(layers) == 1 else None
-        self.save_button.setVisible(self._result is not None)
-        self.preview.show_plane(None)
-        last = result.summaries[-1]
-        self.curve.show_history(last.get("history", ()))
-        counts = ", ".join(str(summary["iterations"]) for summary in result.summaries)
-        ending = _ENDINGS.get(last["stop_reason"], "; it stopped by itself")
-        self.status.setText(f"Done after {counts} iterations{ending}.")
+    def _on_removed(self, event: Any) -> None:
+        self._preview_layers = [one for one in self._preview_layers if one != event.value]
+        self._result_layers = [one for one in self._result_layers if one != event.value]
+        if not self._result_layers:
+            self._result = None
+            if self.is_alive:
+                self.save_button.hide()
 
-    def save_result(self, path: Path) -> None:
-        def prepare() -> Task:
-            snapshot = Snapshot.of(self._result)
-            return lambda progress: save(path, snapshot, progress)
+    def _show_optics(self) -> None:
+        for name in self.fields.keys() & OPTICS:
+            show_row(self.fields[name], not self.inputs.psf.value)
+        try:
+            stack = self.inputs.selection().whole()
+        except ValueError:  # The run will say what is missing.
+            layer = self.inputs.image.value
+            stack = Snapshot.of(layer).origin if layer else Stack(None, "")
+        self.fields.show_optics(stack, is_automatic=self._command == "restore")
 
-        self.start(prepare, lambda _: self.status.setText(f"Saved {path.name}."))
+    def _show_comparison(self) -> None:
+        if self.is_alive:
+            self._comparing.setVisible(bool(self.comparison.pairs))
+            other = "before" if self.comparison.shows_after else "after"
+            self.flip_button.setText(f"Show {other} ({FLIP_KEY})")
 
-    def _ask_where_to_save(self) -> None:
+    def _on_save(self) -> None:
+        try:
+            if self._result and (path := self._ask_for_path("Save the result", self._result)):
+                self.save_result(path)
+        except FileExistsError as error:
+            self.fail(error)
+
+    def _save(self, stacks: dict[Path, Any], then: Callable[[], None]) -> None:
+        def work(progress: Progress) -> None:
+            for path, stack in stacks.items():
+                save(path, stack, progress)
+
+        self.start(lambda: work, lambda _: then(), keep_notes=True)
+
+    def _ask_for_path(self, title: str, stack: Stack) -> Path | None:
+        layer = self.inputs.image.value
+        source = Snapshot.of(layer).path if layer else None
+        suggested = Path(source.parent if source else "", f"{stack.name}.ome.tif")
         name, kind = QFileDialog.getSaveFileName(
-            self, "Save with calibration", f"{self._result.name}.ome.tif", ";;".join(_FILE_KINDS)
+            self, title, str(suggested), ";;".join(_FILE_KINDS)
         )
         if not name:
-            return
+            return None
         path = Path(name if format_of(Path(name)) else name + _FILE_KINDS.get(kind, ".ome.tif"))
         # The dialog has asked only about the name as it was typed.
         if path.exists() and path != Path(name):
-            self.fail(FileExistsError(f"{path.name} exists. Type that name to replace it."))
+            raise FileExistsError(f"{path.name} exists. Type that name to replace it.")
+        return path.absolute()
+
+    def _copy(self, worded: Callable[[recipes.Recipe], str]) -> None:
+        if self.is_running:
+            return
+        unsaved: dict[Path, Stack] = {}
+        try:
+            selection = self.inputs.selection()
+            text = worded(self._recipe(selection, unsaved))
+        except Exception as error:
+            self.fail(error)
+            return
+        advice = "" if selection.layers[0].path else " Put your folder in the place of images."
+
+        def copy() -> None:
+            QApplication.clipboard().setText(text)
+            self.status.setText(f"Copied.{advice}")
+
+        if unsaved:
+            self._save(unsaved, copy)
         else:
-            self.save_result(path)
+            copy()
 
-    def _follow_image(self) -> None:
-        if self._watched:
-            self._watched.events.scale.disconnect(self._show_voxel_size)
-            self._watched.events.units.disconnect(self._show_voxel_size)
-        self._watched = self.image.value
-        self._show_voxel_size()
-        if self._watched:
-            self._watched.events.scale.connect(self._show_voxel_size)
-            self._watched.events.units.connect(self._show_voxel_size)
-            self.optics.show_what_is_known(Snapshot.of(self._watched).origin)
+    def _recipe(self, selection: Selection, unsaved: dict[Path, Stack]) -> recipes.Recipe:
+        """A PSF or a mask that is in no file goes into `unsaved`, under a name that is asked for."""
 
-    def _show_voxel_size(self, _change: Any = None) -> None:
-        layer, axes = self.image.value, self.axes.value
-        fits = layer and axes in Snapshot.of(layer).axes_choices()
-        self.voxel_size.show_numbers(Snapshot.of(layer).voxel_size_um(axes) if fits else ())
+        def path_of(role: str, stack: Stack, found: Path | None) -> str:
+            path = found or self._ask_for_path(f"A batch needs the {role} in a file", stack)
+            if path is None:
+                raise ValueError(f"Nothing was copied, since a batch needs the {role} in a file.")
+            if not found:
+                unsaved[path] = stack
+            return str(path)
 
-    def _on_new_layer(self, event: Any) -> None:
-        self.reset_choices()
-        self._guess_layers([event.value] if event.value in self.image.choices else [])
+        psfs, mask = self.inputs.psfs(), self.inputs.mask_layer()
+        options = recipes.beyond_the_file(selection, with_optics=not psfs) | self._options()
+        if psfs:
+            options["psf"] = [path_of("PSF", *one) for one in recipes.psf_files(psfs)]
+        if mask:  # It may have been painted on since it was opened.
+            options["mask"] = path_of("mask", mask.stack(), None)
+        path = selection.layers[0].path
+        folder = path.parent if path else Path("images")
+        return recipes.Recipe(self._command, str(folder), str(folder / "results"), options)
 
-    def _guess_layers(self, new_layers: Any) -> None:
-        """A layer with PSF in its name is probably that, and not the image."""
-        others = [layer for layer in self.image.choices if not is_psf(layer)]
-        if others and is_psf(self.image.value):
-            self.image.value = others[-1]
-        if psfs := [layer for layer in new_layers if is_psf(layer)]:
-            self.psf.value = psfs[-1]
+
+class Restore(_Deconvolution):
+    """Restores a raw acquisition, and works out what the user does not say."""
+
+    def __init__(self, viewer: napari.Viewer) -> None:
+        curve = Curve("Change of the image", "It stops when the image hardly changes")
+        hints = {
+            "background": "estimated",
+            "gain": "estimated",
+            "smoothness": "1",
+            "max_iterations": "250",
+        }
+        super().__init__(viewer, "restore", restoration, curve, hints)
+
+
+class Deconvolve(_Deconvolution):
+    """Runs Richardson-Lucy as it is told."""
+
+    def __init__(self, viewer: napari.Viewer) -> None:
+        tooltip = (
+            "How badly it predicts voxels that it was not shown. It stops when this levels off"
+        )
+        hints = {"iterations": "automatic", "background": "0", "regularization": "0"}
+        super().__init__(
+            viewer, "deconvolve", deconvolution, Curve("Held-out error", tooltip), hints
+        )
+
+
+def _outcome(word: str, summaries: list[Record]) -> str:
+    def listed(name: str, form: str = "") -> str:
+        return ", ".join(format(one[name], form) for one in summaries)
+
+    if not summaries:
+        return f"{word}."
+    reasons = [one["stop_reason"] for one in summaries]
+    ending = _ENDINGS.get("cap" if "cap" in reasons else reasons[0], "; it stopped by itself")
+    text = f"{word} after {listed('iterations')} iterations{ending}."
+    if "gain" in summaries[0]:
+        masked = sum(sum(one["masked"].values()) for one in summaries)
+        text += f" Background {listed('background', '.4g')}; gain {listed('gain', '.3g')}"
+        text += f"; {masked:,} voxels masked."
+    return text
+
+
+def _button(text: str, on_click: Callable[[], None], tooltip: str) -> QPushButton:
+    button = QPushButton(text, toolTip=tooltip)
+    button.clicked.connect(lambda: on_click())
+    return button
+
+
+def _side_by_side(*widgets: QWidget) -> QWidget:
+    box = QWidget()
+    layout = QHBoxLayout(box)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        layout.addWidget(widget, 1)
+    return box

@@ -1,45 +1,46 @@
 """Opening and saving layers with their calibration."""
 
 import dataclasses
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from napari.utils.notifications import show_info
+from napari.utils.notifications import show_info, show_warning
 
-from cle_fft._io.formats import bare_name, open_file
-from cle_fft._io.sources import as_dask
-from cle_fft._io.stack import Stack, channel_view
-from cle_fft._napari.layers import LayerData, layer_of
+from cle_fft._io.formats import _contents, bare_name, open_file
+from cle_fft._io.outputs import is_zarr
+from cle_fft._io.sources import View, as_dask
+from cle_fft._io.stack import Stack
+from cle_fft._napari.layers import LayerData, colormaps_of, layer_of, metadata_by_channel
 from cle_fft._napari.progress import Progress
-from cle_fft._napari.snapshot import OTHER_CHANNELS_KEY, Snapshot
+from cle_fft._napari.selection import joined, one_channel
+from cle_fft._napari.snapshot import Snapshot
+from cle_fft._napari.source_file import UNKNOWN, stated_axes
 from cle_fft.io import write
-
-_LARGEST_IN_MEMORY = 1 << 30
-_COLORMAPS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 
 
 def reader_for(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    return _read if isinstance(path, str) and Path(path).exists() else None
+    is_image = isinstance(path, str) and (Path(path).is_file() or is_zarr(Path(path)))
+    return _read if is_image else None
 
 
-def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
-    save(Path(path), Snapshot(data, attributes), Progress())
+def write_layers(path: str, layers: Sequence[LayerData]) -> list[str]:
+    """Write one layer, or several as the channels of one image."""
+    snapshots = [Snapshot(data, attributes) for data, attributes, _ in layers]
+    snapshots.sort(key=lambda one: one.membership.number if one.membership else 0)
+    save(Path(path), joined([_labelled(one) for one in snapshots]), Progress())
     return [path]
 
 
-def save(path: Path, layer: Snapshot, progress: Progress) -> None:
+def save(path: Path, stack: Stack, progress: Progress) -> None:
     """napari's and our dialogs have already asked whether to replace a file."""
     progress.stage = f"Saving {path.name}"
-    stack = layer.stack(next(iter(layer.axes_choices()), ""))
 
     def unless_cancelled(block: np.ndarray) -> np.ndarray:
         progress.update(0)
         return block
 
-    data = as_dask(stack.data)
+    data = as_dask(View(stack.data, range(len(stack.axes))))
     write(
         path,
         dataclasses.replace(stack, data=data.map_blocks(unless_cancelled, meta=data._meta)),
@@ -47,32 +48,59 @@ def save(path: Path, layer: Snapshot, progress: Progress) -> None:
     )
 
 
-def _read(path: str) -> list[LayerData]:
-    """Return a layer for each channel of each position."""
-    opened = open_file(Path(path), takes_axes=False)
-    stacks = opened.stacks
-    for note in opened.notes:
-        show_info(note)
-    nbytes = sum(math.prod(one.data.shape) * one.data.dtype.itemsize for one in stacks)
+def _labelled(layer: Snapshot) -> Stack:
+    if layer.known_axes is None:
+        raise ValueError(
+            f"Nothing says what the axes of {layer.name} are, and the file would have to. Set the "
+            "layer's axis_labels to t, c, z, y or x."
+        )
+    return layer.stack(layer.known_axes)
+
+
+def _read(name: str) -> list[LayerData]:
+    """Return a layer for each channel of each position. Values are read as they are shown."""
+    path = Path(name)
+    stored = _contents(path).stacks
+    if any(UNKNOWN in stated_axes(raw) for raw in stored):
+        stacks = [_as_stored(raw, stated_axes(raw)) for raw in stored]
+    else:
+        opened = open_file(path, takes_axes=False)
+        stacks = opened.stacks
+        for note in opened.notes:
+            show_info(note)
+        for warning in opened.warnings:
+            show_warning(warning)
+    return [
+        layer
+        for position, stack in enumerate(stacks)
+        for layer in _layers(stack, bare_name(path) + f" position {position}" * (len(stacks) > 1))
+    ]
+
+
+def _as_stored(raw: Stack, axes: str) -> Stack:
+    """Leave the axes open that the file leaves open. The widgets ask."""
+    kept = [n for n, code in enumerate(raw.axes) if raw.data.shape[n] > 1 or code in "YX"]
+    labels = axes if {"Y", "X"} <= set(axes) else axes[:-2] + "YX"
+    return dataclasses.replace(raw, data=View(raw.data, kept), axes=labels)
+
+
+def _layers(stack: Stack, name: str) -> list[LayerData]:
+    stack = dataclasses.replace(stack, name=name)
+    if "C" not in stack.axes or UNKNOWN in stack.axes:
+        is_coloured = len(stack.channels) == 1 and stack.channels[0].colour
+        colormap = colormaps_of(stack.channels)[0] if is_coloured else "gray"
+        return [layer_of(dataclasses.replace(stack, data=as_dask(stack.data)), colormap=colormap)]
+    looks = zip(metadata_by_channel(stack), colormaps_of(stack.channels), strict=True)
     layers = []
-    for position, stack in enumerate(stacks):
-        name = bare_name(Path(path)) + f" position {position}" * (len(stacks) > 1)
-        for number in range(len(stack.channels)):
-            layers.append(_channel_layer(stack, number, name, is_lazy=nbytes > _LARGEST_IN_MEMORY))
+    for number, (metadata, colormap) in enumerate(looks):
+        single = one_channel(stack, number)
+        layers.append(
+            layer_of(
+                dataclasses.replace(single, data=as_dask(single.data)),
+                name=f"{name} {single.channels[0].name or number}",
+                metadata=metadata,
+                colormap=colormap,
+                blending="additive",
+            )
+        )
     return layers
-
-
-def _channel_layer(stack: Stack, number: int, name: str, *, is_lazy: bool) -> LayerData:
-    axes, channel = stack.axes.replace("C", ""), stack.channels[number]
-    view = channel_view(stack, number)
-    data = as_dask(view) if is_lazy else view[()]
-    single = dataclasses.replace(stack, data=data, axes=axes, channels=(channel,), name=name)
-    if "C" not in stack.axes:
-        return layer_of(single)
-    colormap = _COLORMAPS[number % len(_COLORMAPS)]
-    data, attributes, kind = layer_of(
-        single, name=f"{name} {channel.name or number}", colormap=colormap, blending="additive"
-    )
-    others = stack.channels[:number] + stack.channels[number + 1 :]
-    attributes["metadata"][OTHER_CHANNELS_KEY] = others
-    return data, attributes, kind

@@ -1,25 +1,59 @@
-"""Rows of fields, and those that describe a microscope."""
+"""Forms that are made from a command's flags, so that both take and check the same values."""
 
+import argparse
 import dataclasses
-import math
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, LineEdit
-from qtpy.QtWidgets import QFormLayout, QWidget
+from magicgui.widgets import CheckBox
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QLineEdit, QScrollArea, QWidget
+from superqt import QCollapsible
 
+from cle_fft._cli import parser
 from cle_fft._io.stack import REFRACTIVE_INDICES, Stack
-from cle_fft._psf.choice import is_confocal
+from cle_fft._psf.microscope import MODES, Microscope, Pinhole
+from cle_fft._psf.modes import modes_of
+from cle_fft._psf.patterns import Z_DIRECTIONS
 
+# The options that a supplied PSF replaces.
+OPTICS = {one.name for one in dataclasses.fields(Microscope)} - {"voxel_size", "mode"}
 _FIELD_NAMES = {
     "axes": "the Axes field",
     "beads": "a layer of beads",
     "kernel": "a kernel layer",
+    "mask": "a mask layer",
+    "mode": "the microscope",
     "na": "the NA",
     "psf": "a PSF layer",
     "sample_index": "a sample medium",
+    "wavelength": "the emission",
+    "dtype": "the data type",
 }
+# Any other option is labelled with its own name.
+_LABELS = {
+    "mode": "Microscope",
+    "na": "NA",
+    "wavelength": "Emission (nm)",
+    "excitation": "Excitation (nm)",
+    "voxel_size": "Voxel size (µm)",
+    "depth": "Depth (µm)",
+    "pinhole": "Pinhole (AU)",
+    "sample_index": "Sample medium",
+    "sheet_thickness": "Sheet (µm)",
+    "num_psfs": "PSFs along z",
+    "no_auto_mask": "Mask nothing automatically",
+    "dtype": "Data type",
+}
+_SUGGESTIONS = {
+    "immersion": REFRACTIVE_INDICES,
+    "sample_index": REFRACTIVE_INDICES,
+    "mode": MODES,
+    "z_direction": Z_DIRECTIONS,
+}
+_ANSWERS = ("yes", "no")
+_SHORTEST_FIELD = 12
+_FOLDED_HEIGHT = 220
 
 
 def field_name(option: str) -> str:
@@ -27,146 +61,157 @@ def field_name(option: str) -> str:
     return _FIELD_NAMES.get(option, "the " + option.replace("_", " "))
 
 
+def flags_of(command: str) -> dict[str, argparse.Action]:
+    """Return a command's flags by their keywords in Python."""
+    (commands,) = (one for one in parser()._actions if isinstance(one, argparse._SubParsersAction))
+    actions = commands.choices[command]._actions
+    return {one.dest: one for one in actions if one.option_strings and one.dest != "help"}
+
+
 def rows(*fields: Any) -> QWidget:
-    """Lay out magicgui widgets with their labels in one column."""
+    """Lay out magicgui widgets and our fields with their labels in one column."""
     box = QWidget()
     layout = QFormLayout(box)
     layout.setContentsMargins(0, 0, 0, 0)
+    layout.setVerticalSpacing(3)
     for field in fields:
-        label = [] if isinstance(field, CheckBox) else [field.label]
-        layout.addRow(*label, field.native)
+        is_switch = isinstance(field, CheckBox) or isinstance(field.native, QCheckBox)
+        layout.addRow(*([] if is_switch else [field.label]), field.native)
     return box
 
 
-class Numbers(LineEdit):
-    """A field for numbers above zero, in which ? stands for an unknown one."""
+def show_row(field: Any, is_shown: bool) -> None:
+    widget = field.native
+    for part in filter(None, (widget, widget.parentWidget().layout().labelForField(widget))):
+        part.setVisible(is_shown)
 
-    def __init__(self, what: str, **settings: str) -> None:
-        super().__init__(**settings)
-        self._what = what
-        self._shown: tuple[str, Sequence[float | None]] = ("", ())
 
-    def show_numbers(self, numbers: Sequence[float | None]) -> None:
-        text = ", ".join("?" if one is None else f"{one:.4g}" for one in numbers)
-        self.value = text if any(numbers) else ""
-        self._shown = (self.value, numbers)
+def keep_narrow(box: QComboBox) -> None:
+    """Long names must not widen the dock."""
+    box.setSizeAdjustPolicy(box.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    box.setMinimumContentsLength(_SHORTEST_FIELD)
+
+
+class Field:
+    """A flag as a switch or a line of text. While it is empty, the flag is not given."""
+
+    def __init__(self, flag: argparse.Action) -> None:
+        self._flag = flag
+        self._is_yes_or_no = isinstance(flag, argparse.BooleanOptionalAction)
+        self._is_switch = flag.nargs == 0 and not self._is_yes_or_no
+        self.label = _LABELS.get(flag.dest, flag.dest.replace("_", " ").capitalize())
+        if self._is_switch:
+            self.native = QCheckBox(self.label)
+            self.changed: Signal = self.native.toggled
+        else:
+            self._choices = _ANSWERS if self._is_yes_or_no else flag.choices
+            if suggestions := self._choices or _SUGGESTIONS.get(flag.dest):
+                self.native = QComboBox(editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
+                self.native.addItems(["", *suggestions])
+                keep_narrow(self.native)
+                self._line = self.native.lineEdit()
+            else:
+                self.native = self._line = QLineEdit()
+            self.changed = self._line.textChanged
+        self.native.setToolTip(f"{flag.option_strings[0]}: {flag.help}")
 
     @property
-    def is_edited(self) -> bool:
-        return self.value != self._shown[0]
+    def is_set(self) -> bool:
+        return self.native.isChecked() if self._is_switch else bool(self._line.text().strip())
 
-    def numbers(self) -> tuple[float | None, ...]:
-        """Return them unrounded unless the user has changed them."""
-        return _parsed(self.value, self._what) if self.is_edited else tuple(self._shown[1])
+    @property
+    def hint(self) -> str:
+        """What holds while it is empty."""
+        return self._line.placeholderText()
+
+    @hint.setter
+    def hint(self, text: str) -> None:
+        self._line.setPlaceholderText(text)
+
+    def enter(self, value: object) -> None:
+        if self._is_switch:
+            self.native.setChecked(bool(value))
+        else:
+            self._line.setText(str(value))
+
+    def value(self) -> object:
+        if self._is_switch:
+            return self.native.isChecked()
+        text = self._line.text().strip()
+        try:
+            value = self._flag.type(text) if callable(self._flag.type) else text
+        except (argparse.ArgumentTypeError, ValueError) as error:
+            raise ValueError(f"{self.label}: {error}") from None
+        if self._choices and value not in self._choices:
+            raise ValueError(f"{self.label} is {text!r}. Choose among {', '.join(self._choices)}.")
+        if isinstance(value, Pinhole):  # As Python takes it.
+            return f"{value.size}{value.unit}"
+        return value == "yes" if self._is_yes_or_no else value
 
 
-class VoxelSize(Numbers):
-    """The field for the voxel size."""
+class Form(dict[str, Field]):
+    """A field for each of some flags, by keyword."""
 
-    def __init__(self) -> None:
-        tooltip = "z, y, x; or y, x. From the layer's scale"
-        super().__init__("voxel size", label="Voxel size (µm)", tooltip=tooltip)
-        self.show_numbers(())
+    def __init__(self, flags: Mapping[str, argparse.Action], without: Collection[str]) -> None:
+        super().__init__({name: Field(one) for name, one in flags.items() if name not in without})
 
-    def show_numbers(self, numbers: Sequence[float | None]) -> None:
-        super().show_numbers(numbers)
-        self.native.setPlaceholderText("y, x" if len(numbers) == 2 else "z, y, x")
-
-    def sizes_for(self, axes: str) -> tuple[float | None, ...]:
-        """Return one for each of z, y and x that is among `axes`."""
-        sizes, spatial = self.numbers(), [axis for axis in "zyx" if axis in axes.lower()]
-        if sizes and len(sizes) != len(spatial):
-            raise ValueError(f"Enter {len(spatial)} voxel sizes: {', '.join(spatial)}.")
-        return sizes or (None,) * len(spatial)
-
-
-class OpticsFields:
-    """The fields that describe a microscope. A widget places `main` and `advanced` in its form."""
-
-    def __init__(self) -> None:
-        media = [(f"{name} ({index})", index) for name, index in REFRACTIVE_INDICES.items()]
-        each = "One, or one for each channel"
-        self.microscope = ComboBox(label="Microscope", choices=["widefield", "confocal"])
-        self.na = FloatSpinBox(label="NA", value=1.4, min=0.01, max=1.7, step=0.05)
-        self.na.native.setDecimals(2)
-        self.wavelength = Numbers("emission wavelength", label="Emission (nm)", tooltip=each)
-        self.wavelength.show_numbers([520])
-        self.excitation = Numbers("excitation wavelength", label="Excitation (nm)", tooltip=each)
-        self.excitation.native.setPlaceholderText("as the emission")
-        self.immersion = ComboBox(label="Immersion", choices=media, value=REFRACTIVE_INDICES["oil"])
-        self.pinhole = FloatSpinBox(label="Pinhole (AU)", value=1, min=0, max=20, step=0.1)
-        self.sample = ComboBox(label="Sample medium", choices=[("as the immersion", 0.0), *media])
-        self.depth = FloatSpinBox(label="Depth (µm)", max=1000, tooltip="Below the coverslip")
-        self._confocal = [self.pinhole, self.excitation]
-        self.main = [self.microscope, self.na, self.wavelength, self.immersion, *self._confocal]
-        self.advanced = [self.sample, self.depth]
-        self._is_shown = True
-        self._files_na = math.nan
-        self.microscope.changed.connect(lambda: self.set_visible(self._is_shown))
-
-    def set_visible(self, is_shown: bool) -> None:
-        self._is_shown = is_shown
-        for widget in (*self.main, *self.advanced):
-            is_idle = widget in self._confocal and self.microscope.value != "confocal"
-            field = widget.native
-            for part in (field, field.parentWidget().layout().labelForField(field)):
-                part.setVisible(is_shown and not is_idle)
-
-    def show_what_is_known(self, stack: Stack) -> None:
-        wavelengths = [channel.wavelength_nm for channel in stack.channels]
-        if wavelengths and None not in wavelengths:
-            self.wavelength.show_numbers(wavelengths)
-        self.excitation.show_numbers([channel.excitation_nm for channel in stack.channels])
-        self._files_na = stack.na or math.nan
-        if stack.na:
-            self.na.value = min(stack.na, self.na.max)
-        if index := stack.immersion_index:
-            if index not in self.immersion.choices:
-                self.immersion.set_choice(f"{index:g}", index)
-            self.immersion.value = index
-        if any(channel.mode for channel in stack.channels):
-            is_any_confocal = any(map(is_confocal, stack.channels))
-            self.microscope.value = "confocal" if is_any_confocal else "widefield"
-
-    def options(self, voxel_size_um: Sequence[float | None]) -> dict[str, Any]:
-        """Return the keywords of a `Microscope`, but for the voxel size, which must be known."""
-        if not voxel_size_um or None in voxel_size_um:
-            raise ValueError("A PSF from the optics needs the voxel size. Enter it in micrometres.")
-        wavelengths = self.wavelength.numbers()
-        if not wavelengths or None in wavelengths:
-            raise ValueError("Enter the emission wavelength in nanometres, such as 520.")
-        options = {
-            # The field has rounded it.
-            "na": self._files_na if round(self._files_na, 2) == self.na.value else self.na.value,
-            "wavelength": wavelengths,
-            "immersion": self.immersion.value,
-            "sample_index": self.sample.value or None,
-            "depth": self.depth.value or None,
+    def options(self, without: Collection[str] = ()) -> dict[str, Any]:
+        return {
+            name: one.value() for name, one in self.items() if one.is_set and name not in without
         }
-        if self.microscope.value != "confocal":
-            return options
-        excitations = self.excitation.numbers()
-        if None in excitations and self.excitation.is_edited:
-            raise ValueError("Enter every excitation wavelength in nanometres, or none.")
-        known = None if None in excitations else excitations
-        return options | {"pinhole": self.pinhole.value, "excitation": known}
 
-    def with_chosen_mode(self, stack: Stack) -> Stack:
-        """Let the choice of widefield override a file that says confocal."""
-        if self.microscope.value == "confocal":
-            return stack
-        channels = tuple(
-            dataclasses.replace(channel, mode="WideField") if is_confocal(channel) else channel
-            for channel in stack.channels
-        )
-        return dataclasses.replace(stack, channels=channels)
+    def show_optics(self, stack: Stack, *, is_automatic: bool = False) -> None:
+        """Show what is known of an image in the fields that would override it."""
+        channels = stack.channels
+        known = optics_of(stack) | {
+            "mode": modes_of(stack, Microscope(), is_automatic=is_automatic) if channels else [],
+            "excitation": [one.excitation_nm for one in channels],
+            "pinhole": [
+                one.pinhole_au or (one.pinhole_um and f"{one.pinhole_um:.4g} µm")
+                for one in channels
+            ],
+            "magnification": [stack.magnification],
+            "z_direction": [stack.z_direction],
+        }
+        for name, values in known.items():
+            if name in self:
+                self[name].hint = _listed(name, values)
 
 
-def _parsed(text: str, what: str) -> tuple[float | None, ...]:
-    try:
-        numbers = [None if part == "?" else float(part) for part in re.findall(r"[^\s,;x]+", text)]
-    except ValueError:
-        numbers = [math.nan]
-    if not all(number is None or 0 < number < math.inf for number in numbers):
-        raise ValueError(f"The {what} is {text!r}. Enter numbers above zero, as in 0.25, 0.1.")
-    return tuple(numbers)
+class Folded(QCollapsible):
+    """The rare options. Its title counts those that are set, so that none is forgotten."""
+
+    def __init__(self, fields: Sequence[Field], first: Sequence[Any] = ()) -> None:
+        super().__init__("More options")
+        self._fields, self._boxes = fields, first
+        area = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
+        area.setWidget(rows(*first, *fields))
+        area.setFixedHeight(min(_FOLDED_HEIGHT, area.widget().sizeHint().height()))
+        self.addWidget(area)
+        for layout in (self.layout(), self.content().layout()):
+            layout.setContentsMargins(0, 0, 0, 0)
+        for field in (*first, *fields):
+            field.changed.connect(self._count)
+
+    def _count(self) -> None:
+        count = sum(one.is_set for one in self._fields) + sum(bool(b.value) for b in self._boxes)
+        self.setText(f"More options ({count} set)" if count else "More options")
+
+
+def optics_of(stack: Stack) -> dict[str, Sequence[Any]]:
+    """Return what any PSF needs, by the keyword that overrides it. None stands for unknown."""
+    return {
+        "voxel_size": stack.voxel_size_um,
+        "na": [stack.na],
+        "wavelength": [one.wavelength_nm for one in stack.channels],
+        "immersion": [stack.immersion_index],
+    }
+
+
+def _listed(name: str, values: Iterable[Any]) -> str:
+    words = [
+        "?" if one is None else one if isinstance(one, str) else f"{one:.4g}" for one in values
+    ]
+    if set(words) <= {"?"}:
+        return "unknown"
+    return ", ".join(words if name == "voxel_size" or len(set(words)) > 1 else words[:1])

@@ -16,7 +16,7 @@ from cle_fft._napari.forms import rows
 from cle_fft._napari.layers import LayerData, contrast_limits
 from cle_fft._napari.panel import Panel, axes_box
 from cle_fft._napari.progress import Progress
-from cle_fft._napari.snapshot import Snapshot
+from cle_fft._napari.snapshot import CHANNEL_KEY, Snapshot
 from cle_fft._napari.worker import Task
 
 # In a layer's metadata.
@@ -48,8 +48,9 @@ class ForwardFft(Panel):
 
     def task(self) -> Task:
         source = Snapshot.of(self.image.value)
-        if source.state.get("rgb") or not self.axes.value:
-            raise ValueError(f"{source.name} must be grey, with two to five axes. Split it first.")
+        if source.state.get("rgb"):
+            raise ValueError(f"{source.name} must be grey. Split it first.")
+        source.check_axes(self.axes.value)
         axes = tuple(number for number, code in enumerate(self.axes.value) if code in "ZYX")
         return lambda progress: _forward(source, axes, progress)
 
@@ -131,7 +132,8 @@ def _forward(source: Snapshot, axes: tuple[int, ...], progress: Progress) -> Lay
     # The floor follows the data, so that the picture does not depend on its units.
     shown = np.log10(np.maximum(magnitude, 1e-9 * magnitude.max() or 1), out=magnitude)
     back = source.derived(f"{source.name} filtered", metadata=source.state["metadata"].copy())
-    back["metadata"].pop(_SPECTRUM_KEY, None)
+    for key in (_SPECTRUM_KEY, CHANNEL_KEY):
+        back["metadata"].pop(key, None)
     attributes = {
         **{key: source.state[key] for key in ("scale", "translate", "units", "axis_labels")},
         "name": f"{source.name} spectrum",

@@ -1,16 +1,16 @@
 """The Make PSF widget."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import napari
 import numpy as np
-from superqt import QCollapsible
 
 from cle_fft import psf
 from cle_fft._batch.notes import Note
 from cle_fft._io.stack import Channel, Stack
-from cle_fft._napari.forms import OpticsFields, VoxelSize, rows
+from cle_fft._napari.forms import OPTICS, Folded, Form, flags_of, rows, show_row
 from cle_fft._napari.layers import LayerData, psf_layer
 from cle_fft._napari.panel import Panel, is_psf
 from cle_fft._napari.progress import Progress
@@ -19,6 +19,8 @@ from cle_fft._napari.worker import Task
 from cle_fft._psf.choice import KernelOptions, kernels_for
 from cle_fft._psf.microscope import Microscope
 from cle_fft._psf.widths import widths_in_words
+
+_UNFOLDED = ("voxel_size", "mode", "na", "wavelength", "immersion")
 
 
 class _Made(NamedTuple):
@@ -35,57 +37,68 @@ class MakePsf(Panel):
         super().__init__(viewer, "Make PSF")
         self.beads = self.layer_box("From", none="the optics")
         self.beads.tooltip = "The optics, or a layer that shows beads"
-        self.voxel_size, self.optics = VoxelSize(), OpticsFields()
-        self.advanced = QCollapsible("Advanced")
-        self.advanced.addWidget(rows(*self.optics.advanced))
-        self.form.addWidget(rows(self.beads, self.voxel_size, *self.optics.main))
+        self.fields = Form(flags_of("psf"), without=("output", "beads", "overwrite"))
+        self.advanced = Folded([one for name, one in self.fields.items() if name not in _UNFOLDED])
+        self.form.addWidget(rows(self.beads, *filter(None, map(self.fields.get, _UNFOLDED))))
         self.form.addWidget(self.advanced)
         self.beads.changed.connect(self._follow_source)
         self._follow_source()
-        viewer.layers.events.inserted.connect(self._on_new_layer)
+        viewer.layers.events.inserted.connect(self._follow_source)
+        viewer.layers.events.removed.connect(self._follow_source)
 
     def task(self) -> Task:
+        options = self.fields.options(without=OPTICS if self.beads.value else ())
+        shape = options.pop("shape", None)
+        microscope = Microscope(**options)
         if not self.beads.value:
-            sizes = self.voxel_size.numbers()
-            options = self.optics.options(sizes)
-            options["voxel_size"] = sizes
-            microscope = Microscope(**options)
-            return lambda progress: _computed(microscope, progress)
+            stack = self._known()
+            if len(microscope.wavelength or ()) > len(stack.channels):
+                stack = dataclasses.replace(
+                    stack, channels=(Channel(),) * len(options["wavelength"])
+                )
+            if sizes := microscope.voxel_size:
+                stack = dataclasses.replace(stack, axes="YX" if len(sizes) == 2 else "ZYX")
+            return lambda progress: _computed(stack, microscope, shape, progress)
         source = Snapshot.of(self.beads.value)
-        axes = source.axes_choices()[:1]
-        if axes not in (["ZYX"], ["YX"]):
+        beads = source.kernel_stack("image of beads")
+        if beads.axes not in ("ZYX", "YX"):
             raise ValueError(
                 f"{source.name} must be one plane or z stack of one channel. Split it."
             )
-        stack = source.stack(axes[0], self.voxel_size.sizes_for(axes[0]))
-        return lambda progress: _averaged(stack, progress)
+        return lambda progress: _averaged(microscope.applied_to(beads), shape, progress)
 
     def finish(self, result: _Made) -> None:
         self.show_middle_slice(self.add_layers(result.layers)[-1])
         self.status.setText(result.report)
 
-    def _on_new_layer(self, _event: Any) -> None:
-        self.reset_choices()
-        if not self.voxel_size.value:
-            self._follow_source()
+    def _follow_source(self, _event: Any = None) -> None:
+        if self.is_alive:
+            self.reset_choices()
+            for name in self.fields.keys() & OPTICS:
+                show_row(self.fields[name], not self.beads.value)
+            self.fields.show_optics(self._known())
 
-    def _follow_source(self) -> None:
-        self.optics.set_visible(not self.beads.value)
-        self.advanced.setVisible(not self.beads.value)
-        # A computed PSF is most likely meant for an image that is open.
+    def _known(self) -> Stack:
+        """Return the metadata of the beads, or of the image that a PSF is most likely meant for."""
         images = [one for one in self.beads.choices if one and not is_psf(one)]
-        if layer := self.beads.value or (images and images[-1]):
-            source = Snapshot.of(layer)
-            self.voxel_size.show_numbers(
-                source.voxel_size_um(next(iter(source.axes_choices()), ""))
-            )
-            self.optics.show_what_is_known(source.origin)
+        layer = self.beads.value or (images and images[-1])
+        if not layer:
+            return Stack(None, "ZYX", channels=(Channel(),))
+        source = Snapshot.of(layer)
+        axes = next(iter(source.axes_choices()), "")
+        return dataclasses.replace(
+            source.origin,
+            axes="ZYX" if "Z" in axes else "YX",
+            voxel_size_um=source.voxel_size_um(axes),
+            origin_um=(),
+            channels=source.origin.channels or (Channel(),),
+        )
 
 
-def _computed(microscope: Microscope, progress: Progress) -> _Made:
-    axes = "YX" if len(microscope.voxel_size or ()) == 2 else "ZYX"
-    blank = Stack(None, axes, channels=(Channel(),) * len(microscope.wavelength or ()))
-    choice = kernels_for(blank, KernelOptions(microscope, role="beads"))
+def _computed(
+    blank: Stack, microscope: Microscope, shape: Sequence[int] | None, progress: Progress
+) -> _Made:
+    choice = kernels_for(blank, KernelOptions(microscope, role="beads"), shape)
     progress.notes.extend(Note(text, is_warning=True) for text in choice.warnings)
     layers, lines = [], []
     for kernel, channel in zip(choice.kernels, choice.stack.channels, strict=True):
@@ -102,9 +115,9 @@ def _computed(microscope: Microscope, progress: Progress) -> _Made:
     return _Made(layers, "\n".join(lines))
 
 
-def _averaged(beads: Stack, progress: Progress) -> _Made:
+def _averaged(beads: Stack, shape: Sequence[int] | None, progress: Progress) -> _Made:
     progress.stage = "Looking for beads"
-    average = psf.from_beads(beads.data[()])
+    average = psf.from_beads(beads.data[()], shape=shape)
     stack = dataclasses.replace(
         beads, data=np.asarray(average), origin_um=(), name=f"PSF of {beads.name}"
     )

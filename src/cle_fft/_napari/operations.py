@@ -5,6 +5,7 @@ from magicgui import magic_factory
 from cle_fft import assistant
 
 convolve = magic_factory(assistant.convolve)
+restore = magic_factory(assistant.restore)
 richardson_lucy = magic_factory(assistant.richardson_lucy, background={"max": 1e9})
 richardson_lucy_gaussian = magic_factory(
     assistant.richardson_lucy_gaussian, background={"max": 1e9}

@@ -1,32 +1,34 @@
 """What all widgets share: a form, a button, and work that runs beside the window."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import napari
 from magicgui.widgets import ComboBox
 from napari.layers import Image, Layer
-from napari.utils.notifications import show_error, show_info, show_warning
-from qtpy.QtCore import QEvent, QTimer
+from napari.utils.notifications import show_error, show_warning
+from qtpy.compat import isalive
+from qtpy.QtCore import QEvent, Qt, QTimer
 from qtpy.QtWidgets import (
     QHBoxLayout,
     QLabel,
+    QPlainTextEdit,
     QProgressBar,
     QPushButton,
     QVBoxLayout,
     QWidget,
 )
 
-from cle_fft._napari.forms import field_name
+from cle_fft._napari.forms import field_name, keep_narrow
 from cle_fft._napari.layers import LayerData
 from cle_fft._napari.progress import CancelledError, Progress
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft._napari.worker import RunningTask, Task
-from cle_fft._words import worded
+from cle_fft._words import format_shape, worded
 
 _POLL_MS = 50
 _SLIDER_REACH = 4
+_NOTES_HEIGHT = 110
 
 
 class Panel(QWidget):
@@ -44,15 +46,19 @@ class Panel(QWidget):
         self.run_button.clicked.connect(self.run)
         self.cancel_button.clicked.connect(self.cancel)
         self.progress_bar, self.status = QProgressBar(), QLabel(wordWrap=True)
-        buttons = QHBoxLayout()
-        buttons.addWidget(self.run_button, 2)
-        buttons.addWidget(self.cancel_button, 1)
+        # They show the names of files and layers, which may look like HTML.
+        self.status.setTextFormat(Qt.TextFormat.PlainText)
+        self.notes = QPlainTextEdit(readOnly=True, maximumHeight=_NOTES_HEIGHT, visible=False)
+        self.buttons = QHBoxLayout()
+        self.buttons.addWidget(self.run_button, 2)
+        self.buttons.addWidget(self.cancel_button, 1)
         layout = QVBoxLayout(self)
         layout.addLayout(self.form)
-        layout.addLayout(buttons)
+        layout.addLayout(self.buttons)
         layout.addWidget(self.progress_bar)
         layout.addWidget(self.status)
         layout.addLayout(self.below)
+        layout.addWidget(self.notes)
         layout.addStretch()
         self._show_running(False)
         for event in (viewer.layers.events.inserted, viewer.layers.events.removed):
@@ -67,7 +73,7 @@ class Panel(QWidget):
         raise NotImplementedError
 
     def follow(self, progress: Progress) -> None:
-        """Show more of a run than the bar does."""
+        """Show more of a run than the bar does. It is called once more when the run is over."""
 
     def layer_box(
         self,
@@ -84,27 +90,27 @@ class Panel(QWidget):
             ]
 
         box = ComboBox(label=label, choices=choices)
-        # Long names must not widen the dock.
-        box.native.setSizeAdjustPolicy(
-            box.native.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-        )
-        box.native.setMinimumContentsLength(12)
+        keep_narrow(box.native)
         if not none and layers.selection.active in box.choices:
             box.value = layers.selection.active
         self._layer_boxes.append(box)
         return box
 
     def reset_choices(self, _event: Any = None) -> None:
-        with contextlib.suppress(RuntimeError):  # Qt may have deleted the widget already.
-            for box in self._layer_boxes:
-                box.reset_choices()
+        for box in self._layer_boxes if self.is_alive else ():
+            box.reset_choices()
+
+    @property
+    def is_alive(self) -> bool:
+        """The viewer's events may come after Qt has deleted the widget."""
+        return isalive(self)
 
     def add_layers(self, layers: Sequence[LayerData]) -> list[Any]:
         added = [self.viewer.add_layer(Layer.create(*layer)) for layer in layers]
         for layer in added:
             # napari would end the slider at the contrast limits that it was given.
             low, high = layer.contrast_limits
-            layer.contrast_limits_range = (low, low + _SLIDER_REACH * (high - low))
+            layer.contrast_limits_range = (min(low, 0), low + _SLIDER_REACH * (high - low))
         return added
 
     def show_middle_slice(self, layer: Any) -> None:
@@ -120,7 +126,13 @@ class Panel(QWidget):
     def run(self) -> None:
         self.start(self.task, self.finish)
 
-    def start(self, prepare: Callable[[], Task], finish: Callable[[Any], None]) -> None:
+    def start(
+        self,
+        prepare: Callable[[], Task],
+        finish: Callable[[Any], None],
+        *,
+        keep_notes: bool = False,
+    ) -> None:
         """Run the task that `prepare` returns, and pass its result to `finish`."""
         if self.is_running:
             return
@@ -133,6 +145,9 @@ class Panel(QWidget):
         self.destroyed.connect(run.cancel)
         self._running = (run, finish)
         self.status.setText("")
+        if not keep_notes:
+            self.notes.clear()
+            self.notes.hide()
         self._show_running(True)
         self._timer.start()
 
@@ -153,7 +168,12 @@ class Panel(QWidget):
         progress = self._running[0].progress
         while progress.notes:
             note = progress.notes.pop(0)
-            (show_warning if note.is_warning else show_info)(worded(note.text, field_name))
+            text = worded(note.text, field_name)
+            self.notes.appendPlainText(text)
+            self.notes.show()
+            self.notes.verticalScrollBar().setValue(0)
+            if note.is_warning:
+                show_warning(text)
         self.progress_bar.setRange(0, progress.total or 0)
         self.progress_bar.setValue(progress.done)
         counted = f", iteration {progress.done}" if progress.done and not progress.total else ""
@@ -166,6 +186,7 @@ class Panel(QWidget):
         self._show_progress()
         (run, finish), self._running = self._running, None
         self._timer.stop()
+        self.follow(run.progress)
         self._show_running(False)
         try:
             finish(run.take_result())
@@ -180,20 +201,27 @@ class Panel(QWidget):
         show_error(text)
 
     def _show_running(self, is_running: bool) -> None:
-        self.run_button.setEnabled(not is_running)
-        self.cancel_button.setEnabled(is_running)
+        for number in range(self.buttons.count()):
+            button = self.buttons.itemAt(number).widget()
+            button.setEnabled(is_running == (button is self.cancel_button))
         self.progress_bar.setVisible(is_running)
 
 
 def axes_box(image: ComboBox) -> ComboBox:
-    """Return the choice of what the axes of the layer in `image` mean."""
+    """Return the choice of what the axes of the layer in `image` mean. It starts empty if open."""
 
-    def choices(_box: ComboBox) -> list[str]:
-        return Snapshot.of(image.value).axes_choices() or [""] if image.value else [""]
+    def choices(_box: ComboBox) -> list[tuple[str, str]]:
+        if not image.value:
+            return [("", "")]
+        source = Snapshot.of(image.value)
+        question = (
+            [] if source.known_axes else [(f"choose: {format_shape(source.finest.shape)}", "")]
+        )
+        return question + [(axes, axes) for axes in source.axes_choices()]
 
     def follow_image() -> None:
         box.reset_choices()
-        box.value = choices(box)[0]
+        box.value = choices(box)[0][1]
 
     box = ComboBox(
         label="Axes", choices=choices, tooltip="T is time and C channels; they stay apart"

@@ -1,4 +1,4 @@
-"""The live preview and the stopping curve."""
+"""The live estimate and the stopping curve."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QWidget
 _MARGIN = 6
 
 
-class Preview(QWidget):
+class Estimate(QWidget):
     """A plane of the estimate, while a run lasts."""
 
     def __init__(self) -> None:
@@ -43,14 +43,13 @@ class Preview(QWidget):
 
 
 class Curve(QWidget):
-    """The error that the stopping rule follows, by iteration."""
+    """What the stopping rule follows, over the iterations."""
 
-    def __init__(self) -> None:
+    def __init__(self, caption: str, tooltip: str) -> None:
         super().__init__()
-        self.setFixedHeight(100)
-        self.setToolTip(
-            "How badly it predicts voxels that it was not shown. It stops when this levels off"
-        )
+        self.setFixedHeight(70)
+        self.setToolTip(tooltip)
+        self._caption = caption
         self.history: Sequence[float] = ()
         self.hide()
 
@@ -70,5 +69,6 @@ class Curve(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(QPen(self.palette().text().color(), 1.5))
             painter.drawPolyline(QPolygonF([QPointF(x, y) for x, y in zip(xs, ys, strict=True)]))
-            caption = f"Held-out error over {len(logs)} iterations"
-            painter.drawText(area, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignTop, caption)
+            painter.drawText(
+                area, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignTop, self._caption
+            )

@@ -1,26 +1,28 @@
 """Passing a layer through the pipeline, in a worker thread, and making layers of the result."""
 
+import dataclasses
 import math
 import shutil
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cle_fft._batch.in_memory import process_stack
 from cle_fft._batch.notes import Note
 from cle_fft._batch.operations import Operation
+from cle_fft._batch.options import Options
 from cle_fft._device.host_memory import available_host_bytes
 from cle_fft._io.outputs import writing
 from cle_fft._io.sources import View, as_dask
-from cle_fft._io.stack import Stack
+from cle_fft._io.stack import Stack, channel_view
 from cle_fft._methods.interface import Record
-from cle_fft._napari.layers import LayerData, result_layers
+from cle_fft._napari.layers import ResultLayer, contrast_limits, result_layers
 from cle_fft._napari.progress import Progress
-from cle_fft._napari.snapshot import Snapshot
+from cle_fft._napari.selection import Selection
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -32,21 +34,40 @@ _SAMPLED_PLANES = 8
 _SAMPLED_SIDE = 512
 
 
-class ResultLayers(NamedTuple):
-    """The layers to add, and the method's summary of each channel."""
+Range = tuple[float, float]
 
-    layers: list[LayerData]
+
+class Match(NamedTuple):
+    """The values of a source and of its result at the same two percentiles."""
+
+    before: Range
+    after: Range
+    # What was taken off the source.
+    background: float
+
+
+class Processed(NamedTuple):
+    """A result as one stack and as layers, and what its method has to say of each channel."""
+
+    stack: Stack
+    layers: list[ResultLayer]
+    # For each layer.
+    matches: list[Match]
     summaries: list[Record]
 
 
 def process(
-    source: Snapshot, axes: str, stack: Stack, operation: Operation, progress: Progress
-) -> ResultLayers:
-    """`stack` is the layer `source`, whose own axes are `axes`."""
-    name = f"{source.name} {operation.participle}"
+    selection: Selection, operation: Operation, progress: Progress, options: Options | None = None
+) -> Processed:
+    first = selection.layers[0]
+    stack = selection.cut(selection.whole())
+    word = "preview" if selection.region else operation.participle
+    name = f"{selection.name} {word}"
+    operation.kernels.other_channels = selection.other_channels
     is_large = 4 * math.prod(stack.data.shape) > _SHARE_IN_MEMORY * available_host_bytes()
+    has_pyramid = first.state.get("multiscale") and not selection.region
     # A lazy result would be computed in the window's thread whenever a slider moves.
-    store = _TemporaryZarr() if is_large or source.state.get("multiscale") else None
+    store = _TemporaryZarr() if is_large or has_pyramid else None
     with writing(Path(tempfile.gettempdir())):
         done = process_stack(
             stack,
@@ -54,23 +75,39 @@ def process(
             progress.bar,
             name=name,
             zarr_path=store.path if store else None,
-            source=source.path,
+            source=first.path,
+            options=options,
         )
     progress.notes.extend(done.notes)
     if store:
         progress.notes.append(Note(f"{name} is in a temporary folder. Save it to keep it."))
     levels: Sequence[da.Array | np.ndarray] = store.levels() if store else [done.stack.data]
-    layers = result_layers(source, axes, name, done.stack, levels, _display_range(levels[-1]))
-    return ResultLayers(layers, done.summaries)
+    result = dataclasses.replace(done.stack, data=levels[0], name=name)
+    layers = result_layers(selection, word, result, levels)
+    matches = []
+    for one in layers:
+        before, after = (_display_range(image, one.channel) for image in (stack, result))
+        one.layer[1]["contrast_limits"] = after
+        matches.append(Match(before, after, _background(result.record, one.channel or 0)))
+    return Processed(result, layers, matches, done.summaries)
 
 
-def _display_range(image: "da.Array | np.ndarray") -> tuple[float, float]:
-    """Leave out the few voxels that deconvolution makes very bright."""
+def _background(record: Mapping[str, Any], channel: int) -> float:
+    levels = record.get("background", record["parameters"].get("background"))
+    return (levels[channel] if isinstance(levels, list) else levels) or 0.0
+
+
+def _display_range(stack: Stack, channel: int | None) -> Range:
+    """Leave out the few voxels that are very bright, as deconvolution makes some."""
+    image = stack.data if channel is None else channel_view(stack, channel)
     steps = [-(-length // _SAMPLED_PLANES) for length in image.shape[:-2]]
     steps += [-(-length // _SAMPLED_SIDE) for length in image.shape[-2:]]
-    sample = np.asarray(image[tuple(slice(step // 2, None, step) for step in steps)])
-    low, high = np.percentile(sample, [0, 99.9])
-    return low, high if high > low else sample.max()
+    sample = np.asarray(image[tuple(slice(step // 2, None, step) for step in steps)], np.float32)
+    sample = sample[np.isfinite(sample)]
+    if not sample.size:
+        return 0, 1
+    low, high = np.percentile(sample, [0.1, 99.9])
+    return contrast_limits(low, high if high > low else sample.max())
 
 
 class _TemporaryZarr:

@@ -9,10 +9,10 @@ import numpy as np
 from cle_fft._batch.notes import Note
 from cle_fft._methods import interface
 
-PREVIEW_SIDE = 256
-# Previews take at most about this share of the time.
-_PREVIEW_SHARE = 0.05
-_SECONDS_BETWEEN_PREVIEWS = 0.2
+PLANE_SIDE = 256
+# Showing the estimate takes at most about this share of the time.
+_PLANE_SHARE = 0.05
+_SECONDS_BETWEEN_PLANES = 0.2
 
 
 class CancelledError(Exception):
@@ -29,8 +29,8 @@ class Progress:
         self.total: int | None = None
         self.done = 0
         self.history: tuple[float, ...] = ()
-        self.preview: np.ndarray | None = None
-        self._next_preview = 0.0
+        self.plane: np.ndarray | None = None
+        self._next_plane = 0.0
 
     @contextlib.contextmanager
     def bar(self, stage: str, total: int | None, initial: int) -> Iterator["Progress"]:
@@ -46,15 +46,15 @@ class Progress:
     def iterated(self, step: interface.Progress, history: Sequence[float]) -> None:
         self.history = tuple(history) or self.history
         started = time.monotonic()
-        if started >= self._next_preview:
-            self.preview = centre_of(step.estimate().get())
+        if started >= self._next_plane:
+            self.plane = centre_of(step.estimate().get())
             spent = time.monotonic() - started
-            self._next_preview = started + max(_SECONDS_BETWEEN_PREVIEWS, spent / _PREVIEW_SHARE)
+            self._next_plane = started + max(_SECONDS_BETWEEN_PLANES, spent / _PLANE_SHARE)
         self.update(1)
 
 
 def centre_of(image: np.ndarray) -> np.ndarray:
     """Crop the middle plane. Shrinking it would hide the grain that tells when to stop."""
     plane = image[tuple(length // 2 for length in image.shape[:-2])]
-    top, left = (max(length - PREVIEW_SIDE, 0) // 2 for length in plane.shape)
-    return plane[top : top + PREVIEW_SIDE, left : left + PREVIEW_SIDE].copy()
+    top, left = (max(length - PLANE_SIDE, 0) // 2 for length in plane.shape)
+    return plane[top : top + PLANE_SIDE, left : left + PLANE_SIDE].copy()

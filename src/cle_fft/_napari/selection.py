@@ -1,0 +1,156 @@
+"""The layers, channels and region that a run takes, as one stack."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cle_fft._io.sources import Box, Source
+from cle_fft._io.stack import Channel, Stack, channel_view
+from cle_fft._napari.snapshot import CHANNEL_KEY, Snapshot
+
+# Of each channel. A CPU restores this many in a few seconds.
+_PREVIEW_VOXELS = 1 << 18
+_SHORTEST_PREVIEW_SIDE = 48
+
+# For some of T, Y and X, the part that is taken.
+Region = Mapping[str, slice]
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """A layer for each channel, or one layer, which may have a channel axis among its `axes`."""
+
+    layers: Sequence[Snapshot]
+    axes: str
+    # Along that axis. None stands for all.
+    picked: Sequence[int] | None = None
+    region: Region = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        first = self.layers[0]
+        return first.membership.name if self.layers[1:] and first.membership else first.name
+
+    @property
+    def numbers(self) -> list[int] | None:
+        """Which of the image's channels these are, or None for all."""
+        members = [one.membership for one in self.layers if one.membership]
+        if self.picked is None and members and len(members) < len(members[0].channels):
+            return [one.number for one in members]
+        return None if self.picked is None else list(self.picked)
+
+    @property
+    def other_channels(self) -> list[Channel]:
+        first, numbers = self.layers[0], self.numbers
+        every = first.membership.channels if first.membership else first.origin.channels
+        return [one for n, one in enumerate(every) if numbers is not None and n not in numbers]
+
+    def whole(self) -> Stack:
+        """Return all regions of the channels, and read nothing."""
+        stacks = [layer.stack(self.axes) for layer in self.layers]
+        if self.picked is not None:
+            stacks = [one_channel(stacks[0], number) for number in self.picked]
+        return dataclasses.replace(joined(stacks), name=self.name)
+
+    def cut(self, stack: Stack) -> Stack:
+        """Read the region of the image, or of its mask."""
+        if not self.region:
+            return stack
+        box = {code: self.region.get(code, slice(None)) for code in stack.axes}
+        shifts = [self.region.get(code, slice(0, 0)).start for code in stack.axes if code in "ZYX"]
+        corner = tuple(
+            None if start is None or step is None else start + shift * step
+            for start, step, shift in zip(stack.origin_um, stack.voxel_size_um, shifts, strict=True)
+        )
+        data = stack.data[tuple(part.start if code == "T" else part for code, part in box.items())]
+        axes = stack.axes.replace("T", "")
+        return dataclasses.replace(stack, data=data, axes=axes, origin_um=corner)
+
+    def corner(self, channel: int = 0) -> list[int]:
+        """Return where the result starts, in the voxels of its layer."""
+        starts = {"C": channel} | {code: part.start for code, part in self.region.items()}
+        return [starts.get(code, 0) for code in self.axes]
+
+
+def channel_layers(layer: Any, layers: Iterable[Any]) -> list[Any]:
+    """Return the layer, and those that hold its image's other channels, in the image's order."""
+    own = layer.metadata.get(CHANNEL_KEY)
+    if own is None:
+        return [layer]
+    found = {own.number: layer}
+    for other in layers:
+        member = other.metadata.get(CHANNEL_KEY)
+        if member and member.token == own.token and other.data.shape == layer.data.shape:
+            found.setdefault(member.number, other)
+    return [found[number] for number in sorted(found)]
+
+
+def region_in_view(viewer: Any, layer: Any, axes: str) -> Region:
+    """Return all slices of the time point that is shown, around the middle of the canvas."""
+    dims, camera = viewer.dims, viewer.scene.camera
+    point = list(dims.point)
+    for axis, place in zip(dims.displayed, camera.center[-dims.ndisplay :], strict=True):
+        point[axis] = place
+    centre = dict(zip(axes, layer.world_to_data(point), strict=False))
+    lengths = dict(zip(axes, layer.data.shape, strict=True))
+    side = max(math.isqrt(_PREVIEW_VOXELS // lengths.get("Z", 1)), _SHORTEST_PREVIEW_SIDE)
+    region = {}
+    for code, wanted in {"T": 1, "Y": side, "X": side}.items():
+        if code in axes:
+            length = min(wanted, lengths[code])
+            start = int(np.clip(round(centre[code] - (length - 1) / 2), 0, lengths[code] - length))
+            region[code] = slice(start, start + length)
+    return region
+
+
+def one_channel(stack: Stack, number: int) -> Stack:
+    return dataclasses.replace(
+        stack,
+        data=channel_view(stack, number),
+        axes=stack.axes.replace("C", ""),
+        channels=(stack.channels[number],),
+    )
+
+
+def joined(stacks: Sequence[Stack]) -> Stack:
+    """Return the stacks as the channels of one, with the metadata of the first."""
+    first = stacks[0]
+    if len(stacks) == 1:
+        return first
+    for other in stacks:
+        if "C" in other.axes or (other.axes, other.data.shape) != (first.axes, first.data.shape):
+            raise ValueError(
+                f"{first.name} and {other.name} cannot be channels of one image. Each must be one "
+                "channel, with the same axes and shape. Take them one at a time."
+            )
+        if other.voxel_size_um != first.voxel_size_um:
+            raise ValueError(
+                f"{first.name} and {other.name} differ in scale. Give them the same, or take them "
+                "one at a time."
+            )
+    axis = int("T" in first.axes)
+    return dataclasses.replace(
+        first,
+        data=_Channels([one.data for one in stacks], axis),
+        axes=first.axes[:axis] + "C" + first.axes[axis:],
+        channels=tuple(one.channels[0] for one in stacks),
+    )
+
+
+class _Channels(Source):
+    """Arrays of one shape, side by side along a new axis."""
+
+    def __init__(self, arrays: Sequence[Source], axis: int) -> None:
+        shape = arrays[0].shape
+        dtype = np.result_type(*(one.dtype for one in arrays))
+        super().__init__((*shape[:axis], len(arrays), *shape[axis:]), dtype)
+        self._arrays, self._axis = arrays, axis
+
+    def _read(self, box: Box) -> np.ndarray:
+        axis = self._axis
+        parts = [one[box[:axis] + box[axis + 1 :]] for one in self._arrays[box[axis]]]
+        return np.stack(parts, axis, dtype=self.dtype)
