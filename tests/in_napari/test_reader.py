@@ -28,7 +28,7 @@ def test_the_manifest_lists_the_suffix_of_every_reader():
     manifest = yaml.safe_load(Path(cle_fft.__file__).with_name("napari.yaml").read_text())
     (reader,) = manifest["contributions"]["readers"]
     patterns = {f"*{suffix}" for one in READERS for suffix in one.suffixes}
-    assert patterns <= set(reader["filename_patterns"])
+    assert set(reader["filename_patterns"]) == patterns
 
 
 def test_each_channel_is_a_lazy_layer_and_they_are_saved_as_one(viewer, random):
@@ -47,6 +47,15 @@ def test_each_channel_is_a_lazy_layer_and_they_are_saved_as_one(viewer, random):
     saved, original = io.read("again.ome.tif"), io.read("run.ome.tif")
     assert np.array_equal(saved.data, data)
     assert (saved.channels, saved.na) == (original.channels, original.na)
+
+
+@pytest.mark.parametrize("name", ["CD_s_1_t_3_c_2_z_5.czi", "ndtiff3.2_multichannel"])
+def test_a_microscopes_file_or_folder_opens_as_io_reads_it(viewer, data, name):
+    stack = io.read(data / "vendor" / name, lazy=True)
+    layers = viewer.open(data / "vendor" / name, plugin="cle-fft")
+    assert len(layers) == len(stack.channels) > 1
+    assert np.array_equal(layers[1].data[0, 0].compute(), stack.data[0, 1, 0].compute())
+    assert layers[1].metadata["cle_fft"].channels == stack.channels[1:2]
 
 
 def test_a_hyperstack_that_napari_opened_has_the_files_axes(user, viewer, random):

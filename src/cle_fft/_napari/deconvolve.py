@@ -238,7 +238,7 @@ class _Deconvolution(Panel):
             copy()
 
     def _recipe(self, selection: Selection, unsaved: dict[Path, Stack]) -> recipes.Recipe:
-        """A PSF or a mask that is in no file goes into `unsaved`, under a name that is asked for."""
+        """A PSF or a mask that is in no file goes into `unsaved`, under a name it asks for."""
 
         def path_of(role: str, stack: Stack, found: Path | None) -> str:
             path = found or self._ask_for_path(f"A batch needs the {role} in a file", stack)

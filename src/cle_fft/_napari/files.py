@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from napari.utils.notifications import show_info, show_warning
 
-from cle_fft._io.formats import _contents, bare_name, open_file
-from cle_fft._io.outputs import is_zarr
+from cle_fft._io.formats import bare_name, contents_of, open_file
+from cle_fft._io.readers import is_data_set
 from cle_fft._io.sources import View, as_dask
 from cle_fft._io.stack import Stack
 from cle_fft._napari.layers import LayerData, colormaps_of, layer_of, metadata_by_channel
@@ -20,7 +20,7 @@ from cle_fft.io import write
 
 
 def reader_for(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    is_image = isinstance(path, str) and (Path(path).is_file() or is_zarr(Path(path)))
+    is_image = isinstance(path, str) and (Path(path).is_file() or is_data_set(Path(path)))
     return _read if is_image else None
 
 
@@ -60,7 +60,7 @@ def _labelled(layer: Snapshot) -> Stack:
 def _read(name: str) -> list[LayerData]:
     """Return a layer for each channel of each position. Values are read as they are shown."""
     path = Path(name)
-    stored = _contents(path).stacks
+    stored = contents_of(path).stacks
     if any(UNKNOWN in stated_axes(raw) for raw in stored):
         stacks = [_as_stored(raw, stated_axes(raw)) for raw in stored]
     else:

@@ -157,7 +157,7 @@ class Inputs:
         if layers[1:]:
             members = [one.membership for one in map(Snapshot.of, layers) if one.membership]
             return [_name(one.channels[one.number], one.number) for one in members]
-        if "C" not in axes or len(axes) != len(layers[0].data.shape):
+        if not layers[0] or "C" not in axes or len(axes) != len(layers[0].data.shape):
             return [""]
         return [_name(one, n) for n, one in enumerate(Snapshot.of(layers[0]).stack(axes).channels)]
 

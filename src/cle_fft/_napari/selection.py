@@ -12,8 +12,8 @@ from cle_fft._io.sources import Box, Source
 from cle_fft._io.stack import Channel, Stack, channel_view
 from cle_fft._napari.snapshot import CHANNEL_KEY, Snapshot
 
-# Of each channel. A CPU restores this many in a few seconds.
-_PREVIEW_VOXELS = 1 << 18
+# Of each channel. A widefield PSF makes the padded grid up to 27 times as large.
+_PREVIEW_VOXELS = 1 << 16
 _SHORTEST_PREVIEW_SIDE = 48
 
 # For some of T, Y and X, the part that is taken.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cle_fft._io.axes import COLOUR, POSITION
-from cle_fft._io.formats import _contents
+from cle_fft._io.formats import contents_of
 from cle_fft._io.stack import AXES, Channel, Stack
 
 UNKNOWN = "?"
@@ -87,5 +87,5 @@ def _read_images(path: Path, _modified: int) -> list[_Image]:
             tuple(n for c, n in zip(raw.axes, raw.data.shape, strict=True) if n > 1 or c in "YX"),
             dataclasses.replace(raw, data=None),
         )
-        for raw in _contents(path).stacks
+        for raw in contents_of(path).stacks
     ]
