@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from magicgui.widgets import CheckBox
-from qtpy.QtCore import Signal
+from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QLineEdit, QScrollArea, QWidget
 from superqt import QCollapsible
 
@@ -45,15 +45,15 @@ _LABELS = {
     "no_auto_mask": "Mask nothing automatically",
     "dtype": "Data type",
 }
-_SUGGESTIONS = {
+_SUGGESTIONS: dict[str, Iterable[str]] = {
     "immersion": REFRACTIVE_INDICES,
     "sample_index": REFRACTIVE_INDICES,
     "mode": MODES,
     "z_direction": Z_DIRECTIONS,
 }
 _ANSWERS = ("yes", "no")
-_SHORTEST_FIELD = 12
-_FOLDED_HEIGHT = 220
+_SHORTEST_FIELD = 6
+_FOLDED_HEIGHT = 180
 
 
 def field_name(option: str) -> str:
@@ -163,7 +163,8 @@ class Form(dict[str, Field]):
     def show_optics(self, stack: Stack, *, is_automatic: bool = False) -> None:
         """Show what is known of an image in the fields that would override it."""
         channels = stack.channels
-        known = optics_of(stack) | {
+        known: dict[str, Sequence[Any]] = {
+            **optics_of(stack),
             "mode": modes_of(stack, Microscope(), is_automatic=is_automatic) if channels else [],
             "excitation": [one.excitation_nm for one in channels],
             "pinhole": [
@@ -185,6 +186,7 @@ class Folded(QCollapsible):
         super().__init__("More options")
         self._fields, self._boxes = fields, first
         area = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
+        area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         area.setWidget(rows(*first, *fields))
         area.setFixedHeight(min(_FOLDED_HEIGHT, area.widget().sizeHint().height()))
         self.addWidget(area)

@@ -49,6 +49,7 @@ class Panel(QWidget):
         # They show the names of files and layers, which may look like HTML.
         self.status.setTextFormat(Qt.TextFormat.PlainText)
         self.notes = QPlainTextEdit(readOnly=True, maximumHeight=_NOTES_HEIGHT, visible=False)
+        self.notes.setMinimumHeight(_NOTES_HEIGHT // 3)
         self.buttons = QHBoxLayout()
         self.buttons.addWidget(self.run_button, 2)
         self.buttons.addWidget(self.cancel_button, 1)

@@ -64,7 +64,7 @@ def beyond_the_file(selection: Selection, *, with_optics: bool) -> dict[str, Any
     if axes := _axes_option(first, selection.axes):
         options["axes"] = axes
     if None not in stack.voxel_size_um and _is_rescaled(first, stack):
-        options["voxel_size"] = tuple(map(float, stack.voxel_size_um))
+        options["voxel_size"] = stack.voxel_size_um
     if selection.numbers is not None:
         options["channel"] = list(selection.numbers)
     return options

@@ -136,7 +136,7 @@ class Snapshot:
         is_scaled = any(abs(scales[axis]) != 1 and not _is_length(units[axis]) for axis in spatial)
         known = by_axis(self.origin.voxel_size_um)
         return tuple(
-            abs(scales[axis]) * _in(units[axis], "um")
+            abs(float(scales[axis])) * _in(units[axis], "um")
             if is_scaled or _is_length(units[axis])
             else known.get(axis)
             for axis in spatial
