@@ -165,7 +165,7 @@ def test_no_option_that_suits_a_window_is_missing(user, name, make):
         key for one in (make, Microscope, Options) for key in inspect.signature(one).parameters
     }
     for_files = {"format", "zarr_version", "overwrite", "resume", "dry_run", "report", "position"}
-    elsewhere = {"optics", "workers", "scheduler", *for_files}
+    elsewhere = {"optics", "sequence", "workers", "scheduler", *for_files}
     widget = user.open(name)
     assert widget.fields.keys() == keywords - elsewhere - {"axes", "channel", "psf", "mask"}
     assert all(widget.isAncestorOf(field.native) for field in widget.fields.values())

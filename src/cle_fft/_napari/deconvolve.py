@@ -37,7 +37,7 @@ from cle_fft._napari.worker import Task
 # These concern files and other processes. In a window each position has its own layers.
 _ONLY_FOR_FILES = (
     "output", "format", "zarr_version", "overwrite", "resume", "dry_run", "report", "position",
-    "workers", "scheduler",
+    "sequence", "workers", "scheduler",
 )  # fmt: skip
 _CHOSEN_AMONG_LAYERS = ("axes", "channel", "psf", "mask")
 _UNFOLDED = ("voxel_size", "mode", "na", "wavelength", "immersion", "iterations")
