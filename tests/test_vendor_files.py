@@ -268,3 +268,9 @@ def test_outputs_keep_the_optics(name):
     if name == "a.ome.tif":
         pixels = ome_types.from_tiff(name, validate=True).images[0].pixels
         assert pixels.channels[0].color.as_rgb_tuple() == (255, 126, 0)
+
+
+def test_a_copied_channel_draws_no_warning_about_its_psf(data, tmp_path):
+    source = data / "vendor" / "example-cerevisiae.nd2"
+    (outcome,) = batch.restore(source, tmp_path / "out.ome.tif", dry_run=True)
+    assert (outcome.status, outcome.warnings) == ("planned", ())

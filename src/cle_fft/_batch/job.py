@@ -131,13 +131,17 @@ def _note_psfs(choice: Choice, chosen: Sequence[int], notes: Notes) -> None:
 
 def _methods_for(operation: Operation, kernels: Sequence[Kernel], notes: Notes) -> list[Method]:
     # A copied channel keeps its place among the options' values, with a PSF that draws no warning.
-    psfs = [np.ones((3,) * one.values.ndim, "f4") if one.is_copy else one.psf for one in kernels]
+    psfs = [_stand_in(one.values.ndim) if one.is_copy else one.psf for one in kernels]
     methods, warnings = operation.methods(psfs)
     notes.add(*warnings, is_warning=True, is_about_psf=True)
     return [
         CopyMethod(kernel.values, method.parameters) if kernel.is_copy else method
         for kernel, method in zip(kernels, methods, strict=True)
     ]
+
+
+def _stand_in(ndim: int) -> np.ndarray:
+    return np.float32(0.5) ** np.abs(np.indices((3,) * ndim) - 1).sum(axis=0, dtype=np.float32)
 
 
 def _add_stack(

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from pylibCZIrw.czi import CziReader  # type: ignore[import-untyped]
+from pylibCZIrw.czi import CziReader
 
 from cle_fft._io import ome_xml, values
 from cle_fft._io.axes import COLOUR, POSITION, UNRELIABLE
