@@ -58,6 +58,13 @@ def test_a_microscopes_file_or_folder_opens_as_io_reads_it(viewer, data, name):
     assert layers[1].metadata["cle_fft"].channels == stack.channels[1:2]
 
 
+def test_a_dark_first_plane_does_not_set_the_contrast(viewer):
+    data = np.zeros((9, 8, 8), np.uint16)
+    data[4, 2, 2] = 700
+    io.write("dark.ome.tif", io.Stack(data, "ZYX"))
+    assert viewer.open("dark.ome.tif", plugin="cle-fft")[0].contrast_limits == [0, 700]
+
+
 def test_a_hyperstack_that_napari_opened_has_the_files_axes(user, viewer, random):
     data = hyperstack(random)
     viewer.add_image(PSF, name="PSF")

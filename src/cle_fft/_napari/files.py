@@ -9,14 +9,24 @@ from napari.utils.notifications import show_info, show_warning
 
 from cle_fft._io.formats import bare_name, contents_of, open_file
 from cle_fft._io.readers import is_data_set
+from cle_fft._io.saving import value_range
 from cle_fft._io.sources import View, as_dask
 from cle_fft._io.stack import Stack
-from cle_fft._napari.layers import LayerData, colormaps_of, layer_of, metadata_by_channel
+from cle_fft._napari.layers import (
+    LayerData,
+    colormaps_of,
+    contrast_limits,
+    layer_of,
+    metadata_by_channel,
+)
 from cle_fft._napari.progress import Progress
 from cle_fft._napari.selection import joined, one_channel
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft._napari.source_file import UNKNOWN, stated_axes
 from cle_fft.io import write
+
+_SAMPLED_PLANES = 3
+_SAMPLED_SIDE = 2048
 
 
 def reader_for(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
@@ -89,14 +99,14 @@ def _layers(stack: Stack, name: str) -> list[LayerData]:
     if "C" not in stack.axes or UNKNOWN in stack.axes:
         is_coloured = len(stack.channels) == 1 and stack.channels[0].colour
         colormap = colormaps_of(stack.channels)[0] if is_coloured else "gray"
-        return [layer_of(dataclasses.replace(stack, data=as_dask(stack.data)), colormap=colormap)]
+        return [_lazy_layer(stack, colormap=colormap)]
     looks = zip(metadata_by_channel(stack), colormaps_of(stack.channels), strict=True)
     layers = []
     for number, (metadata, colormap) in enumerate(looks):
         single = one_channel(stack, number)
         layers.append(
-            layer_of(
-                dataclasses.replace(single, data=as_dask(single.data)),
+            _lazy_layer(
+                single,
                 name=f"{name} {single.channels[0].name or number}",
                 metadata=metadata,
                 colormap=colormap,
@@ -104,3 +114,18 @@ def _layers(stack: Stack, name: str) -> list[LayerData]:
             )
         )
     return layers
+
+
+def _lazy_layer(stack: Stack, **look: object) -> LayerData:
+    """napari would take the contrast from the first plane, which is often dark."""
+    *outer, height, width = stack.data.shape
+    box: list[int | slice] = [length // 2 for length in outer[:-1]]
+    for length in outer[-1:]:
+        step = -(-length // _SAMPLED_PLANES)
+        box.append(slice(step // 2, None, step))
+    for length in (height, width):
+        start = max(length - _SAMPLED_SIDE, 0) // 2
+        box.append(slice(start, start + _SAMPLED_SIDE))
+    limits = contrast_limits(*value_range(stack.data[tuple(box)]))
+    lazy = dataclasses.replace(stack, data=as_dask(stack.data))
+    return layer_of(lazy, contrast_limits=limits, **look)
