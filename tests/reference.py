@@ -47,7 +47,7 @@ def richardson_lucy(
     image, psf = np.maximum(wide(image), 0), np.maximum(wide(psf), 0)
     if image.ndim > psf.ndim:
         options = (iterations, accelerate, regularization, background)
-        return np.stack([richardson_lucy(frame, psf, *options) for frame in image])
+        return np.stack([richardson_lucy(frame, psf, *options, mask) for frame in image])
     mask = np.ones(image.shape, bool) if mask is None else mask
     shift, start = 0, image[mask].mean()
     if background:  # For frames so small that all their voxels are sampled.

@@ -9,6 +9,7 @@ from scipy import signal
 
 import reference
 from cle_fft import RichardsonLucy
+from cle_fft._blur import short_planes
 from reference import assert_close, gaussian
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -190,3 +191,18 @@ def test_a_cached_plan_takes_the_new_psf(random):
     image = random.poisson(30, SHAPE)
     for psf in (PSF, gaussian(2.5, PSF.shape)):
         assert_close(deconvolve(image, psf), reference.richardson_lucy(image, psf, 20))
+
+
+@pytest.mark.parametrize("accelerate", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "psf_shape"), [((3, 141, 53), (2, 6, 5)), ((2, 31, 1100), (3, 4))]
+)
+def test_weights_without_their_repeated_rows(random, monkeypatch, shape, psf_shape, accelerate):
+    monkeypatch.setattr(short_planes, "_FEWEST_VOXELS", 0)
+    image, psf = random.poisson(30, shape), random.random(psf_shape)
+    plan = RichardsonLucy(psf, shape, accelerate=accelerate)
+    blur = plan._solver.blur
+    for mask in (None, random.random(shape[-psf.ndim :]) > 0.2, None):
+        expected = reference.richardson_lucy(image, psf, 4, accelerate=accelerate, mask=mask)
+        assert_close(plan(image, 4, mask=mask), expected)
+        assert (blur.weight_offsets is not None) == (mask is None and blur.device.is_cpu)

@@ -39,14 +39,14 @@ kernel void invert_weights(long frame_size, global const summary *frames, global
 // Barely seen voxels still hold much of their start, which is no result, and become zero.
 kernel void crop(triple size, triple extended, triple margin, global const float *units,
                  global const float *estimate, global const float *inverse_weights,
-                 global float *image) {
+                 global const long *weight_offsets, global float *image) {
     segment part = own_segment(size.x);
     long y = part.row % size.y, z = part.row / size.y % size.z, frame = part.row / size.y / size.z;
     long row = (frame * extended.z + z + margin.z) * extended.y + y + margin.y;
     FOR_EACH_VOXELS(x, part) {
         place from = place_in(part, row * extended.x + margin.x, x, frame);
         voxels value = read_voxels(estimate, from) * units[frame];
-        value = read_voxels(inverse_weights, from) > 0 ? value : (voxels)(0);
+        value = read_weights(inverse_weights, weight_offsets, from) > 0 ? value : (voxels)(0);
         write_voxels(image, place_in(part, part.row * size.x, x, frame), value);
     }
 }

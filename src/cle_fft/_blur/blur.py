@@ -9,7 +9,8 @@ import pyopencl.array as cl_array
 from cle_fft import _checks
 from cle_fft._blur import summary
 from cle_fft._blur.blend import OWN_BYTES_PER_VOXEL, Blend
-from cle_fft._blur.passes import SOURCES, copy_into, first_voxels, over_frames
+from cle_fft._blur.passes import SOURCES, WEIGHTS, copy_into, first_voxels, over_frames
+from cle_fft._blur.short_planes import ShortPlanes
 from cle_fft._blur.traits import Traits, traits_of
 from cle_fft._blur.varying import DepthVaryingPsf, typical
 from cle_fft._device.context import Device
@@ -35,7 +36,8 @@ class Blur:
 
     So the estimate covers all that shines into the field, and nothing wraps. The axes of `shape`
     beyond the PSF's are frames. A method's `formulas` are fused into the end of H and of H'.
-    A PSF that varies with depth needs its `planes` to be planned for.
+    A PSF that varies with depth needs its `planes` to be planned for. A method that
+    `shortens_weights` reads them with `read_weights`.
 
     Making one only plans; `allocate` takes the memory, and nothing else does. Where a call needs
     `scratch`, that is a packed float32 array of the estimate's size, whose values are lost.
@@ -48,6 +50,8 @@ class Blur:
         psf_shape: tuple[int, ...],
         formulas: Formulas,
         planes: Sequence[float] = (),
+        *,
+        shortens_weights: bool = False,
     ) -> None:
         self.device, self.shape, self.psf_shape = device, shape, psf_shape
         axes = list(zip(shape[-len(psf_shape) :], psf_shape, strict=True))
@@ -69,6 +73,9 @@ class Blur:
         self._summarised = [(self.frames, math.prod(self.extended_shape))]
         self.summariser = summary.Summariser(device, self._summarised)
 
+        depth, height, width = self.extended_shape
+        short = ShortPlanes.if_useful(device, (self.frames * depth, height, width), self._taps[1])
+        self._short = short if shortens_weights else None
         self._has_psf = self._weights_count_all = False
         self._host_psf: np.ndarray | None = None
         self._traits: Traits | None = None
@@ -77,14 +84,17 @@ class Blur:
     def buffer_bytes(self) -> list[int]:
         """Exact after `allocate`, in which an engine may hand over to another."""
         own = [4 * self.extended_size, 4 * math.prod(self.psf_shape)]
+        own += [self._short.nbytes] if self._short else []
         return [*own, *self.summariser.buffer_bytes, *self._convolver.buffer_bytes]
 
     def allocate(self) -> None:
         device = self.device
-        self._program = load_program(device, *SOURCES, "_blur/blur.cl")
+        self._program = load_program(device, *SOURCES, WEIGHTS, "_blur/blur.cl")
         self._convolver.allocate()
         # 1 / H'M, negated where a voxel is barely seen.
         self.inverse_weights = empty(device, (self.frames, *self.extended_shape))
+        if self._short:
+            self._short.allocate(device)
         self._psf = empty(device, self.psf_shape)
         tallies = (1, self._convolver.tallies.size)
         self.summariser = summary.Summariser(device, [*self._summarised, tallies])
@@ -124,18 +134,34 @@ class Blur:
             self._traits = traits_of(self._psf.get() if self._host_psf is None else self._host_psf)
         return self._traits
 
-    def weigh(self, data: cl_array.Array, scratch: cl_array.Array, *, counts_all: bool) -> None:
+    @property
+    def weight_offsets(self) -> cl_array.Array | None:
+        return self._short.offsets if self._short and self._weights_count_all else None
+
+    def weigh(
+        self,
+        data: cl_array.Array,
+        scratch: cl_array.Array,
+        *,
+        counts_all: bool,
+        spare: cl_array.Array | None = None,
+    ) -> None:
         """Find H'M: how much of each voxel's light reaches the voxels of `data` that count.
 
         Those that do not are negative. The weights for `counts_all` last as long as the PSF.
+        `spare` is more scratch, which leaves the unused memory of short weights untouched.
         """
         if counts_all and self._weights_count_all:
             return
-        weights = self.borrow_weights()
-        self._pass("mark_counted", 1, data.size, data, scratch)
-        self.adjoint(scratch, weights)
+        marks, weights = scratch, self.borrow_weights()
+        if short := self._short if counts_all else None:
+            marks, weights = weights if spare is None else spare, scratch
+        self._pass("mark_counted", 1, data.size, data, marks)
+        self.adjoint(marks, weights)
         summaries = self.summariser.update(weights, self.frames).frames
         self._pass("invert_weights", self.frames, weights.size, summaries, weights)
+        if short:
+            short.copy(self.device, weights, self.inverse_weights)
         self._weights_count_all = counts_all
 
     def borrow_weights(self) -> cl_array.Array:
@@ -174,6 +200,7 @@ class Blur:
             units,
             estimate,
             self.inverse_weights,
+            self.weight_offsets,
             image,
         )
 

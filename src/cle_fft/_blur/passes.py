@@ -15,6 +15,8 @@ from cle_fft._device.programs import Argument, Program
 
 # What .cl files need in front of them to run through `over_frames` and to read summaries.
 SOURCES = (summary.SOURCE, "_blur/frames.cl")
+# What reads weights that may be in short planes.
+WEIGHTS = "_blur/weights.cl"
 
 
 def over_frames(

@@ -22,11 +22,12 @@ enum { IDLE, RATIO, JUDGED_RATIO, UPDATE };
 // `curvature` exists only with total variation.
 #define FORMULA_PARAMETERS \
     , int formula, global const float *data, global const levels *frames, \
-    global const float *estimate, global const float *inverse_weights, global float *latest, \
-    float momentum, global const short *curvature, float regularization
+    global const float *estimate, global const float *inverse_weights, \
+    global const long *weight_offsets, global float *latest, float momentum, \
+    global const short *curvature, float regularization
 #define FORMULA_ARGUMENTS \
-    , formula, data, frames, estimate, inverse_weights, latest, momentum, curvature, \
-    regularization
+    , formula, data, frames, estimate, inverse_weights, weight_offsets, latest, momentum, \
+    curvature, regularization
 
 INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_PARAMETERS) {
     if (formula == IDLE) return value;
@@ -37,7 +38,7 @@ INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_
         return measured < 0 ? (voxels)(0) : measured / prediction - 1;
     }
 
-    voxels inverse_weight = read_voxels(inverse_weights, at);
+    voxels inverse_weight = read_weights(inverse_weights, weight_offsets, at);
     inverse_weight = inverse_weight < 0 ? -inverse_weight : inverse_weight;
     voxels next = read_voxels(estimate, at) * (1 + value * inverse_weight);
     if (curvature) {

@@ -12,7 +12,7 @@ import pyopencl.array as cl_array
 
 from cle_fft import _checks
 from cle_fft._blur.blur import Blur
-from cle_fft._blur.passes import SOURCES, over_frames
+from cle_fft._blur.passes import SOURCES, WEIGHTS, over_frames
 from cle_fft._blur.varying import DepthVaryingPsf, planes_of
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import AnyArray
@@ -40,8 +40,8 @@ class _Formula(enum.IntEnum):
 
 
 FORMULAS = Formulas(
-    (MARKS, "_methods/richardson_lucy/formulas.cl"),
-    (np.int32(_Formula.IDLE), None, None, None, None, None, np.float32(0), None, np.float32(0)),
+    (MARKS, WEIGHTS, "_methods/richardson_lucy/formulas.cl"),
+    (np.int32(_Formula.IDLE), *[None] * 6, np.float32(0), None, np.float32(0)),
 )
 
 
@@ -99,7 +99,7 @@ class Solver:
         regularize: bool,
         planes: tuple[float, ...] = (),
     ) -> None:
-        self.blur = blur = Blur(device, shape, psf_shape, FORMULAS, planes)
+        self.blur = blur = Blur(device, shape, psf_shape, FORMULAS, planes, shortens_weights=True)
         self.intake = Intake(blur)
         self._dtypes = grids(accelerate=accelerate, regularize=regularize)
         self._image_bytes = 4 * math.prod(shape)
@@ -195,7 +195,7 @@ class Run:
             intake.hold_out(data, estimate)
         elif data.holds_out:
             intake.readmit(data)
-        blur.weigh(data.values, estimate, counts_all=data.counts_all)
+        blur.weigh(data.values, estimate, counts_all=data.counts_all, spare=solver.latest)
         arguments = (intake.levels, estimate, solver.latest)
         over_frames(solver.program, "start_flat", blur.frames, estimate.size, *arguments)
         blur.start_cycles(estimate)
@@ -211,6 +211,7 @@ class Run:
             solver.intake.levels,
             solver.estimate,
             blur.inverse_weights,
+            blur.weight_offsets,
             solver.latest,
             np.float32(momentum),
             solver.curvature,
@@ -232,7 +233,8 @@ class Run:
         """Go on from the present estimate, with all voxels."""
         solver, blur, data = self._solver, self._solver.blur, self.data
         solver.intake.readmit(data)
-        blur.weigh(data.values, empty(blur.device, blur.shape), counts_all=data.counts_all)
+        # As for a mask, whose weights need scratch of only the image's size.
+        blur.weigh(data.values, empty(blur.device, blur.shape), counts_all=False)
         blur.start_cycles(solver.estimate)
 
     def estimate(self) -> cl_array.Array:
