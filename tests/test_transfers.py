@@ -84,6 +84,7 @@ def test_stopping_by_itself_reads_back_only_scalars(engine, arrays, monkeypatch)
 
 def test_transforms_and_spectrum_arithmetic_copy_nothing(engine, random, monkeypatch):
     image = cle.push(random.random((1, 32, 32)))
+    cle.forward_fft(image)  # A new plan uploads its tables.
     traffic = Traffic(monkeypatch)
     spectrum = cle.forward_fft(image)
     cle.inverse_fft(spectrum * spectrum.conj() / (abs(spectrum) + 1) + spectrum[:, ::-1].imag)

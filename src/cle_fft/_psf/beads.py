@@ -61,7 +61,7 @@ def from_beads(
     Examples
     --------
     >>> import numpy as np
-    >>> import scipy
+    >>> from scipy import ndimage
     >>> from cle_fft import psf
     >>> beads = np.zeros((100, 100))
     >>> beads[[25, 30, 75, 1], [25, 70, 50, 50]] = 1e5

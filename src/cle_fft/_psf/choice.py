@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from cle_fft._blur.varying import DepthVaryingPsf, Psf
-from cle_fft._io.stack import Channel, Stack, lengths_of, ome_mode, spatial_axes
+from cle_fft._io.stack import Channel, Stack, lengths_of, spatial_axes
 from cle_fft._psf.depth import Depths, depths_in
 from cle_fft._psf.microscope import Microscope, for_each_lit
 from cle_fft._psf.modes import described, in_words, modes_of, require_known_optics
@@ -103,10 +103,6 @@ def kernels_for(stack: Stack, options: KernelOptions, shape: Sequence[int] | Non
     return choice._replace(
         notes=list(dict.fromkeys(choice.notes)), warnings=list(dict.fromkeys(choice.warnings))
     )
-
-
-def is_confocal(channel: Channel) -> bool:
-    return "Confocal" in (ome_mode(channel) or channel.mode or "")
 
 
 def _copy_for(stack: Stack, ndim: int | None = None) -> Kernel:
