@@ -43,11 +43,16 @@ INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_
 
     voxels inverse_weight = read_voxels(inverse_weights, at);
     inverse_weight = inverse_weight < 0 ? -inverse_weight : inverse_weight;
+    // These are too many streams for a CPU to follow by itself.
+    long ahead = at.index + 512;
+    PREFETCH(inverse_weights + ahead); PREFETCH(squares + ahead); PREFETCH(latest + ahead);
+    PREFETCH(pull + ahead); PREFETCH(stiffness + ahead);
     voxels square = read_voxels(squares, at), v = sqrt(square);
     voxels plain_step = sqrt(square * at_least(1 + value * inverse_weight, 0)) - v;
     voxels damping = 4 + read_weight(stiffness, at) * inverse_weight;
     voxels gradient = read_voxels(pull + GUARD, at) * inverse_weight;
-    voxels step = 4 * plain_step / damping - gradient / (damping + drag * inverse_weight);
+    voxels dragged = damping + drag * inverse_weight;
+    voxels step = (4 * plain_step * dragged - gradient * damping) / (damping * dragged);
 
     float floor = sqrt(shift + DARKEST);
     voxels u = at_least(v + step, floor);
