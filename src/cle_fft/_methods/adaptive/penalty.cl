@@ -31,41 +31,68 @@ INLINE voxels mixed(voxels before, voxels centre, voxels after, float side) {
     return side * (before + after) + (1 - 2 * side) * centre;
 }
 
-// G along z and x. `up` and `down` lead to the neighbouring planes.
-INLINE voxels smoothed_row(global const float *at, long up, long down, long reach, taps side) {
-#define ALONG_X(row) mixed(read_at(row, -reach), read_at(row, 0), read_at(row, reach), side.x)
-    if (up == down) return ALONG_X(at);
-    return mixed(ALONG_X(at + up), ALONG_X(at), ALONG_X(at + down), side.z);
+// A strip's rows in local memory have this many more values at each end: the farthest reach.
+#define RIM 8
+#define PITCH (SEGMENT + 3 * RIM)
+
+// Voxels of a row in local memory, at any alignment.
+typedef struct __attribute__((packed, aligned(4))) {
+    voxels vector;
+} in_row;
+#define AT(values) ((local in_row *)(values))->vector
+
+// Its rows are `reach.y` apart. `start` is the index of the first, and some may lie past the edge.
+typedef struct {
+    segment part;
+    long start, step;
+    int rows;
+} strip;
+
+// Writes G along z and y of a work-group's strip to `smoothed`.
+INLINE strip smooth_strip(lattice grid, taps side, global const float *source,
+                          local float *smoothed) {
+    triple size = grid.size, reach = grid.reach;
+    segment part = own_segment(size.x);
+    uint span = STRIP * reach.y, strips = ((uint)size.y + span - 1) / span * (uint)reach.y;
+    uint z = (uint)part.row / strips, number = (uint)part.row - z * strips;
+    long first = number / (uint)reach.y * span + number % (uint)reach.y, plane = size.y * size.x;
+    long up = (nearest_inside(z - reach.z, size.z) - z) * plane;
+    long down = (nearest_inside(z + reach.z, size.z) - z) * plane;
+    source += GUARD + z * plane + part.first - RIM;
+    long length = part.end - part.first + 2 * RIM;
+
+#define ROW(n) (source + nearest_inside(first + (n) * reach.y, size.y) * size.x + i)
+#define ALONG_Z(n) mixed(read_at(ROW(n), up), read_at(ROW(n), 0), read_at(ROW(n), down), side.z)
+#define ALONG_Y(n) \
+    PREFETCH(ROW(n + 1) + down + span * size.x); \
+    after = ALONG_Z(n + 1); \
+    AT(smoothed + n * PITCH + i) = mixed(before, centre, after, side.y); \
+    before = centre, centre = after;
+    for (long i = get_local_id(0) * LANES; i < length; i += GROUP * LANES) {
+        voxels before = ALONG_Z(-1), centre = ALONG_Z(0), after;
+        ALONG_Y(0) ALONG_Y(1) ALONG_Y(2) ALONG_Y(3)
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int rows = lesser((size.y - first + reach.y - 1) / reach.y, STRIP);
+    return (strip){part, z * plane + first * size.x, reach.y * size.x, rows};
 }
 
 // Runs a statement for each place `at` of a group's strip, with the source's `value` and its G.
 #define FOR_EACH_SMOOTHED(statement) \
-    triple size = grid.size, reach = grid.reach; \
-    segment part = own_segment(size.x); \
-    uint span = STRIP * reach.y, strips = ((uint)size.y + span - 1) / span * (uint)reach.y; \
-    uint z = (uint)part.row / strips, strip = (uint)part.row - z * strips; \
-    long first = strip / (uint)reach.y * span + strip % (uint)reach.y, plane = size.y * size.x; \
-    long up = (nearest_inside(z - reach.z, size.z) - z) * plane; \
-    long down = (nearest_inside(z + reach.z, size.z) - z) * plane; \
-    long x = part.first + get_local_id(0) * LANES; \
-    for (; x + LANES <= part.end; x += GROUP * LANES) IN_STRIP(LANES, statement) \
-    if (LANES > 1 && x < part.end) IN_STRIP(part.end - x, statement)
-#define IN_STRIP(count, statement) { \
-        const int lanes_inside = count; \
-        voxels before = SMOOTHED_ROW(-1), centre = SMOOTHED_ROW(0); \
-        IN_ROW(0, statement) IN_ROW(1, statement) IN_ROW(2, statement) IN_ROW(3, statement) \
+    local float partly[STRIP * PITCH] __attribute__((aligned(32))); \
+    const strip own_strip = smooth_strip(grid, side, source, partly); \
+    const segment part = own_strip.part; \
+    for (int n = 0; n < own_strip.rows; n++) { \
+        long x = part.first + get_local_id(0) * LANES; \
+        for (; x + LANES <= part.end; x += GROUP * LANES) ALONG_X(LANES, statement) \
+        if (LANES > 1 && x < part.end) ALONG_X(part.end - x, statement) \
     }
-#define ROW(n) \
-    (source + GUARD + z * plane + nearest_inside(first + (n) * reach.y, size.y) * size.x + x)
-#define SMOOTHED_ROW(n) smoothed_row(ROW(n), up, down, reach.x, side)
-#define IN_ROW(n, statement) \
-    if (first + n * reach.y < size.y) { \
-        voxels after = SMOOTHED_ROW(n + 1), value = read_at(ROW(n), 0); \
-        voxels smoothed = mixed(before, centre, after, side.y); \
-        place at = {z * plane + (first + n * reach.y) * size.x + x, 0, 0, lanes_inside}; \
-        PREFETCH(ROW(n + 1) + down + span * size.x); \
+#define ALONG_X(lanes_inside, statement) { \
+        place at = {own_strip.start + n * own_strip.step + x, 0, 0, lanes_inside}; \
+        local float *centre = partly + n * PITCH + RIM + (x - part.first); \
+        voxels value = read_at(source, GUARD + at.index), smoothed = \
+            mixed(AT(centre - grid.reach.x), AT(centre), AT(centre + grid.reach.x), side.x); \
         statement; \
-        before = centre, centre = after; \
     }
 
 // target = outer B source + own target, where the factors are the weights at those offsets in
@@ -74,8 +101,8 @@ kernel void high_pass(lattice grid, taps side, global const float *source, globa
                       global const short *roots, long outer, long own) {
     FOR_EACH_SMOOTHED(
         value -= smoothed;
-        PREFETCH(target + GUARD + at.index + span * size.x);
-        PREFETCH(roots + greater(outer, own) + (outer == own ? 0 : at.index + span * size.x));
+        PREFETCH(target + GUARD + at.index + STRIP * own_strip.step);
+        PREFETCH(roots + greater(outer, own) + (outer == own ? 0 : at.index + STRIP * own_strip.step));
         if (outer >= 0) value *= read_weight(roots + outer, at);
         if (own >= 0) value += read_weight(roots + own, at) * read_voxels(target + GUARD, at);
         write_voxels(target + GUARD, at, value))
