@@ -92,13 +92,13 @@ def compare_cost(shape):
     plain = cle_fft.RichardsonLucy(psf, shape, accelerate=True).steps(image)
     with cached_solver(current_device(), psf, shape) as solver:
         run = Run(solver, prior_for(psf, shape, 1.0), image, 0.0)
-        # Eight iterations hold one choice of the weights, and two checks.
+        # Sixteen iterations hold one choice of the weights, and four checks.
         theirs, ours = fastest_seconds(
             [
-                lambda: [next(plain) for _ in range(8)],
-                lambda: [(run.iterate(), n % 4 == 3 and run.change()) for n in range(8)],
+                lambda: [next(plain) for _ in range(16)],
+                lambda: [(run.iterate(), n % 4 == 3 and run.change()) for n in range(16)],
             ],
-            rounds=5,
+            rounds=4,
         )
         grids = solver.nbytes / (4 * math.prod(np.add(shape, psf.shape) - 1))
     calls = [lambda: cle_fft.deconvolve(image, psf), lambda: cle_fft.restore(image, psf)]
@@ -107,7 +107,7 @@ def compare_cost(shape):
     tiled = cle_fft.tiled.restore(image, psf, tile_shape=tile).compute()
     print_row(
         in_words(shape),
-        f"{1000 * ours / 8:.1f} ms, {ours / theirs:.2f}x",
+        f"{1000 * ours / 16:.1f} ms, {ours / theirs:.2f}x",
         f"{grids:.1f}",
         f"{relative_error(tiled, cle_fft.restore(image, psf).image):.1%}",
         f"{whole:.1f} s, {whole / automatic:.1f}x",

@@ -52,7 +52,7 @@ def adaptive(photons, psf, prior, iterations, shift=0.0, mask=None):
         if k > 1:
             first = high_pass(v, prior)
             second = high_pass(first, prior)
-            if k in (2, 3, 5) or k % 8 == 0:
+            if k in (2, 3, 5, 8) or k % 16 == 0:
                 w1, w2 = weights_for(first, second, prior, seen)
                 stiffness = 0.75 * np.maximum(w1 + w2, w1 + w2 - high_pass(w1 + w2, prior))
             pull = high_pass(w1 * first + high_pass(w2 * second, prior), prior)

@@ -39,7 +39,7 @@ FORMULAS = Formulas(
 _PASSES = ("_methods/adaptive/penalty.cl", "_methods/adaptive/passes.cl")
 # The stencils keep a few segments in local memory.
 _CPU_SWEEP = dataclasses.replace(VECTOR_SWEEP, segment=1024)
-_FIRST_REWEIGHINGS, _REWEIGH_EVERY = (2, 3, 5), 8
+_FIRST_REWEIGHINGS, _REWEIGH_EVERY = (2, 3, 5, 8), 16
 _LARGEST_MOMENTUM = 0.98
 _LEAST_SEEN = 0.1
 _DRAG = 0.2
