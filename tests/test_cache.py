@@ -58,7 +58,10 @@ def test_a_plan_above_the_limit_is_used_but_not_kept(cpu_engine, random):
         cle_fft.set_cache_limit(-1)
 
 
-def test_a_new_shape_compiles_nothing_on_the_cpu_engine(cpu_engine, monkeypatch):
+@pytest.mark.parametrize("name", ["cpu", "gpu"])
+def test_a_new_small_shape_compiles_nothing_on_our_engines(name, monkeypatch):
+    monkeypatch.setenv("CLE_FFT_ENGINE", name)
+
     def run(shape):
         for operation in (cle.convolve_fft, cle.deconvolve_richardson_lucy):
             operation(np.ones(shape), np.ones((3,) * len(shape)))

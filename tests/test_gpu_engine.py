@@ -145,16 +145,3 @@ def test_one_wrong_cell_fails_the_check(monkeypatch, random, faulty):
     monkeypatch.setattr(stages.Stages, "launch", spoiled)
     with pytest.raises(RuntimeError, match=r"wrong answer.*driver"):
         RichardsonLucy(random.random((4, 5, 9)), (9, 100, 130))
-
-
-def test_a_new_small_shape_compiles_nothing(monkeypatch):
-    def run(shape):
-        for operation in (cle.convolve_fft, cle.deconvolve_richardson_lucy):
-            operation(np.ones(shape), np.ones((3,) * len(shape)))
-
-    run((9, 9))
-    builds = []
-    monkeypatch.setattr(Program, "__init__", lambda *arguments: builds.append(arguments))
-    for shape in [(5000,), (333, 77), (9, 50, 61)]:
-        run(shape)
-    assert builds == []

@@ -17,12 +17,12 @@ from cle_fft._methods.adaptive.method import AdaptiveMethod
 from cle_fft._methods.interface import Method
 from cle_fft._methods.richardson_lucy import RichardsonLucyMethod, Settings, checked_regularization
 from cle_fft._psf.choice import KernelOptions
-from cle_fft._psf.microscope import Microscope
+from cle_fft._psf.microscope import Microscope, for_each_channel
 from cle_fft._psf.supplied import KernelInput, SuppliedKernel
 from cle_fft._restore import setup
 from cle_fft._restore.bead import prepared_if_raw
 from cle_fft._tiled.convolution import ConvolutionMethod
-from cle_fft._words import Message, list_options
+from cle_fft._words import Message
 
 Kernels = KernelInput | Sequence[KernelInput] | None
 _Value = TypeVar("_Value")
@@ -77,8 +77,8 @@ def restoration(
     cap = checked(_checks.iteration_count, max_iterations, "max_iterations")
 
     def methods_for(psfs: Sequence[Psf]) -> list[Method]:
-        backgrounds = _for_each_channel(levels, len(psfs), "background")
-        cameras = zip(backgrounds, _for_each_channel(gains, len(psfs), "gain"), strict=True)
+        backgrounds = for_each_channel(levels, len(psfs), "background")
+        cameras = zip(backgrounds, for_each_channel(gains, len(psfs), "gain"), strict=True)
         return [
             AdaptiveMethod.of(one, setup.Settings(*camera, not no_auto_mask, weight, cap))
             for one, camera in zip(psfs, cameras, strict=True)
@@ -110,7 +110,7 @@ def deconvolution(
         return [
             RichardsonLucyMethod.of(one, Settings(count, weight, level))
             for one, level in zip(
-                psfs, _for_each_channel(levels, len(psfs), "background"), strict=True
+                psfs, for_each_channel(levels, len(psfs), "background"), strict=True
             )
         ]
 
@@ -163,17 +163,3 @@ def _listed(values: object) -> list[object]:
     if isinstance(values, Iterable) and not isinstance(values, str):
         return np.array(list(values), np.object_).ravel().tolist()
     return [values]
-
-
-def _for_each_channel(values: list[_Value], channels: int, option: str) -> list[_Value]:
-    if len(values) not in (1, channels):
-        raise ValueError(
-            Message(
-                "It has {channels} channel(s), so {option} takes as many values, or one for "
-                "all; not {given}. A decimal comma reads as two values.",
-                channels=channels,
-                option=list_options(option),
-                given=len(values),
-            )
-        )
-    return values * (channels // len(values))

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import numbers
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -268,18 +268,21 @@ def for_each_lit(
 
 def for_each(
     channels: int, values: tuple[_Value, ...] | None, option: str
-) -> tuple[_Value | None, ...]:
+) -> list[_Value] | list[None]:
+    """As `for_each_channel`, for an option that may be left out."""
+    return [None] * channels if values is None else for_each_channel(values, channels, option)
+
+
+def for_each_channel(values: Sequence[_Value], channels: int, option: str) -> list[_Value]:
     """Return a value for each channel, from one for all or one for each."""
-    if values is None:
-        return (None,) * channels
     if len(values) not in (1, channels):
         raise ValueError(
             Message(
                 "It has {channels} channel(s), so {option} takes as many values, or one for all; "
-                "not {given}.",
+                "not {given}. A decimal comma reads as two values.",
                 channels=channels,
                 option=list_options(option),
                 given=len(values),
             )
         )
-    return values * (channels // len(values))
+    return list(values) * (channels // len(values))
