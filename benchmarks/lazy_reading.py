@@ -71,7 +71,7 @@ def main():
     columns = ("Input", "Peak for a tiny file", "Peak", "Growth over the budget")
     start_table(f"Convolving {10 * budget} MiB with --memory {budget}MiB", *columns)
     for name in arguments.names:
-        idle, peak = (peak_mib(name, one, budget) for one in ((4, 128, 128), shape))
+        idle, peak = (peak_mib(name, one, budget) for one in ((8, 128, 128), shape))
         print_row(name, f"{idle:.0f} MiB", f"{peak:.0f} MiB", f"{(peak - idle) / budget:.2f}")
 
 

@@ -1,13 +1,33 @@
 #!/bin/sh
-# Test a plain install on Python 3.13: first with no cle, then with pyclesperanto, the prototype's
-# successor. Last, test both cles together, in the environment that `make test` has made.
+# test_successor.sh alone|both [PYTEST FLAGS]
+# alone: a plain install on Python 3.13, first with no cle and then with pyclesperanto, the
+# prototype's successor. both: the two cles together, in the environment that `make test` has made.
 set -eu
 cd "$(dirname "$0")/.."
+which=$1
+shift
 with_prototype=${VENV:-.venv}/bin/python
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 install="-m pip install --quiet --disable-pip-version-check --no-compile --only-binary :all:"
 successor="pyclesperanto>=0.25.1"
+
+test_with_successor() {
+    # Its OpenCL loader does not find the PoCL that pip installs.
+    vendors=$(mktemp -d "$work/vendors.XXXXXX")
+    ls "$($1 -c 'import pyopencl; print(*pyopencl.__path__)')"/.libs/libpocl* >"$vendors/pocl.icd"
+    interpreter=$1
+    shift
+    OCL_ICD_VENDORS=$vendors $interpreter -m pytest --quiet "$@" \
+        tests/with_successor/test_successor.py
+}
+
+if [ "$which" = both ]; then
+    $with_prototype $install --no-deps --target "$work/successor" "$successor" pyclesperanto-opencl
+    export PYTHONPATH="$work/successor${PYTHONPATH:+:$PYTHONPATH}"
+    test_with_successor "$with_prototype" "$@"
+    exit
+fi
 
 if python3.13 -c "" 2>/dev/null; then
     python3.13 -m venv "$work/venv"
@@ -33,19 +53,5 @@ $python -m pytest --quiet "$@" -k "not vkfft and not gpu" \
     tests/test_stored_formats.py \
     "tests/test_batch.py::test_it_tiles_by_itself_when_memory_is_short[out.ome.zarr]"
 
-test_with_successor() {
-    # Its OpenCL loader does not find the PoCL that pip installs.
-    vendors=$(mktemp -d "$work/vendors.XXXXXX")
-    ls "$($1 -c 'import pyopencl; print(*pyopencl.__path__)')"/.libs/libpocl* >"$vendors/pocl.icd"
-    interpreter=$1
-    shift
-    OCL_ICD_VENDORS=$vendors $interpreter -m pytest --quiet "$@" \
-        tests/with_successor/test_successor.py
-}
-
 $python $install "$successor"
 test_with_successor "$python" "$@"
-
-$with_prototype $install --no-deps --target "$work/successor" "$successor" pyclesperanto-opencl
-export PYTHONPATH="$work/successor${PYTHONPATH:+:$PYTHONPATH}"
-test_with_successor "$with_prototype" "$@"

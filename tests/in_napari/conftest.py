@@ -77,6 +77,9 @@ def shared_viewer(screen):
     import napari
 
     viewer = napari.Viewer()
+    # Mesa's software renderer now and then crashes in vispy's first drawing after the layers were
+    # cleared. So the canvas is not repainted between the steps of a test.
+    viewer.window._qt_viewer.canvas.native.setUpdatesEnabled(False)
     yield viewer
     viewer.close()
 
