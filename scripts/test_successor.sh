@@ -43,7 +43,7 @@ python=$work/venv/bin/python
 
 # From a copy, so that nothing left in build/ gets into the wheel.
 mkdir "$work/source"
-cp -R LICENSE README.md pyproject.toml setup.cfg src "$work/source"
+tar -c --exclude "*.egg-info" LICENSE README.md pyproject.toml setup.cfg src | tar -x -C "$work/source"
 $python $install "$work/source"
 "$work/venv/bin/cle-fft" demo --output "$work/demo"
 
