@@ -70,7 +70,9 @@ def test_spots_on_an_offset_keep_their_ratio(data):
     (outcome,) = batch.restore(cases / "ratio_1_to_5.tif", "out", psf=cases / "ratio_psf.tif")
     dim, bright = io.read(outcome.output).data
     spots = ndimage.maximum_filter(bright > 0.05 * bright.max(), (3, 5, 5))
-    assert bright[spots].sum() / dim[spots].sum() == pytest.approx(5, rel=0.1)
+    # Both channels also have 20 counts of even light, which is no part of the spots.
+    dim, bright = ((one[spots] - one[~spots].mean()).sum() for one in (dim, bright))
+    assert bright / dim == pytest.approx(5, rel=0.03)
     assert outcome.warnings == ()
 
 
