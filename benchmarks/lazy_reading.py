@@ -68,11 +68,11 @@ def main():
     arguments = parser.parse_args()
     budget = arguments.budget
     shape = (math.ceil(10 * budget * 2**20 / (2 * SIDE**2)), SIDE, SIDE)
-    columns = ("Input", "Peak for a tiny file", "Peak", "Growth over the budget")
-    start_table(f"Convolving {10 * budget} MiB with --memory {budget}MiB", *columns)
+    title = f"Convolving {10 * budget} MiB with --memory {budget}MiB"
+    start_table(title, "Input", "Peak of the whole process, at most")
     for name in arguments.names:
-        idle, peak = (peak_mib(name, one, budget) for one in ((8, 128, 128), shape))
-        print_row(name, f"{idle:.0f} MiB", f"{peak:.0f} MiB", f"{(peak - idle) / budget:.2f}")
+        # A child's peak starts from its parent's, so this errs high.
+        print_row(name, f"{peak_mib(name, shape, budget):.0f} MiB")
 
 
 if __name__ == "__main__":
