@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft import _checks
@@ -77,6 +78,7 @@ class Blur:
         short = ShortPlanes.if_useful(device, (self.frames * depth, height, width), self._taps[1])
         self._short = short if shortens_weights else None
         self._has_psf = self._weights_count_all = False
+        self._pending: cl.Event | None = None
         self._host_psf: np.ndarray | None = None
         self._traits: Traits | None = None
 
@@ -181,6 +183,10 @@ class Blur:
     ) -> None:
         """Replace x by g(H' f(H x)). f and g are the formulas, with these arguments."""
         self._convolver.cycle(estimate, forward, back)
+        # Staying one cycle ahead keeps the device busy, progress true and Ctrl-C prompt.
+        previous, self._pending = self._pending, cl.enqueue_marker(self.device.queue)
+        if previous is not None:
+            previous.wait()
 
     def tally(self) -> float:
         """Read back the sum that f made in the last cycle. Its terms must not be negative."""

@@ -29,8 +29,13 @@ def cheapest_passes(length: int) -> Passes:
     return min(options)
 
 
+def as_nibbles(radices: Sequence[int]) -> int:
+    """Give each pass four bits, first pass lowest, as the kernels read them."""
+    return sum(radix << 4 * n for n, radix in enumerate(radices))
+
+
 def packed_radices(length: int) -> int:
-    return sum(radix << 4 * n for n, radix in enumerate(cheapest_passes(length).radices))
+    return as_nibbles(cheapest_passes(length).radices)
 
 
 def twiddles_and_roots(radices: Sequence[int], turns: float) -> tuple[np.ndarray, np.ndarray]:

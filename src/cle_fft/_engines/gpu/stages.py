@@ -12,7 +12,7 @@ from cle_fft._device.inputs import packed_copy
 from cle_fft._device.programs import Argument, Program, Sweep, in_parts, load_program, longs
 from cle_fft._engines.gpu.planner import Piece, Stage, radices
 from cle_fft._engines.interface import Triple
-from cle_fft._engines.lines import twiddles_and_roots
+from cle_fft._engines.lines import as_nibbles, twiddles_and_roots
 
 CELL_BYTES = 8
 _PASSES = ("_engines/butterflies.cl", "_engines/gpu/passes.cl")
@@ -57,7 +57,7 @@ class Stages:
             group = 256 if stage.cells > 1024 else 128 if stage.cells > 512 else 64
             passes = stage.across_radices + stage.down_radices
             definitions["FIXED_PASSES"] = str(len(passes))
-            definitions["FIXED_RADICES"] = f"{_nibbles(passes)}u"
+            definitions["FIXED_RADICES"] = f"{as_nibbles(passes)}u"
             definitions["FIXED_STAGE"] = "{" + ", ".join(map(str, self._fields[stage])) + "}"
         while group > self._device.largest_group:
             group //= 2
@@ -132,7 +132,7 @@ class Stages:
 
         def of_piece(piece: Piece, passes: tuple[int, ...]) -> list[int]:
             first_twiddle = sum(self._grid[: piece.axis])
-            return [piece.length, piece.lines, len(passes), _nibbles(passes), first_twiddle]
+            return [piece.length, piece.lines, len(passes), as_nibbles(passes), first_twiddle]
 
         return [
             *of_piece(stage.across, stage.across_radices),
@@ -145,7 +145,3 @@ class Stages:
             # After the first stage along z, every plane holds data.
             int(stage.is_along_z and stage.down.lines == 1),
         ]
-
-
-def _nibbles(passes: Sequence[int]) -> int:
-    return sum(radix << 4 * n for n, radix in enumerate(passes))

@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft._blur.blur import Blur
@@ -110,7 +109,6 @@ class Run:
     ) -> None:
         self._solver, blur, intake = solver, solver.blur, solver.intake
         self.iteration, self._prior = 0, prior
-        self._pending: cl.Event | None = None
         self.data = intake.take(photons, solver.squares, mask=mask)
         self._peak = max(float(intake.units.get()[0]), 1e-30)
         self._shift = np.float32(min(shift / self._peak, 1))
@@ -141,10 +139,6 @@ class Run:
         )
         ratio, update = (np.int32(formula) for formula in (_Formula.RATIO, _Formula.UPDATE))
         blur.cycle(solver.squares, (ratio, *arguments), (update, *arguments))
-        # Staying one iteration ahead keeps the device busy, progress true and Ctrl-C prompt.
-        previous, self._pending = self._pending, cl.enqueue_marker(blur.device.queue)
-        if previous is not None:
-            previous.wait()
 
     def change(self) -> tuple[float, float]:
         """Return the last relative change of x, and x's light-weighted mean in photons."""

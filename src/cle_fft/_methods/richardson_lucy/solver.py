@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft import _checks
@@ -189,7 +188,6 @@ class Run:
         self._solver, self.data, self._regularization = solver, data, settings.regularization
         self.iteration = 0
         self.id = object()
-        self._pending: cl.Event | None = None
         blur, intake, estimate = solver.blur, solver.intake, solver.estimate
         if hold_out:
             intake.hold_out(data, estimate)
@@ -221,10 +219,6 @@ class Run:
         blur.cycle(
             solver.estimate, (np.int32(ratio), *arguments), (np.int32(_Formula.UPDATE), *arguments)
         )
-        # Staying one iteration ahead keeps the device busy, progress true and Ctrl-C prompt.
-        previous, self._pending = self._pending, cl.enqueue_marker(blur.device.queue)
-        if previous is not None:
-            previous.wait()
 
     def held_out_error(self) -> float:
         return self._solver.intake.held_out_error(self.data)
