@@ -1,12 +1,15 @@
 """Timing, inputs and tables that the benchmarks share."""
 
 import functools
+import inspect
 import os
 import subprocess
 import time
 
 import numpy as np
 import pyclesperanto_prototype as cle
+
+from cle_fft._device import cpu_name
 
 from cle_fft._device.context import current_device
 from cle_fft._engines import select_engine
@@ -32,10 +35,21 @@ def seconds_per_iteration(runs, rounds):
     return [(-next(seconds) + next(seconds)) / count for _, count in runs]
 
 
+_NAMING_THE_CPU = """
+@functools.lru_cache(maxsize=4)
+def _describe(queue, describe=_describe):
+    name_unknown_cpu(queue.device)
+    return describe(queue)
+"""
+
+
 def release_source(folder):
     """Unpack release 0.1.0 from this clone's history, and return what to put on PYTHONPATH."""
     archive = subprocess.check_output(["git", "archive", "f6b8ae9", "src"])
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    # Without this it cannot compile on the newest processors.
+    with open(os.path.join(folder, "src/cle_fft/_device/context.py"), "a") as file:
+        file.write(inspect.getsource(cpu_name) + _NAMING_THE_CPU)
     return os.path.join(folder, "src")
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from cle_fft._device import linker
+from cle_fft._device import cpu_name, linker
 from cle_fft._device.context import current_device
 
 
@@ -114,3 +114,43 @@ def test_missing_development_files_are_named(pocl, tmp_path, monkeypatch):
 def test_libraries_in_unusual_places_are_no_error(pocl, monkeypatch):
     monkeypatch.setattr(linker, "_LIBRARIES", [["/nowhere/libc.so"]])
     assert linker._complaint(pocl.queue.device.platform.version) is None
+
+
+AS_ON_A_NEW_PROCESSOR = """
+import numpy as np
+import cle_fft
+from cle_fft._device import context, cpu_name, hardware
+
+unknown = b"generic"
+(name,) = filter(lambda name: name is not None, map(cpu_name._name_in, hardware.all_devices()))
+name.value = unknown
+"""
+
+
+@pytest.fixture
+def pocl_from_pypi():
+    if cpu_name._name_in(current_device().queue.device) is None:
+        pytest.skip("this is about the PoCL from PyPI")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "cle_fft.deconvolve_richardson_lucy(np.full(9, 3), [1, 2, 1]).get()",
+        "__import__('pyclesperanto_prototype').absolute(np.full((1, 9), -3)).get()",
+    ],
+)
+def test_a_processor_that_pocl_does_not_know(pocl_from_pypi, call):
+    script = f"{AS_ON_A_NEW_PROCESSOR}print(round({call}.sum()))"
+    assert run(script, POCL_KERNEL_CACHE="0") == ["27"]
+
+
+def test_another_pocl_that_does_not_know_it_is_an_error(pocl_from_pypi):
+    script = f"""{AS_ON_A_NEW_PROCESSOR}
+cpu_name._BUILD = "another"
+try:
+    cle_fft.convolve_fft([1, 2], [1, 2])
+except RuntimeError as error:
+    print(error)
+"""
+    assert run(script, POCL_KERNEL_CACHE="0") == [cpu_name.UNKNOWN_CPU]

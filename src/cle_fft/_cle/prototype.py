@@ -5,12 +5,15 @@ import importlib
 import inspect
 import sys
 from types import ModuleType
+from typing import Any
 
 import pyopencl as cl
 import pyopencl.array as cl_array
+from wrapt import wrap_function_wrapper
 
 from cle_fft._cle.operations import CATEGORIES, Image
 from cle_fft._device import libraries
+from cle_fft._device.cpu_name import name_unknown_cpu
 from cle_fft._device.hardware import NO_DEVICE
 
 NAME = "pyclesperanto_prototype"
@@ -73,3 +76,16 @@ def attach(cle: ModuleType) -> None:
         cle._tier0.plugin_function(operation, categories=list(categories))
         setattr(cle, operation.__name__, operation)
     cle.operations._all = None
+    _name_unknown_cpus(cle._tier0._device)
+
+
+def _name_unknown_cpus(devices: ModuleType) -> None:
+    """Its own kernels may run before any of ours, on the PoCL that we have brought along."""
+
+    def on_new_device(init: Any, instance: Any, arguments: Any, options: Any) -> None:
+        init(*arguments, **options)
+        name_unknown_cpu(instance.device)
+
+    wrap_function_wrapper(devices, "Device.__init__", on_new_device)
+    if current := devices._current_device._instance:
+        name_unknown_cpu(current.device)

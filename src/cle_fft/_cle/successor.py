@@ -23,7 +23,9 @@ from cle_fft._device import forking, libraries
 from cle_fft._device.complex_array import ComplexArray
 from cle_fft._device.context import Device, current_device, running_on
 from cle_fft._device.convert import convert
+from cle_fft._device.cpu_name import name_unknown_cpu
 from cle_fft._device.device_array import DeviceArray
+from cle_fft._device.hardware import all_devices
 from cle_fft._device.memory import reporting_exhaustion
 from cle_fft._device.warn import warn
 
@@ -270,3 +272,5 @@ def attach(cle: ModuleType) -> None:
         cle.operations._all = None
         libraries.guest = Successor(cle)
         forking.watch(lambda: True)  # Importing it opened a device.
+        for device in all_devices():
+            name_unknown_cpu(device)  # Its own kernels may run before any of ours.

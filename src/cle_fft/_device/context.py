@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pyopencl as cl
 
 from cle_fft._device import forking, libraries
+from cle_fft._device.cpu_name import name_unknown_cpu
 from cle_fft._device.hardware import is_cpu, shares_host_memory
 
 _queue_of_call = contextvars.ContextVar[cl.CommandQueue | None]("queue_of_call", default=None)
@@ -25,6 +26,8 @@ class Device:
     is_cpu: bool
     has_doubles: bool
     compute_units: int
+    # The floats in a vector register.
+    vector_width: int
     largest_group: int
     memory_bytes: int
     largest_buffer_bytes: int
@@ -69,6 +72,7 @@ def require_current(device: Device) -> None:
 @functools.lru_cache(maxsize=4)
 def _describe(queue: cl.CommandQueue) -> Device:
     device = queue.device
+    name_unknown_cpu(device)
     return Device(
         queue=queue,
         context=queue.context,
@@ -77,6 +81,7 @@ def _describe(queue: cl.CommandQueue) -> Device:
         is_cpu=is_cpu(device),
         has_doubles="cl_khr_fp64" in device.extensions,
         compute_units=device.max_compute_units,
+        vector_width=device.native_vector_width_float,
         largest_group=device.max_work_group_size,
         memory_bytes=device.global_mem_size,
         largest_buffer_bytes=device.max_mem_alloc_size,

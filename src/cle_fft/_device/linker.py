@@ -13,8 +13,10 @@ from cle_fft._device.context import Device
 _LIBRARIES = (("/usr/lib*/libc.so", "/usr/lib/*/libc.so"), ("/usr/lib*/gcc/*/*/libgcc.a",))
 _TRIAL = """
 import sys, pyopencl as cl
+from cle_fft._device.cpu_name import name_unknown_cpu
 platform = next(one for one in cl.get_platforms() if one.version == sys.argv[1])
 queue = cl.CommandQueue(cl.Context(platform.get_devices(cl.device_type.CPU)[:1]))
+name_unknown_cpu(queue.device)
 cl.Program(queue.context, "kernel void nothing() {}").build().nothing(queue, (1,), (1,)).wait()
 """
 

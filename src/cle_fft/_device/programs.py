@@ -11,6 +11,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft._device.context import Device
+from cle_fft._device.cpu_name import UNKNOWN_CPU
 from cle_fft._device.linker import require_linker
 
 Argument = cl_array.Array | np.generic | cl.LocalMemory | None
@@ -47,7 +48,12 @@ class Program:
         if device.is_simulated:
             # The simulator cannot run what LLVM leaves behind when it inlines.
             options += ["-cl-opt-disable", "-DSIMULATED"]
-        self._program = cl.Program(device.context, source).build(options=options)
+        try:
+            self._program = cl.Program(device.context, source).build(options=options)
+        except cl.RuntimeError as error:
+            if "unknown target CPU" in str(error):
+                raise RuntimeError(UNKNOWN_CPU) from error
+            raise
         self._kernels: dict[str, cl.Kernel] = {}
         self._lock = threading.Lock()
 
