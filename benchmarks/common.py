@@ -10,7 +10,6 @@ import numpy as np
 import pyclesperanto_prototype as cle
 
 from cle_fft._device import cpu_name
-
 from cle_fft._device.context import current_device
 from cle_fft._engines import select_engine
 

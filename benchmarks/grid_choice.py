@@ -34,9 +34,9 @@ def deconvolution(image, psf):
 def compare(prepare, image, kernel):
     with mock.patch.object(cpu, "choose_tiling", wraps=cpu.choose_tiling) as choose:
         prepare(image, kernel)
-    job, cores = choose.call_args.args
-    rivals = sorted(candidate_tilings(job, cores), key=lambda tiling: tiling.cost())[:RIVALS]
-    tilings, calls = [cpu.choose_tiling(job, cores), *rivals], []
+    arguments = choose.call_args.args
+    rivals = sorted(candidate_tilings(*arguments), key=lambda tiling: tiling.cost())[:RIVALS]
+    tilings, calls = [cpu.choose_tiling(*arguments), *rivals], []
     for tiling in tilings:
         with mock.patch.object(cpu, "choose_tiling", return_value=tiling):
             calls.append(prepare(image, kernel))

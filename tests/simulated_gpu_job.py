@@ -112,7 +112,7 @@ def main(mode):
     if select_engine(device).name == "cpu":
         for depth, case in [(1, ((19, 21), (3, 4))), (4, ((5, 17, 12), (2, 3, 4)))]:
             grid = Grid(depth, Plane(6, 12, is_folded=False))
-            cpu.choose_tiling = lambda job, cores, grid=grid: Tiling(job, grid, cores)
+            cpu.choose_tiling = lambda job, cores, _, grid=grid: Tiling(job, grid, cores)
             convolve_and_deconvolve(*case)
     if select_engine(device).name == "gpu":
         assert_close(cle.forward_fft(np.arange(11)), np.fft.fft(np.arange(11)))

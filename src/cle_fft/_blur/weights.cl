@@ -4,5 +4,5 @@
 
 INLINE voxels read_weights(global const float *weights, global const long *offsets, place at) {
     if (offsets) at.index += offsets[(at.index + at.begin) >> BLOCK_BITS];
-    return read_voxels(weights, at);
+    return read_ahead(weights, at);
 }

@@ -29,7 +29,13 @@ class Sweep:
         return -(-width // self.segment)
 
 
-VECTOR_SWEEP = Sweep(lanes=8, group=1, segment=8192)
+def vector_sweep(lanes: int = 8, segment: int = 8192) -> Sweep:
+    return Sweep(lanes, group=1, segment=segment)
+
+
+def widest_lanes(device: Device) -> int:
+    """Return 16 for a CPU with AVX-512, and otherwise 8, even for narrower vectors."""
+    return 16 if device.is_pocl and device.vector_width >= 16 else 8
 
 
 def coalesced_sweep(device: Device) -> Sweep:
@@ -87,8 +93,10 @@ def load_program(
     device: Device, *paths: str, sweep: Sweep | None = None, **definitions: str | int
 ) -> Program:
     """Compile voxels.cl followed by `paths`, which are relative to the package."""
-    sweep = sweep or (VECTOR_SWEEP if device.is_cpu else coalesced_sweep(device))
+    sweep = sweep or (vector_sweep() if device.is_cpu else coalesced_sweep(device))
     macros = {"LANES": sweep.lanes, "GROUP": sweep.group, "SEGMENT": sweep.segment, **definitions}
+    # Prefetching into the first-level cache pays on AMD's processors; others get the second.
+    macros["LOCALITY"] = 3 if "AMD" in device.name else 2
     parts = [f"#define {name} {value}" for name, value in macros.items()]
     for path in ("_device/voxels.cl", *paths):
         parts.append(f'#line 1 "{path}"')

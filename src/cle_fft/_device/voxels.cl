@@ -14,7 +14,7 @@
 #endif
 
 #if LANES > 1 && defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, LOCALITY)
 #else
 #define PREFETCH(address)
 #endif
@@ -24,32 +24,44 @@ INLINE long lesser(long a, long b) { return a < b ? a : b; }
 INLINE long greater(long a, long b) { return a > b ? a : b; }
 INLINE long nearest_inside(long index, long length) { return greater(lesser(index, length - 1), 0); }
 
-// Where some voxels lie. Only lanes `begin` to `end` are inside the array.
+// Where some voxels lie. Only lanes `begin` to `end` are inside the array. If known, those
+// `ahead` further on are needed soon.
 typedef struct {
     long index;
     long frame;
     int begin, end;
+    long ahead;
 } place;
 
-#if LANES == 8
+#if LANES > 1
 
-typedef float8 voxels;
-typedef uint8 voxel_bits;
-#define as_voxels as_float8
-#define as_voxel_bits as_uint8
+// The name of a type or a conversion for LANES values, such as float8.
+#define JOINED(name, number) name##number
+#define WITH_NUMBER(name, number) JOINED(name, number)
+#define WIDE(name) WITH_NUMBER(name, LANES)
+
+typedef WIDE(float) voxels;
+typedef WIDE(uint) voxel_bits;
+#define as_voxels WIDE(as_float)
+#define as_voxel_bits WIDE(as_uint)
+#if LANES == 8
 #define LANE_NUMBERS (uint8)(0, 1, 2, 3, 4, 5, 6, 7)
+#else
+#define LANE_NUMBERS (uint16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+#endif
 
 typedef struct __attribute__((packed)) {
-    float8 vector;
+    voxels vector;
 } unaligned_floats;
 
 typedef struct __attribute__((packed)) {
-    short8 vector;
+    WIDE(short) vector;
 } unaligned_shorts;
 
 typedef union {
-    float8 vector;
+    voxels vector;
     float lane[LANES];
+    float4 quad[LANES / 4];
 } lanes;
 
 INLINE bool is_whole(place at) { return at.begin == 0 && at.end == LANES; }
@@ -58,38 +70,79 @@ INLINE voxels read_whole(global const float *values) {
     return ((global const unaligned_floats *)values)->vector;
 }
 
+INLINE WIDE(int) are_inside(place at) {
+    return LANE_NUMBERS - (uint)at.begin < (uint)(at.end - at.begin);
+}
+
+// The ends of rows. x86 has instructions for them, which touch no other memory.
+#define RAW(type, address) ((type *)(size_t)(address))
+#ifndef __has_builtin
+#define __has_builtin(name) 0
+#endif
+#if LANES == 16 && defined(__AVX512BW__) && defined(__AVX512VL__) && \
+    __has_builtin(__builtin_ia32_loadups512_mask) && __has_builtin(__builtin_ia32_loaddquhi256_mask)
+#define MASK ((1 << at.end) - (1 << at.begin))
+#define READ_FLOATS __builtin_ia32_loadups512_mask(RAW(float, array), (voxels)(0), MASK)
+#define WRITE_FLOATS __builtin_ia32_storeups512_mask(RAW(float, array), value, MASK)
+#define READ_SHORTS __builtin_ia32_loaddquhi256_mask(RAW(short16, array), (short16)(0), MASK)
+#define WRITE_SHORTS __builtin_ia32_storedquhi256_mask(RAW(short16, array), shorts, MASK)
+#elif LANES == 8 && defined(__AVX__) && __has_builtin(__builtin_ia32_maskloadps256)
+#define READ_FLOATS __builtin_ia32_maskloadps256(RAW(voxels, array), are_inside(at))
+#define WRITE_FLOATS __builtin_ia32_maskstoreps256(RAW(voxels, array), are_inside(at), value)
+#endif
+
 INLINE voxels read_voxels(global const float *array, place at) {
-    if (is_whole(at)) return read_whole(array + at.index);
+    array += at.index;
+    if (is_whole(at)) return read_whole(array);
+#ifdef READ_FLOATS
+    return READ_FLOATS;
+#else
     lanes values = {0};
-    for (int i = at.begin; i < at.end; i++) values.lane[i] = array[at.index + i];
+    for (int i = at.begin; i < at.end; i++) values.lane[i] = array[i];
     return values.vector;
+#endif
 }
 
 INLINE void write_voxels(global float *array, place at, voxels value) {
+    array += at.index;
     if (is_whole(at)) {
-        ((global unaligned_floats *)(array + at.index))->vector = value;
+        ((global unaligned_floats *)array)->vector = value;
         return;
     }
+#ifdef WRITE_FLOATS
+    WRITE_FLOATS;
+#else
     lanes values = {value};
-    for (int i = at.begin; i < at.end; i++) array[at.index + i] = values.lane[i];
+    for (int i = at.begin; i < at.end; i++) array[i] = values.lane[i];
+#endif
 }
 
 INLINE voxels read_shorts(global const short *array, place at) {
-    if (is_whole(at))
-        return convert_float8(((global const unaligned_shorts *)(array + at.index))->vector);
+    array += at.index;
+    if (is_whole(at)) return WIDE(convert_float)(((global const unaligned_shorts *)array)->vector);
+#ifdef READ_SHORTS
+    return convert_float16(as_short16(READ_SHORTS));
+#else
     lanes values = {0};
-    for (int i = at.begin; i < at.end; i++) values.lane[i] = array[at.index + i];
+    for (int i = at.begin; i < at.end; i++) values.lane[i] = array[i];
     return values.vector;
+#endif
 }
 
 INLINE void write_shorts(global short *array, place at, voxels value) {
+    array += at.index;
     value += value < 0 ? (voxels)(-0.5f) : (voxels)(0.5f);
+    WIDE(short) shorts = WIDE(convert_short)(value);
     if (is_whole(at)) {
-        ((global unaligned_shorts *)(array + at.index))->vector = convert_short8(value);
+        ((global unaligned_shorts *)array)->vector = shorts;
         return;
     }
+#ifdef WRITE_SHORTS
+    WRITE_SHORTS;
+#else
     lanes values = {value};
-    for (int i = at.begin; i < at.end; i++) array[at.index + i] = (short)values.lane[i];
+    for (int i = at.begin; i < at.end; i++) array[i] = (short)values.lane[i];
+#endif
 }
 
 // The voxels from column `x` on, with the row's end values repeated beyond it.
@@ -101,13 +154,17 @@ INLINE voxels read_clamped(global const float *row, long x, long width) {
 }
 
 INLINE float sum_of_lanes(voxels value) {
-    float4 halved = value.lo + value.hi;
-    return (halved.x + halved.z) + (halved.y + halved.w);
+    lanes all = {value};
+    float4 sum = all.quad[0];
+    for (int i = 1; i < LANES / 4; i++) sum += all.quad[i];
+    return (sum.x + sum.z) + (sum.y + sum.w);
 }
 
 INLINE float largest_lane(voxels value) {
-    float4 halved = fmax(value.lo, value.hi);
-    return fmax(fmax(halved.x, halved.z), fmax(halved.y, halved.w));
+    lanes all = {value};
+    float4 most = all.quad[0];
+    for (int i = 1; i < LANES / 4; i++) most = fmax(most, all.quad[i]);
+    return fmax(fmax(most.x, most.z), fmax(most.y, most.w));
 }
 
 #else
@@ -138,6 +195,13 @@ INLINE float largest_lane(voxels value) { return value; }
 
 // One instruction on a CPU, where fmax takes several. NaN gives the floor.
 INLINE voxels at_least(voxels value, float floor) { return value > floor ? value : (voxels)(floor); }
+INLINE voxels absolute(voxels value) { return as_voxels(as_voxel_bits(value) & 0x7fffffffu); }
+
+// For a formula's large arrays. A CPU visits their rows in an order that it cannot foresee.
+INLINE voxels read_ahead(global const float *array, place at) {
+    PREFETCH(array + at.index + at.ahead);
+    return read_voxels(array, at);
+}
 
 typedef struct {
     long row, first, end;

@@ -1,4 +1,4 @@
-// The parts of an in-place FFT, on `voxels`: eight lines at once on a CPU, one on a GPU.
+// The parts of an in-place FFT, on `voxels`: LANES lines at once on a CPU, one on a GPU.
 //
 // A pass splits a polynomial modulo x^(r*m) - c into its r residues modulo x^m - t*w^q, where
 // t^r = c and w is the r-th root of unity. So a block needs only the powers of its own t, and any
@@ -28,32 +28,9 @@ typedef struct {
 
 typedef enum { FORWARD, INVERSE, THERE_AND_BACK } direction;
 
-#if LANES == 8 && defined(__AVX512F__)
-
-// A cell fills one register: the real parts in its lower half, and the imaginary ones above.
-#define CELL_IS_A_REGISTER
-typedef float16 cell;
-#define AS_WIDE_AS_A_CELL __attribute__((min_vector_width(512)))
-#define SIGNS (float16)((float8)(-1), (float8)(1))
-
-INLINE cell cell_from(voxels re, voxels im) { return (cell)(re, im); }
-INLINE cell swapped(cell a) { return (cell)(a.hi, a.lo); }
-INLINE cell plus(cell a, cell b) { return a + b; }
-INLINE cell minus(cell a, cell b) { return a - b; }
-INLINE cell plus_i_times(cell a, cell b) { return SIGNS * swapped(b) + a; }
-INLINE cell minus_i_times(cell a, cell b) { return -SIGNS * swapped(b) + a; }
-INLINE cell plus_scaled(cell a, float s, cell b) { return s * b + a; }
-INLINE cell minus_i_scaled(cell a, float s, cell b) { return (-s * SIGNS) * swapped(b) + a; }
-INLINE cell times_parts(cell a, voxels re, voxels im, float sign) {
-    return (sign * SIGNS * (cell)(im, im)) * swapped(a) + a * (cell)(re, re);
-}
-
-#else
-
 typedef struct {
     voxels re, im;
 } cell;
-#define AS_WIDE_AS_A_CELL
 
 INLINE cell cell_from(voxels re, voxels im) { return (cell){re, im}; }
 INLINE cell plus(cell a, cell b) { return (cell){a.re + b.re, a.im + b.im}; }
@@ -74,13 +51,6 @@ INLINE cell times_parts(cell a, voxels re, voxels im, float sign) {
     return (cell){a.re * re - a.im * im, a.re * im + a.im * re};
 }
 INLINE cell times(cell a, cell b) { return times_parts(a, b.re, b.im, 1); }
-
-#endif
-
-// Times a cell in memory, or with a `sign` of -1 times its conjugate.
-INLINE cell times_stored(cell a, global const cell *b, float sign) {
-    return times_parts(a, ((global const voxels *)b)[0], ((global const voxels *)b)[1], sign);
-}
 
 INLINE void dft2(cell *a, cell *b) {
     cell sum = plus(*a, *b);

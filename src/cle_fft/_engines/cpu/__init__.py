@@ -8,6 +8,7 @@ import pyopencl as cl
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import AnyArray, mapped, packed
 from cle_fft._device.memory import lend
+from cle_fft._device.programs import widest_lanes
 from cle_fft._engines.cpu.convolver import CpuConvolver
 from cle_fft._engines.cpu.planner import choose_tiling
 from cle_fft._engines.interface import Fourier, Job
@@ -15,13 +16,15 @@ from cle_fft._engines.interface import Fourier, Job
 
 @dataclass(frozen=True)
 class CpuEngine:
-    """Convolves eight lines at a time, in tiles that stay in cache."""
+    """Convolves 8 or 16 lines at a time, in tiles that stay in cache."""
 
     device: Device
     name: str = "cpu"
 
     def convolver(self, job: Job) -> CpuConvolver:
-        return CpuConvolver(self.device, job, choose_tiling(job, self.device.compute_units))
+        device = self.device
+        tiling = choose_tiling(job, device.compute_units, widest_lanes(device))
+        return CpuConvolver(device, job, tiling)
 
     def computes(self, dtype: np.dtype) -> bool:
         return True

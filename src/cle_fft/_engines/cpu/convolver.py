@@ -9,20 +9,15 @@ import pyopencl.array as cl_array
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import packed_copy
 from cle_fft._device.memory import empty, zeroed
-from cle_fft._device.programs import VECTOR_SWEEP, Argument, load_program
+from cle_fft._device.programs import Argument, load_program, longs, vector_sweep
 from cle_fft._engines.cpu.tiling import Tiling
 from cle_fft._engines.interface import Job, Step, Triple
 from cle_fft._engines.placement import Placement, place_kernel
 
-_SOURCES = (
-    "_engines/butterflies.cl",
-    *(
-        f"_engines/cpu/{name}.cl"
-        for name in ("lookahead", "passes", "grid", "tiles", "depth", "stages")
-    ),
-)
+_FILES = ("lookahead", "passes", "transpose", "grid", "tiles", "depth", "sums", "stages")
+_SOURCES = ("_engines/butterflies.cl", *(f"_engines/cpu/{name}.cl" for name in _FILES))
 _GROUPS_PER_WORKER = 4
-_COUNTERS = 4
+_COUNTERS = 6
 
 
 class _Stage(enum.IntEnum):
@@ -31,7 +26,8 @@ class _Stage(enum.IntEnum):
     FINISH = 2
     TURN = 3
     WHOLE = 4
-    DEPTH_RESPONSE = 5
+    LOAD_KERNEL = 5
+    DEPTH_RESPONSE = 6
 
 
 class CpuConvolver:
@@ -42,6 +38,7 @@ class CpuConvolver:
         self._tiling = tiling
         self._placements = dict(zip(job.steps, tiling.placements, strict=True))
         self._grid = tiling.grid.packed(tiling.work_planes, tiling.workers)
+        self._depth_choice = longs(tiling.job.kernel_shape[0], *map(tiling.terms, (True, False)))
 
     @property
     def grid_shape(self) -> Triple:
@@ -63,7 +60,7 @@ class CpuConvolver:
             "_engines/placement.cl",
             *self._job.formulas.sources,
             *_SOURCES,
-            sweep=VECTOR_SWEEP,
+            sweep=vector_sweep(plane.lanes),
         )
         self._buffers = {
             name: empty(device, (nbytes // 4,))
@@ -79,6 +76,7 @@ class CpuConvolver:
             self._program.launch(
                 "fill_fold_table",
                 plane.bands,
+                np.int64(plane.row_length),
                 np.int64(plane.band_cells),
                 packed_copy(device, row_roots),
                 self._buffers["fold"],
@@ -87,7 +85,7 @@ class CpuConvolver:
     def load_kernel(self, kernel: cl_array.Array) -> None:
         grid = self._tiling.grid
         placement = place_kernel(self._tiling.job.kernel_shape, grid.shape)
-        self._launch(_Stage.LOAD, placement, range(1), source=kernel, gain=grid.gain)
+        self._launch(_Stage.LOAD_KERNEL, placement, range(1), source=kernel, gain=grid.gain)
         if not self._tiling.is_flat:
             self._launch(_Stage.DEPTH_RESPONSE, placement, range(1))
 
@@ -158,9 +156,10 @@ class CpuConvolver:
             np.int32(stage),
             self._grid,
             placement.packed(),
+            self._depth_choice,
             np.int64(tiles.start),
             np.int32(len(tiles)),
-            np.int32(tiling.grid.plane.bands if along_depth else tiling.work_planes),
+            np.int32(tiling.depth_parts(len(tiles)) if along_depth else tiling.work_planes),
             np.int64(frames if is_last else 0),
             np.float32(gain),
             self._counters,

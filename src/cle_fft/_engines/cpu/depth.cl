@@ -3,7 +3,20 @@
 // Their first pass needs no twiddles. It reads straight from the planes' spectra, and on the way
 // back it writes straight to them.
 
-#define CHUNK 8
+// As in grid.py.
+#define CHUNK (BURST_BYTES / (int)sizeof(cell))
+
+// Whether the chunk of a spectrum's cell lies wholly past the end of its row.
+INLINE bool is_padding(const grid *g, long at) {
+    return (at - at % CHUNK) % g->band_cells >= g->row.length;
+}
+
+// Planes that are only written have to be fetched too.
+INLINE lookahead next_chunk(const grid *g, window source, window result, global const cell *chunk,
+                            global const void *response, long bytes, long work) {
+    long planes = greater(source.end - source.begin, result.end - result.begin);
+    return in_strides(chunk + CHUNK, planes, g->plane_cells * sizeof(cell), response, bytes, work);
+}
 
 // The planes of `work` start at the window's beginning. All others are `outside`.
 INLINE void edge_pass(const grid *g, window z, global cell *work, global cell *outside,
@@ -16,7 +29,7 @@ INLINE void edge_pass(const grid *g, window z, global cell *work, global cell *o
                  ends[j] = plane >= z.begin && plane < z.end
                      ? work + (plane - z.begin) * g->plane_cells : outside)
         for (long i = 0; i < CHUNK; i++, chunk++) {
-            if (i % BUTTERFLIES_PER_BURST == 0) fetch_burst(&ahead);
+            advance(&ahead, radix);
             cell v[LARGEST_RADIX];
             UNROLLED(radix, v[j] = inverse ? chunk[j * span] : ends[j][i])
             dft(v, radix);
@@ -24,7 +37,7 @@ INLINE void edge_pass(const grid *g, window z, global cell *work, global cell *o
                             else chunk[j * span] = v[j])
         }
     }
-    shared->at = ahead.at;
+    *shared = ahead;
 }
 
 OUT_OF_LINE void gather(const grid *g, window z, global cell *work, global cell *zeros,
@@ -37,23 +50,22 @@ OUT_OF_LINE void scatter(const grid *g, window z, global cell *work, global cell
     WITH_RADIX(g->depth.radices & 15, edge_pass(g, z, work, discarded, chunk, ahead, r, true))
 }
 
-// Convolves one band of all planes, or only stores its spectrum as the response.
-OUT_OF_LINE void run_depth(const grid *g, tables t, window source, window result, long band,
-                           global cell *work, global cell *response, global cell *scratch,
-                           direction way, float imaginary_sign) {
-    long cells = g->depth.length * CHUNK, plane_bytes = g->plane_cells * sizeof(cell);
-    // Planes that are only written have to be fetched too.
-    long planes = greater(source.end - source.begin, result.end - result.begin);
+// Convolves the cells from `at` to `end` of all planes, or stores their spectra as the response.
+OUT_OF_LINE void transform_depth(const grid *g, const schedule *depth, window source, window result,
+                                 long at, long end, global cell *work, global cell *response,
+                                 global cell *scratch, direction way, float imaginary_sign) {
+    long cells = g->depth.length * CHUNK;
     global cell *zeros = scratch + cells, *discarded = zeros + CHUNK;
     UNROLLED(CHUNK, zeros[j] = cell_from(0, 0))
-    for (long at = band * g->band_cells; at < (band + 1) * g->band_cells; at += CHUNK) {
+    for (; at < end; at += CHUNK) {
+        if (is_padding(g, at)) continue;
         global cell *factors = response + at * g->depth.length;
         global cell *chunk = way == FORWARD ? factors : scratch;
-        lookahead ahead = towards(work + at + CHUNK, planes * plane_bytes);
-        ahead.stride = plane_bytes;
-        lookahead next_factors = towards(factors + cells, cells * sizeof(cell));
-        gather(g, source, work + at, zeros, chunk, &next_factors);
-        run_passes(chunk, g->depth, CHUNK, 1, t.twiddles, way, (filter){factors, imaginary_sign}, &ahead);
-        if (way != FORWARD) scatter(g, result, work + at, discarded, chunk, &next_factors);
+        lookahead ahead = next_chunk(g, source, result, work + at, factors + cells,
+                                     cells * sizeof(cell), 2 * depth->passes * cells);
+        gather(g, source, work + at, zeros, chunk, &ahead);
+        filter by = {factors, imaginary_sign};
+        run_pieces(depth, 0, pieces_of(depth), chunk, chunk, way, by, &ahead);
+        if (way != FORWARD) scatter(g, result, work + at, discarded, chunk, &ahead);
     }
 }

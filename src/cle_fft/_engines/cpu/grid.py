@@ -4,15 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cle_fft._device.programs import VECTOR_SWEEP, longs
+from cle_fft._device.programs import longs
 from cle_fft._engines.interface import Triple
 from cle_fft._engines.lines import cheapest_passes, packed_radices, twiddles_and_roots
 
-LANES = VECTOR_SWEEP.lanes
-# A cell is one complex number in each lane.
-CELL_BYTES = 8 * LANES
-# As in depth.cl.
-CHUNK_CELLS = 8
+# As BURST_BYTES in lookahead.cl, and BLOCK, MARGIN and `term_length` in sums.cl.
+_CHUNK_BYTES = 512
+SUMS_AT_ONCE, _MARGIN_CELLS, VECTORS_BESIDE_TAPS = 8, 11, 4
 
 
 class Plane(NamedTuple):
@@ -21,6 +19,16 @@ class Plane(NamedTuple):
     complex_rows: int
     row_length: int
     is_folded: bool
+    lanes: int = 8
+
+    @property
+    def cell_bytes(self) -> int:
+        """A cell is one complex number in each lane."""
+        return 8 * self.lanes
+
+    @property
+    def chunk_cells(self) -> int:
+        return _CHUNK_BYTES // self.cell_bytes
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -29,18 +37,18 @@ class Plane(NamedTuple):
 
     @property
     def bands(self) -> int:
-        return -(-self.complex_rows // LANES)
+        return -(-self.complex_rows // self.lanes)
 
     @property
     def band_cells(self) -> int:
-        return -(-self.row_length // LANES) * LANES
+        return self.pitch * self.lanes
 
     @property
     def pitch(self) -> int:
         """Cells from one row to the next, before the plane is turned."""
-        cells = self.band_cells // LANES
+        cells = -(-self.row_length // self.lanes)
         # Rows a large power of two apart would compete for the same cache sets.
-        return cells + (cells % 16 == 0)
+        return cells + (cells * self.cell_bytes % 2048 == 0)
 
     @property
     def spectrum_cells(self) -> int:
@@ -49,7 +57,7 @@ class Plane(NamedTuple):
     @property
     def spaced_cells(self) -> int:
         """Cells from one plane's spectrum to the next: an odd number of chunks, likewise."""
-        return (self.spectrum_cells // CHUNK_CELLS | 1) * CHUNK_CELLS
+        return (self.spectrum_cells // self.chunk_cells | 1) * self.chunk_cells
 
 
 class Grid(NamedTuple):
@@ -68,9 +76,10 @@ class Grid(NamedTuple):
     @property
     def scratch_cells(self) -> int:
         plane = self.plane
-        return max(
-            plane.bands * LANES * plane.pitch + plane.band_cells, (self.depth + 2) * CHUNK_CELLS
-        )
+        if self.depth == 1:
+            return plane.band_cells + plane.spectrum_cells
+        along_z = (self.depth + 2) * plane.chunk_cells, 2 * (self.depth + 2 * _MARGIN_CELLS)
+        return max(plane.band_cells, *along_z)
 
     @property
     def line_lengths(self) -> Triple:
@@ -82,7 +91,7 @@ class Grid(NamedTuple):
             twiddles_and_roots(cheapest_passes(length).radices, turns)
             for length, turns in zip(self.line_lengths, (0, 0.25, 0), strict=True)
         )
-        row_roots = np.pad(row_roots, (0, -len(row_roots) % LANES))
+        row_roots = np.pad(row_roots, (0, -len(row_roots) % self.plane.lanes))
         return np.concatenate([depth, column, row]), row_roots
 
     def packed(self, work_planes: int, workers: int) -> np.void:

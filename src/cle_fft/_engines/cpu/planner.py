@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from cle_fft._engines.cpu.grid import LANES, Grid, Plane
+from cle_fft._engines.cpu.grid import Grid, Plane
 from cle_fft._engines.cpu.tiling import Tiling
 from cle_fft._engines.interface import Job, Step, Triple
 from cle_fft._engines.lines import PRIMES, cheapest_passes
@@ -19,9 +19,12 @@ _WORK_BESIDE_PASSES = 25.0
 # A deconvolution promises its memory in padded grids, of which the engine has this many.
 _GRIDS_FOR_CYCLES = 2.4
 _NEGLIGIBLE_BYTES = 256 << 10
+# Each number of lanes is a program of its own.
+_WORTH_COMPILING_BYTES = 4 << 20
 
 
-def choose_tiling(job: Job, cores: int) -> Tiling:
+def choose_tiling(job: Job, cores: int, lanes: int) -> Tiling:
+    """`lanes` is the most that the processor has."""
     padded_bytes = 4 * job.frames * math.prod(untiled_length(job, axis) for axis in range(3))
     allowance = _GRIDS_FOR_CYCLES * padded_bytes + _NEGLIGIBLE_BYTES
 
@@ -29,30 +32,38 @@ def choose_tiling(job: Job, cores: int) -> Tiling:
         excess = sum(tiling.buffer_bytes.values()) / allowance if job.cycles else 1
         return tiling.cost() * max(excess, 1) ** 2
 
-    return min(candidate_tilings(job, cores), key=penalised_cost)
+    best = min(candidate_tilings(job, cores, lanes), key=penalised_cost)
+    plane = best.grid.plane
+    grid_bytes = best.tiles * best.grid.depth * plane.spectrum_cells * plane.cell_bytes
+    if lanes > 8 and grid_bytes > max(1.5 * padded_bytes, _WORTH_COMPILING_BYTES):
+        # Small planes leave many of 16 lanes empty.
+        return min(best, choose_tiling(job, cores, 8), key=penalised_cost)
+    return best
 
 
-def candidate_tilings(job: Job, cores: int) -> Iterator[Tiling]:
-    yield from _tilings(job, cores)
+def candidate_tilings(job: Job, cores: int, lanes: int) -> Iterator[Tiling]:
+    yield from _tilings(job, cores, lanes)
     if _is_trivial(job, axis=0) and not _is_trivial(job, axis=1):
         # Rows as folded planes: then all cores can share an image that is too small to tile.
-        yield from _tilings(_rows_as_planes(job), cores)
+        yield from _tilings(_rows_as_planes(job), cores, lanes)
 
 
-def _tilings(job: Job, cores: int) -> Iterator[Tiling]:
+def _tilings(job: Job, cores: int, lanes: int) -> Iterator[Tiling]:
     if _is_trivial(job, axis=1):
-        lengths = _lengths(job, 2, multiple=2 * LANES * LANES, longest=_LONGEST_FOLDED_TILE)
-        planes = [_folded(length) for length in lengths]
+        lengths = _lengths(job, 2, lanes, multiple=2 * lanes * lanes, longest=_LONGEST_FOLDED_TILE)
+        planes = [_folded(length, lanes) for length in lengths]
     else:
-        sides = itertools.product(_lengths(job, 1, multiple=2), _lengths(job, 2))
-        planes = [Plane(rows // 2, row_length, is_folded=False) for rows, row_length in sides]
-    depths = [1] if job.kernel_shape[0] == 1 else _lengths(job, 0)
+        sides = itertools.product(_lengths(job, 1, lanes, multiple=2), _lengths(job, 2, lanes))
+        planes = [
+            Plane(rows // 2, row_length, is_folded=False, lanes=lanes) for rows, row_length in sides
+        ]
+    depths = [1] if job.kernel_shape[0] == 1 else _lengths(job, 0, lanes)
     for depth, plane in itertools.product(depths, planes):
         yield Tiling(job, Grid(depth, plane), cores)
 
 
 def _lengths(
-    job: Job, axis: int, *, multiple: int = 1, longest: int = _LONGEST_TILE_SIDE
+    job: Job, axis: int, lanes: int, *, multiple: int = 1, longest: int = _LONGEST_TILE_SIDE
 ) -> list[int]:
     """Shortlist an axis's lengths: the best two untiled, and the best tiled in each octave."""
     taps, untiled = job.kernel_shape[axis], untiled_length(job, axis)
@@ -62,24 +73,24 @@ def _lengths(
     def work(length: int) -> float:
         tiles = max(place_axis(step, axis, taps, length).tiles for step in job.steps)
         # Lanes that a plane's sides leave empty cost as much as full ones.
-        block = (1, 2 * LANES, LANES)[axis]
+        block = (1, 2 * lanes, lanes)[axis]
         passes = cheapest_passes(length // 2 if axis == 1 else length).cost
         return tiles * -(-length // block) * block * (passes + _WORK_BESIDE_PASSES)
 
     whole = [length for length in lengths if length >= untiled]
     shortlist = {whole[0], *sorted(whole, key=work)[:2]}
-    shortest_tile, longest_tile = max(2 * taps, 4 * LANES), min(max(longest, 4 * taps), untiled - 1)
+    shortest_tile, longest_tile = max(2 * taps, 32), min(max(longest, 4 * taps), untiled - 1)
     tiled = [length for length in lengths if shortest_tile <= length <= longest_tile]
     for _, octave in itertools.groupby(tiled, key=int.bit_length):
         shortlist.add(min(octave, key=work))
     return sorted(shortlist)
 
 
-def _folded(length: int) -> Plane:
+def _folded(length: int, lanes: int) -> Plane:
     """Fold a line into full bands of long rows, which have the least overhead."""
-    cells = length // (2 * LANES * LANES)
+    cells = length // (2 * lanes * lanes)
     bands = [n for n in smooth_lengths(1, math.isqrt(cells), PRIMES) if cells % n == 0]
-    planes = [Plane(n * LANES, cells // n * LANES, is_folded=True) for n in bands]
+    planes = [Plane(n * lanes, cells // n * lanes, is_folded=True, lanes=lanes) for n in bands]
     return min(
         planes,
         key=lambda plane: (

@@ -35,20 +35,20 @@ INLINE tile locate_tile(const placement *p, long number, bool in_source) {
 
 // One real row of a plane: its vectors lie two apart, because cells interleave the two halves.
 typedef struct {
-    global float8 *vectors;
+    global voxels *vectors;
     bool is_inside;
     long image_y;
     window x;
 } plane_row;
 
-// Counting upper and lower rows in turn visits each cache line once.
-INLINE plane_row locate_row(const grid *g, const tile *t, global cell *plane, long count) {
-    long complex_row = count / 2, is_lower = count % 2, width = g->row.length;
+INLINE plane_row locate_row(const grid *g, const tile *t, global cell *plane, long complex_row,
+                            int is_lower) {
+    long width = g->row.length;
     long row = complex_row + is_lower * g->column.length;
     long y = g->is_folded ? 0 : row, start = g->is_folded ? row * width : 0;
     window x = {greater(t->x.begin - start, 0), lesser(t->x.end - start, width), t->x.origin + start};
-    bool is_inside = complex_row < g->column.length && y >= t->y.begin && y < t->y.end;
-    return (plane_row){(global float8 *)(plane + complex_row * g->pitch) + is_lower,
+    bool is_inside = y >= t->y.begin && y < t->y.end;
+    return (plane_row){(global voxels *)(plane + complex_row * g->pitch) + is_lower,
                        is_inside && x.begin < x.end, t->y.origin + y, x};
 }
 
@@ -56,22 +56,59 @@ INLINE void clear_vectors(plane_row row, long begin, long end) {
     for (long v = begin; v < end; v++) row.vectors[2 * v] = 0;
 }
 
-INLINE float8 read_at_edge(global const float *values, const placement *p, window x, long v) {
+INLINE voxels read_at_edge(global const float *values, const placement *p, window x, long v) {
+    long first = v * LANES;
+    if (p->boundary == BOUNDARY_CONSTANT) {
+        place at = {x.origin + first, 0, greater(x.begin - first, 0), lesser(x.end - first, LANES)};
+        return read_voxels(values, at);
+    }
     lanes edge;
     for (int i = 0; i < LANES; i++) {
-        long column = v * LANES + i;
-        long index = extended_index(x.origin + column, p->x.source_length, p->boundary);
-        edge.lane[i] = column < x.end && index >= 0 ? values[index] : 0;
+        long index = extended_index(x.origin + first + i, p->x.source_length, p->boundary);
+        edge.lane[i] = first + i < x.end ? values[index] : 0;
     }
     return edge.vector;
 }
 
-OUT_OF_LINE void load_plane(const grid *g, const placement *p, const tile *t, long z,
-                            global const float *source, float gain, global cell *plane) {
+// Complex rows that the first pass of the columns combines: `count` in a row from `first` on, and
+// the same in each of its `parts`, which are `apart` rows apart.
+typedef struct {
+    long first, count, parts, apart;
+} row_group;
+
+#define FOR_EACH_REAL_ROW(part, k, rows) \
+    for (long part = 0; part < rows.parts; part++) \
+        for (long k = 0; k < 2 * rows.count; k++)
+
+// A group stays in the first-level cache from its pass to its formula and its next pass.
+INLINE row_group first_group(const grid *g, const schedule *column) {
+    long parts = column->radix[0], apart = g->column.length / parts;
+    long count = greater(CACHED_CELLS / 2 / (parts * g->pitch), 1);
+    return (row_group){0, lesser(count, apart), parts, apart};
+}
+
+INLINE row_group next_group(row_group rows) {
+    rows.first += rows.count;
+    rows.count = lesser(rows.count, rows.apart - rows.first);
+    return rows;
+}
+
+INLINE void first_pass(const grid *g, const schedule *column, row_group rows, global cell *plane,
+                       direction way) {
+    global cell *cells = plane + rows.first * g->pitch;
+    long count = rows.count * g->pitch, span = rows.apart * g->pitch;
+    butterflies b = {cells, cells, 1, count, span, column->twiddles + 2};
+    lookahead ahead = nowhere();
+    pass(&b, (filter){cells, 1}, &ahead, rows.parts, way);
+}
+
+OUT_OF_LINE void load_rows(const grid *g, const placement *p, const tile *t, long z, row_group rows,
+                           global const float *source, float gain, global cell *plane) {
     long image_z = extended_index(t->z.origin + z, p->z.source_length, p->boundary);
     long first_row = (t->frame * p->z.source_length + image_z) * p->y.source_length;
-    for (long count = 0; count < 2 * LANES * g->bands; count++) {
-        plane_row row = locate_row(g, t, plane, count);
+    long ahead = rows.count * (g->is_folded ? g->row.length : p->x.source_length);
+    FOR_EACH_REAL_ROW(part, k, rows) {
+        plane_row row = locate_row(g, t, plane, rows.first + part * rows.apart + k / 2, k % 2);
         if (!row.is_inside) {
             clear_vectors(row, 0, g->pitch);
             continue;
@@ -83,31 +120,37 @@ OUT_OF_LINE void load_plane(const grid *g, const placement *p, const tile *t, lo
         clear_vectors(row, 0, v);
         for (; v < end && row.x.origin + v * LANES < 0; v++)
             row.vectors[2 * v] = gain * read_at_edge(values, p, row.x, v);
-        for (; v < whole_end; v++)
+        for (; v < whole_end; v++) {
+            PREFETCH(values + row.x.origin + v * LANES + ahead);
             row.vectors[2 * v] = gain * read_whole(values + row.x.origin + v * LANES);
+        }
         for (; v < end; v++) row.vectors[2 * v] = gain * read_at_edge(values, p, row.x, v);
         clear_vectors(row, end, g->pitch);
     }
 }
 
-INLINE void finish_vector(global float8 *vector, place at, global float *result, bool keep,
-                          float8 *tally FORMULA_PARAMETERS) {
-    float8 value = apply_formula(*vector, at, tally FORMULA_ARGUMENTS);
-    if (result) write_voxels(result, at, value);
-    int8 lane = as_int8(LANE_NUMBERS);
-    if (keep) *vector = (lane >= at.begin) & (lane < at.end) ? value : (float8)(0);
+INLINE void finish_vector(global voxels *vector, place at, global float *result, bool keep,
+                          voxels *tally FORMULA_PARAMETERS) {
+    voxels value = apply_formula(*vector, at, tally FORMULA_ARGUMENTS);
+    if (result) {
+        if (!keep) PREFETCH(result + at.index + at.ahead);
+        write_voxels(result, at, value);
+    }
+    if (!is_whole(at)) value = are_inside(at) ? value : (voxels)(0);
+    if (keep) *vector = value;
 }
 
 // Applies the formula. Its values go to `result`, if there is one, and with `keep` they also stay
 // in the plane, padded with zeros for the next forward transform. Returns the tally.
-OUT_OF_LINE float finish_plane(const grid *g, const placement *p, const tile *t, long z,
-                               global cell *plane, global float *result, bool keep
-                               FORMULA_PARAMETERS) {
-    float8 tally = 0;
+OUT_OF_LINE float finish_rows(const grid *g, const placement *p, const tile *t, long z,
+                              row_group rows, global cell *plane, global float *result, bool keep
+                              FORMULA_PARAMETERS) {
+    voxels tally = 0;
     long first_row = (t->frame * p->z.result_length + t->z.origin + z) * p->y.result_length;
     long frame = t->frame;
-    for (long count = 0; count < 2 * LANES * g->bands; count++) {
-        plane_row row = locate_row(g, t, plane, count);
+    long ahead = rows.count * (g->is_folded ? g->row.length : p->x.result_length);
+    FOR_EACH_REAL_ROW(part, k, rows) {
+        plane_row row = locate_row(g, t, plane, rows.first + part * rows.apart + k / 2, k % 2);
         if (!row.is_inside) {
             if (keep) clear_vectors(row, 0, g->pitch);
             continue;
@@ -120,14 +163,15 @@ OUT_OF_LINE float finish_plane(const grid *g, const placement *p, const tile *t,
         }
         while (v < end) {
             place at = {start + v * LANES, frame, greater(row.x.begin - v * LANES, 0),
-                        lesser(row.x.end - v * LANES, LANES)};
+                        lesser(row.x.end - v * LANES, LANES), ahead};
             if (!is_whole(at)) {
                 finish_vector(row.vectors + 2 * v++, at, result, keep, &tally FORMULA_ARGUMENTS);
                 continue;
             }
-            for (; v < row.x.end / LANES; v++)
-                finish_vector(row.vectors + 2 * v, (place){start + v * LANES, frame, 0, LANES},
-                              result, keep, &tally FORMULA_ARGUMENTS);
+            for (; v < row.x.end / LANES; v++) {
+                place whole = {start + v * LANES, frame, 0, LANES, ahead};
+                finish_vector(row.vectors + 2 * v, whole, result, keep, &tally FORMULA_ARGUMENTS);
+            }
         }
     }
     return sum_of_lanes(tally);
@@ -139,7 +183,7 @@ OUT_OF_LINE void spread_non_finite(const placement *tiled, long number, global f
     long frame_size = p.z.result_length * p.y.result_length * p.x.result_length;
     global float *frame = result + number * frame_size;
     bool is_finite = true;
-    for (long z = 0; z < p.z.result_length; z += p.z.results_per_tile)
+    for (long z = 0; z < p.z.result_length; z++)
         for (long y = 0; y < p.y.result_length; y += p.y.results_per_tile)
             for (long x = 0; x < p.x.result_length; x += p.x.results_per_tile)
                 is_finite &= isfinite(frame[(z * p.y.result_length + y) * p.x.result_length + x]) != 0;

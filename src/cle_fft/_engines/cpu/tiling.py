@@ -4,19 +4,24 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from cle_fft._engines.cpu.grid import CELL_BYTES, Grid
+from cle_fft._engines.cpu.grid import SUMS_AT_ONCE, VECTORS_BESIDE_TAPS, Grid
 from cle_fft._engines.interface import Job
 from cle_fft._engines.lines import cheapest_passes
 from cle_fft._engines.placement import Placement, place
 
-# Small tiles share a launch until their spectra fill this much, which stays in cache.
-_BYTES_IN_FLIGHT = 8 << 20
+# Small tiles share a launch until their spectra fill this much, which stays in cache, or until
+# each core has a few planes.
+_BYTES_IN_FLIGHT, _PLANES_PER_CORE = 8 << 20, 4
+# Along z, the cores draw runs of cells. Each run starts with nothing fetched ahead.
+_RUNS_PER_CORE, _SHORTEST_RUN_CHUNKS = 16, 4
 
 # Costs are roughly processor cycles. `python -m benchmarks.grid_choice` tests them.
 _TURN_COST = 5.0  # per cell: transposing
 _IMAGE_COST = 7.0  # per cell: reading or writing the image
 _SPECTRUM_COST = 7.0  # per cell: reading or writing a spectrum in main memory
 _MULTIPLY_COST = 3.0  # per cell
+_PRODUCT_COST = 0.9  # per cell and tap
+_LANE_COST = {8: 1.0, 16: 1.4}
 _ROW_COST = 150.0
 _PLANE_COST = 600.0
 _LAUNCH_COST = 100_000.0
@@ -64,27 +69,53 @@ class Tiling:
     def tiles_in_flight(self) -> int:
         if self.is_flat or self.stays_transformed:
             return self.tiles
-        tile_bytes = self.work_planes * self.grid.plane.spaced_cells * CELL_BYTES
-        return min(max(_BYTES_IN_FLIGHT // tile_bytes, 1), self.tiles)
+        tile_bytes = self.work_planes * self.grid.plane.spaced_cells * self.grid.plane.cell_bytes
+        for_cores = -(-_PLANES_PER_CORE * self.cores // self.work_planes)
+        return min(max(_BYTES_IN_FLIGHT // tile_bytes, for_cores), self.tiles)
+
+    def depth_parts(self, tiles: int) -> int:
+        """Return into how many runs of cells each of these tiles is split along z."""
+        plane = self.grid.plane
+        longest = max(plane.spectrum_cells // (_SHORTEST_RUN_CHUNKS * plane.chunk_cells), 1)
+        return min(-(-_RUNS_PER_CORE * self.cores // tiles), longest)
+
+    def terms(self, is_symmetric: bool) -> int:
+        """Return with how many terms sums.cl does z, or 0 if transforms are faster or smaller."""
+        terms = 1 if is_symmetric else 2
+        is_smaller = self._response_vectors(terms) <= self._response_vectors(0)
+        return terms if is_smaller and self._column_cost(terms) < self._column_cost(0) else 0
+
+    def _response_vectors(self, terms: int) -> int:
+        return terms * (self.job.kernel_shape[0] + VECTORS_BESIDE_TAPS) or 2 * self.grid.depth
+
+    def _column_cost(self, terms: int) -> float:
+        """Along z, for one cell of each plane."""
+        if not terms:
+            return self.grid.depth * (2 * self._depth_cost + _MULTIPLY_COST + _SPECTRUM_COST)
+        placement = self.placements[0]
+        z = placement.axes[0]
+        planes = min(z.sources_per_tile(placement.boundary), z.results_per_tile)
+        return terms * max(planes, SUMS_AT_ONCE) * self.job.kernel_shape[0] * _PRODUCT_COST
 
     @cached_property
     def workers(self) -> int:
-        parts = 1 if self.is_flat else max(self.work_planes, self.grid.plane.bands)
+        parts = 1 if self.is_flat else max(self.work_planes, self.depth_parts(1))
         return min(self.cores, self.tiles_in_flight * parts)
 
     @cached_property
     def buffer_bytes(self) -> dict[str, int]:
         """The large buffers, by their names in stages.cl. `between` links two cycling steps."""
         job, grid, plane = self.job, self.grid, self.grid.plane
+        vectors = max(self._response_vectors(self.terms(symmetric)) for symmetric in (True, False))
         cells = {
-            "response": grid.depth * plane.spectrum_cells,
+            "response": vectors * plane.spectrum_cells // 2,
             "scratch": self.workers * grid.scratch_cells,
         }
         if plane.is_folded:
             cells["fold"] = plane.spectrum_cells
         if not self.is_flat:
             cells["work"] = self.tiles_in_flight * self.work_planes * plane.spaced_cells
-        sizes = {name: count * CELL_BYTES for name, count in cells.items()}
+        sizes = {name: count * plane.cell_bytes for name, count in cells.items()}
         if job.cycles:
             sizes["tallies"] = 4 * self.tiles * self.work_planes
         if job.cycles and not self.stays_transformed:
@@ -96,7 +127,7 @@ class Tiling:
         steps = self.placements if self.job.cycles else self.placements[:1]
         uses = _USES_IN_CYCLES if self.job.cycles else 1
         step_cost = sum(map(self._step_cost, steps)) / len(steps)
-        return step_cost + self._kernel_cost() / uses
+        return (step_cost + self._kernel_cost() / uses) * _LANE_COST[self.grid.plane.lanes]
 
     def _step_cost(self, placement: Placement) -> float:
         tiles, plane = self.job.frames * placement.tiles, self.grid.plane
@@ -105,25 +136,27 @@ class Tiling:
         z = placement.axes[0]
         sources, results = z.sources_per_tile(placement.boundary), z.results_per_tile
         together = min(tiles, self.tiles_in_flight)
-        band_cost = plane.band_cells * (
-            self.grid.depth * (2 * self._depth_cost + _MULTIPLY_COST + _SPECTRUM_COST)
-            + (sources + results) * _SPECTRUM_COST
-        )
+        # Which kind of kernel will come is not known yet.
+        column_cost = sum(self._column_cost(self.terms(kind)) for kind in (True, False)) / 2
+        column_cost += (sources + results) * _SPECTRUM_COST
         spectrum_trips = 0.5 if self.stays_transformed else 1
         plane_cost = self._plane_cost + spectrum_trips * _SPECTRUM_COST * plane.spectrum_cells
         return (tiles / together) * (
             self._launch(together * sources, plane_cost)
-            + self._launch(together * plane.bands, band_cost)
+            + self._launch_along_z(together, column_cost)
             + self._launch(together * results, plane_cost)
         )
 
     def _kernel_cost(self) -> float:
-        plane = self.grid.plane
         cost = self._launch(self.job.kernel_shape[0], self._plane_cost)
         if not self.is_flat:
             cell_cost = self._depth_cost + 2 * _SPECTRUM_COST
-            cost += self._launch(plane.bands, plane.band_cells * self.grid.depth * cell_cost)
+            cost += self._launch_along_z(1, self.grid.depth * cell_cost)
         return cost
+
+    def _launch_along_z(self, tiles: int, column_cost: float) -> float:
+        parts = self.depth_parts(tiles)
+        return self._launch(tiles * parts, self.grid.plane.spectrum_cells / parts * column_cost)
 
     def _launch(self, parts: int, part_cost: float) -> float:
         return _LAUNCH_COST + -(-parts // self.cores) * part_cost
@@ -139,7 +172,7 @@ class Tiling:
         columns = plane.complex_rows * plane.pitch * cheapest_passes(plane.complex_rows).cost
         cell_cost = cheapest_passes(plane.row_length).cost + _TURN_COST + _IMAGE_COST
         cell_cost += _MULTIPLY_COST * plane.is_folded
-        doublings = max(math.log2(plane.spectrum_cells * CELL_BYTES / _CACHED_PLANE_BYTES), 0)
+        doublings = max(math.log2(plane.spectrum_cells * plane.cell_bytes / _CACHED_PLANE_BYTES), 0)
         transforms = columns + plane.spectrum_cells * cell_cost
         overheads = _PLANE_COST + 2 * plane.complex_rows * _ROW_COST
         return transforms * (1 + _SLOWDOWN_PER_DOUBLING * doublings) + overheads

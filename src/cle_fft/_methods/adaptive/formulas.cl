@@ -37,26 +37,22 @@ INLINE voxels read_weight(global const short *roots, place at) {
 INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_PARAMETERS) {
     if (formula == IDLE) return value;
     if (formula == RATIO) {
-        voxels measured = read_voxels(data, at);
+        voxels measured = read_ahead(data, at);
         return measured < 0 ? (voxels)(0) : measured / at_least(value, SMALLEST_PREDICTION) - 1;
     }
 
-    voxels inverse_weight = read_voxels(inverse_weights, at);
-    inverse_weight = inverse_weight < 0 ? -inverse_weight : inverse_weight;
-    // These are too many streams for a CPU to follow by itself.
-    long ahead = at.index + 512;
-    PREFETCH(inverse_weights + ahead); PREFETCH(squares + ahead); PREFETCH(latest + ahead);
-    PREFETCH(pull + ahead); PREFETCH(stiffness + ahead);
-    voxels square = read_voxels(squares, at), v = sqrt(square);
+    voxels inverse_weight = absolute(read_ahead(inverse_weights, at));
+    PREFETCH(stiffness + at.index + at.ahead);
+    voxels square = read_ahead(squares, at), v = sqrt(square);
     voxels plain_step = sqrt(square * at_least(1 + value * inverse_weight, 0)) - v;
     voxels damping = 4 + read_weight(stiffness, at) * inverse_weight;
-    voxels gradient = read_voxels(pull + GUARD, at) * inverse_weight;
+    voxels gradient = read_ahead(pull + GUARD, at) * inverse_weight;
     voxels dragged = damping + drag * inverse_weight;
     voxels step = (4 * plain_step * dragged - gradient * damping) / (damping * dragged);
 
     float floor = sqrt(shift + DARKEST);
     voxels u = at_least(v + step, floor);
-    v = at_least(u + momentum * (u - read_voxels(latest, at)), floor);
+    v = at_least(u + momentum * (u - read_ahead(latest, at)), floor);
     write_voxels(latest, at, u);
     write_voxels(pull + GUARD, at, v);
     return v * v;

@@ -1,7 +1,6 @@
 """The adaptive method's buffers, and a run through them."""
 
 import contextlib
-import dataclasses
 import enum
 import math
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from cle_fft._blur.passes import SOURCES, over_frames
 from cle_fft._blur.varying import Psf, planes_of
 from cle_fft._device.context import Device
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
-from cle_fft._device.programs import VECTOR_SWEEP, load_program, longs
+from cle_fft._device.programs import load_program, longs, vector_sweep
 from cle_fft._engines import select_engine
 from cle_fft._engines.cache import cached_plan
 from cle_fft._engines.interface import Formulas
@@ -37,7 +36,7 @@ FORMULAS = Formulas(
 )
 _PASSES = ("_methods/adaptive/penalty.cl", "_methods/adaptive/passes.cl")
 # The stencils keep a few segments in local memory.
-_CPU_SWEEP = dataclasses.replace(VECTOR_SWEEP, segment=1024)
+_CPU_SEGMENT = 1024
 _FIRST_REWEIGHINGS, _REWEIGH_EVERY = (2, 3, 5, 8), 16
 _LARGEST_MOMENTUM = 0.98
 _LEAST_SEEN = 0.1
@@ -58,7 +57,7 @@ class Solver:
         self.intake, self.penalty = Intake(blur), Penalty(blur)
         self._image_bytes = 4 * math.prod(shape)
         require_memory(device, [*self._buffer_bytes(), self._image_bytes, self._image_bytes])
-        sweep = _CPU_SWEEP if device.is_cpu else None
+        sweep = vector_sweep(8, _CPU_SEGMENT) if device.is_cpu else None
         with self.reporting_exhaustion():
             self.program = load_program(device, *SOURCES, *FORMULAS.sources, *_PASSES, sweep=sweep)
             blur.allocate()

@@ -33,22 +33,22 @@ INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_
     if (formula == IDLE) return value;
     if (formula != UPDATE) {
         voxels prediction = at_least(value + frames[at.frame].shift, SMALLEST_PREDICTION);
-        voxels measured = read_voxels(data, at);
+        voxels measured = read_ahead(data, at);
         if (formula == JUDGED_RATIO) *partial_sum += held_out_error(prediction, measured);
         return measured < 0 ? (voxels)(0) : measured / prediction - 1;
     }
 
-    voxels inverse_weight = read_weights(inverse_weights, weight_offsets, at);
-    inverse_weight = inverse_weight < 0 ? -inverse_weight : inverse_weight;
-    voxels next = read_voxels(estimate, at) * (1 + value * inverse_weight);
+    voxels inverse_weight = absolute(read_weights(inverse_weights, weight_offsets, at));
+    voxels next = read_ahead(estimate, at) * (1 + value * inverse_weight);
     if (curvature) {
+        PREFETCH(curvature + at.index + at.ahead);
         voxels penalty = regularization * CURVATURE_STEP * read_shorts(curvature, at);
         next /= at_least(1 - penalty, SMALLEST_DIVISOR);
     }
     next = next > NEGLIGIBLE ? next : (voxels)(0);
     if (!latest) return next;
 
-    voxels ahead = next + momentum * (next - read_voxels(latest, at));
+    voxels ahead = next + momentum * (next - read_ahead(latest, at));
     write_voxels(latest, at, next);
     return at_least(ahead, SMALLEST_EXTRAPOLATION);
 }
