@@ -1,15 +1,14 @@
 """Timing, inputs and tables that the benchmarks share."""
 
 import functools
-import inspect
 import os
 import subprocess
 import time
+from importlib import resources
 
 import numpy as np
 import pyclesperanto_prototype as cle
 
-from cle_fft._device import cpu_name
 from cle_fft._device.context import current_device
 from cle_fft._engines import select_engine
 
@@ -37,7 +36,8 @@ def seconds_per_iteration(runs, rounds):
 _NAMING_THE_CPU = """
 @functools.lru_cache(maxsize=4)
 def _describe(queue, describe=_describe):
-    name_unknown_cpu(queue.device)
+    if getattr(_name_in(queue.device), "value", None) == b"generic":
+        name_unknown_cpu(queue.device)
     return describe(queue)
 """
 
@@ -48,7 +48,8 @@ def release_source(folder):
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
     # Without this it cannot compile on the newest processors.
     with open(os.path.join(folder, "src/cle_fft/_device/context.py"), "a") as file:
-        file.write(inspect.getsource(cpu_name) + _NAMING_THE_CPU)
+        file.write(resources.files("cle_fft").joinpath("_device/cpu_name.py").read_text())
+        file.write(_NAMING_THE_CPU)
     return os.path.join(folder, "src")
 
 

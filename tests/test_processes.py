@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import types
 
 import pytest
 
@@ -154,3 +155,39 @@ except RuntimeError as error:
     print(error)
 """
     assert run(script, POCL_KERNEL_CACHE="0") == [cpu_name.UNKNOWN_CPU]
+
+
+# A folded line calls built-in functions on whole vectors, and a second process reads the cache.
+ON_A_LONG_LINE = """
+print(round(cle_fft.convolve_fft(np.ones(5000), np.ones(100) / 100, extend_edges=True).get().sum()))
+print(context.current_device().has_avx512)
+"""
+
+
+@pytest.mark.parametrize("is_from_pypi", [True, False])
+def test_a_zen_4_that_pocl_takes_for_a_zen_3(pocl_from_pypi, tmp_path, is_from_pypi):
+    script = AS_ON_A_NEW_PROCESSOR.replace("generic", "znver3")
+    if not is_from_pypi:
+        script += "cpu_name._TARGETS = {unknown: set()}"
+    is_wide = is_from_pypi and current_device().queue.device.native_vector_width_float >= 16
+    for _ in range(2):
+        assert run(script + ON_A_LONG_LINE, POCL_CACHE_DIR=str(tmp_path)) == ["5000", str(is_wide)]
+
+
+@pytest.mark.parametrize(
+    ("target", "width", "expected"),
+    [
+        ("pthread-x86_64-pc-linux-gnu-znver3", 16, False),
+        ("pthread-x86_64-pc-linux-gnu-skylake", 8, False),
+        ("pthread-x86_64-pc-linux-gnu-icelake-server", 16, True),
+        ("pthread-x86_64-pc-linux-gnu-icelake-server", 8, False),
+        ("cpu-x86_64-conda-linux-gnu-skylake-avx512", 16, True),
+    ],
+)
+def test_16_lanes_need_both_the_processor_and_the_compiler(target, width, expected):
+    device = types.SimpleNamespace(
+        version=f"OpenCL 3.0 PoCL HSTR: {target}",
+        native_vector_width_float=width,
+        platform=types.SimpleNamespace(version="another"),
+    )
+    assert cpu_name.compiles_avx512(device) is expected

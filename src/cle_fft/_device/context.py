@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pyopencl as cl
 
 from cle_fft._device import forking, libraries
-from cle_fft._device.cpu_name import name_unknown_cpu
+from cle_fft._device.cpu_name import compiles_avx512, name_unknown_cpu
 from cle_fft._device.hardware import is_cpu, shares_host_memory
 
 _queue_of_call = contextvars.ContextVar[cl.CommandQueue | None]("queue_of_call", default=None)
@@ -26,8 +26,7 @@ class Device:
     is_cpu: bool
     has_doubles: bool
     compute_units: int
-    # The floats in a vector register.
-    vector_width: int
+    has_avx512: bool
     largest_group: int
     memory_bytes: int
     largest_buffer_bytes: int
@@ -81,7 +80,7 @@ def _describe(queue: cl.CommandQueue) -> Device:
         is_cpu=is_cpu(device),
         has_doubles="cl_khr_fp64" in device.extensions,
         compute_units=device.max_compute_units,
-        vector_width=device.native_vector_width_float,
+        has_avx512=compiles_avx512(device),
         largest_group=device.max_work_group_size,
         memory_bytes=device.global_mem_size,
         largest_buffer_bytes=device.max_mem_alloc_size,

@@ -35,7 +35,7 @@ def vector_sweep(lanes: int = 8, segment: int = 8192) -> Sweep:
 
 def widest_lanes(device: Device) -> int:
     """Return 16 for a CPU with AVX-512, and otherwise 8, even for narrower vectors."""
-    return 16 if device.is_pocl and device.vector_width >= 16 else 8
+    return 16 if device.has_avx512 else 8
 
 
 def coalesced_sweep(device: Device) -> Sweep:
