@@ -4,10 +4,9 @@ import dataclasses
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 import numpy as np
-import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft._checks import planned_shape, require_planned_shape
@@ -15,7 +14,7 @@ from cle_fft._device import views
 from cle_fft._device.complex_array import ComplexArray
 from cle_fft._device.context import current_device, require_current
 from cle_fft._device.convert import convert
-from cle_fft._device.inputs import AnyArray, as_array, is_lendable, is_packed, packed, readable
+from cle_fft._device.inputs import AnyArray, as_array, is_lendable, packed, readable
 from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
 from cle_fft._device.outputs import (
@@ -30,7 +29,6 @@ from cle_fft._engines.interface import Boundary, Convolver, Job, Step, as_triple
 from cle_fft._engines.placement import margin_before
 
 _RealMap = Callable[[Convolver, cl_array.Array, cl_array.Array], None]
-_SMALL_KERNEL = 1024
 
 
 class Convolution:
@@ -118,7 +116,8 @@ class Convolution:
                 "kernel is complex, but this plan was made for a real one. Make another."
             )
         with self._lock, reporting_exhaustion(device, self._needed_bytes):
-            on_host, loaded = self._worth_comparing(kernel), self._host_kernel
+            # Waiting for a kernel from the device would take longer than a new transform.
+            on_host, loaded = kernel if isinstance(kernel, np.ndarray) else None, self._host_kernel
             if on_host is not None and loaded is not None and np.array_equal(on_host, loaded):
                 return
             self._host_kernel = None
@@ -126,16 +125,6 @@ class Convolution:
             for part, real_kernel in zip(self._parts, values, strict=True):
                 part.load_kernel(packed(device, real_kernel))
             self._host_kernel = None if on_host is None else on_host.copy()
-
-    def _worth_comparing(self, kernel: AnyArray) -> np.ndarray | None:
-        """Return its values, unless reading them back would take longer than a new transform."""
-        if isinstance(kernel, np.ndarray):
-            return kernel
-        if not (self._device.is_cpu and is_packed(kernel) and kernel.size <= _SMALL_KERNEL):
-            return None
-        values = np.empty(kernel.shape, np.float32)
-        cl.enqueue_copy(self._device.queue, values, cast(cl.Buffer, kernel.data))
-        return values
 
     def _apply(self, image: Any, destination: Any, *, adjoint: bool) -> Any:
         device = self._device

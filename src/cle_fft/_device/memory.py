@@ -1,7 +1,9 @@
 """Allocating device arrays, and refusing jobs that cannot fit."""
 
 import contextlib
+import copy
 import ctypes
+import functools
 import math
 import mmap
 import os
@@ -48,14 +50,14 @@ def empty(device: Device, shape: Sequence[int], dtype: DTypeLike = np.float32) -
     buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, nbytes)
     if nbytes >= 2 * _HUGE_PAGE_BYTES and device.is_cpu and device.is_pocl:
         _request_huge_pages(device, buffer)
-    return array_type(device.context)(device.queue, tuple(shape), dtype, data=buffer)
+    return _array_in(device, buffer, tuple(shape), dtype)
 
 
 def uploaded(device: Device, values: np.ndarray) -> cl_array.Array:
     """Copy a C-ordered NumPy array without waiting for the queue."""
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
     buffer = cl.Buffer(device.context, flags, hostbuf=values)
-    return array_type(device.context)(device.queue, values.shape, values.dtype, data=buffer)
+    return _array_in(device, buffer, values.shape, values.dtype)
 
 
 def lend(device: Device, values: np.ndarray) -> cl_array.Array:
@@ -63,7 +65,23 @@ def lend(device: Device, values: np.ndarray) -> cl_array.Array:
     access = cl.mem_flags.READ_WRITE if values.flags.writeable else cl.mem_flags.READ_ONLY
     buffer = _LentBuffer(device.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=values)
     buffer.queue = device.queue
-    return array_type(device.context)(device.queue, values.shape, values.dtype, data=buffer)
+    return _array_in(device, buffer, values.shape, values.dtype)
+
+
+def _array_in(
+    device: Device, buffer: cl.Buffer, shape: tuple[int, ...], dtype: DTypeLike
+) -> cl_array.Array:
+    # pyopencl's constructor takes a tenth of a small convolution's time.
+    array = copy.copy(_without_memory(array_type(device.context), device, shape, np.dtype(dtype)))
+    array.base_data, array.events = buffer, []
+    return array
+
+
+@functools.lru_cache(maxsize=256)
+def _without_memory(
+    kind: type[cl_array.Array], device: Device, shape: tuple[int, ...], dtype: np.dtype
+) -> cl_array.Array:
+    return kind(device.queue, tuple(map(int, shape)), dtype, data=object())
 
 
 class _LentBuffer(cl.Buffer):

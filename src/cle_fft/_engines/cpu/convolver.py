@@ -37,8 +37,7 @@ class CpuConvolver:
         # The tiling's own job may have its axes arranged differently.
         self._tiling = tiling
         self._placements = dict(zip(job.steps, tiling.placements, strict=True))
-        self._grid = tiling.grid.packed(tiling.work_planes, tiling.workers)
-        self._depth_choice = longs(tiling.job.kernel_shape[0], *map(tiling.terms, (True, False)))
+        self._launches: dict[tuple[_Stage, Placement, range], np.void] = {}
 
     @property
     def grid_shape(self) -> Triple:
@@ -66,12 +65,19 @@ class CpuConvolver:
             name: empty(device, (nbytes // 4,))
             for name, nbytes in self._tiling.buffer_bytes.items()
         }
-        self._counters = zeroed(device, empty(device, (_COUNTERS,), np.int32))
         if self._job.cycles:
             zeroed(device, self.tallies)  # Planes of padding never write theirs.
         twiddles, row_roots = self._tiling.grid.tables()
         # A grid of one cell needs no twiddles, but a buffer cannot be empty.
-        self._twiddles = packed_copy(device, np.append(twiddles, 1), np.complex64)
+        self._own_buffers = (
+            zeroed(device, empty(device, (_COUNTERS,), np.int32)),
+            packed_copy(device, np.append(twiddles, 1), np.complex64),
+            self._buffers.get("fold"),
+            self._buffers["scratch"],
+            # On a flat grid only the kernel is ever loaded, and its plane is the whole response.
+            self._buffers.get("work", self._buffers["response"]),
+            self._buffers["response"],
+        )
         if plane.is_folded:
             self._program.launch(
                 "fill_fold_table",
@@ -83,9 +89,8 @@ class CpuConvolver:
             )
 
     def load_kernel(self, kernel: cl_array.Array) -> None:
-        grid = self._tiling.grid
-        placement = place_kernel(self._tiling.job.kernel_shape, grid.shape)
-        self._launch(_Stage.LOAD_KERNEL, placement, range(1), source=kernel, gain=grid.gain)
+        placement = place_kernel(self._tiling.job.kernel_shape, self.grid_shape)
+        self._launch(_Stage.LOAD_KERNEL, placement, range(1), kernel)
         if not self._tiling.is_flat:
             self._launch(_Stage.DEPTH_RESPONSE, placement, range(1))
 
@@ -144,33 +149,31 @@ class CpuConvolver:
         result: cl_array.Array | None = None,
         formula: Sequence[Argument] = (),
         tallies: cl_array.Array | None = None,
-        gain: float = 1.0,
     ) -> None:
-        tiling, buffers = self._tiling, self._buffers
-        along_depth = stage in (_Stage.DEPTH, _Stage.DEPTH_RESPONSE)
-        frames, writes = self._job.frames, stage in (_Stage.FINISH, _Stage.WHOLE)
-        is_last = writes and not self._job.cycles and tiles.stop == frames * placement.tiles
+        key = (stage, placement, tiles)
+        if key not in self._launches:
+            self._launches[key] = self._describe(*key)
         self._program.launch(
             "run_stage",
-            _GROUPS_PER_WORKER * tiling.workers,
-            np.int32(stage),
-            self._grid,
-            placement.packed(),
-            self._depth_choice,
-            np.int64(tiles.start),
-            np.int32(len(tiles)),
-            np.int32(tiling.depth_parts(len(tiles)) if along_depth else tiling.work_planes),
-            np.int64(frames if is_last else 0),
-            np.float32(gain),
-            self._counters,
-            self._twiddles,
-            buffers.get("fold"),
-            buffers["scratch"],
-            # On a flat grid only the kernel is ever loaded, and its plane is the whole response.
-            buffers.get("work", buffers["response"]),
-            buffers["response"],
+            _GROUPS_PER_WORKER * self._tiling.workers,
+            self._launches[key],
+            *self._own_buffers,
             source,
             result,
             tallies,
             *(formula or self._job.formulas.idle_arguments),
+        )
+
+    def _describe(self, stage: _Stage, placement: Placement, tiles: range) -> np.void:
+        """Return the `launch` struct."""
+        tiling, frames = self._tiling, self._job.frames
+        along_depth = stage in (_Stage.DEPTH, _Stage.DEPTH_RESPONSE)
+        writes = stage in (_Stage.FINISH, _Stage.WHOLE)
+        is_last = writes and not self._job.cycles and tiles.stop == frames * placement.tiles
+        parts = tiling.depth_parts(len(tiles)) if along_depth else tiling.work_planes
+        work = longs(stage, tiles.start, len(tiles), parts, frames if is_last else 0)
+        choice = longs(tiling.job.kernel_shape[0], *map(tiling.terms, (True, False)))
+        grid = tiling.grid.packed(tiling.work_planes, tiling.workers)
+        return np.void(
+            b"".join(part.tobytes() for part in (work, grid, placement.packed(), choice))
         )

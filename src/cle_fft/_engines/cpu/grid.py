@@ -69,11 +69,6 @@ class Grid(NamedTuple):
         return (self.depth, *self.plane.shape)
 
     @property
-    def gain(self) -> float:
-        """What makes a forward and an inverse transform the identity."""
-        return 1 / (self.depth * self.plane.complex_rows * self.plane.row_length)
-
-    @property
     def scratch_cells(self) -> int:
         plane = self.plane
         if self.depth == 1:

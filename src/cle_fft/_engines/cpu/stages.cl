@@ -49,18 +49,31 @@ INLINE float finish_plane(const grid *g, const transforms *t, const placement *p
     return tally;
 }
 
+typedef struct {
+    long stage, first_tile, tiles, parts, finished_frames;
+    grid g;
+    placement p;
+    depth_choice choice;
+} launch;
+
 // Runs one stage on `tiles` tiles, each split into `parts`: planes, or runs of cells along z.
 //
 // Drivers hand out work-groups in batches, which leaves cores idle. So there are more groups than
 // cores: the first to arrive become workers with a scratch area each, and draw parts until none
 // is left. The last group to leave resets the counters. If these are a step's last tiles, and one of
 // its tiles was spoilt, it also spreads that through the step's `finished_frames`.
-kernel void run_stage(int stage, grid g, placement p, depth_choice choice, long first_tile,
-                      int tiles, int parts, long finished_frames, float gain,
-                      volatile global counters *count, global const float *twiddles,
+kernel void run_stage(launch asked, volatile global counters *count, global const float *twiddles,
                       global const cell *fold, global cell *scratch, global cell *work,
                       global cell *response, global const float *source, global float *result,
                       global float *tallies FORMULA_PARAMETERS) {
+    const int stage = asked.stage, tiles = asked.tiles, parts = asked.parts;
+    const long first_tile = asked.first_tile, finished_frames = asked.finished_frames;
+    const grid g = asked.g;
+    const placement p = asked.p;
+    const depth_choice choice = asked.choice;
+    // The kernel takes the gain that makes a forward and an inverse transform the identity.
+    const long cells = g.depth.length * g.column.length * g.row.length;
+    const float gain = stage == LOAD_KERNEL ? 1.0f / cells : 1;
     int worker = atomic_inc(&count->arrived), terms = count->terms;
     if (stage == DEPTH_RESPONSE)
         terms = count->is_asymmetric ? choice.terms_otherwise : choice.terms_if_symmetric;
