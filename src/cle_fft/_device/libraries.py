@@ -7,7 +7,7 @@ and contexts of its own, and takes over each public call that is given one of th
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, ParamSpec, Protocol, TypeVar
 
 import pyopencl as cl
@@ -20,7 +20,7 @@ Parameters = ParamSpec("Parameters")
 ResultT = TypeVar("ResultT")
 
 
-class Owner(Protocol):
+class Owner(Hashable, Protocol):
     """A library that keeps a current device."""
 
     @property

@@ -16,7 +16,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 from numpy.typing import DTypeLike
 
-from cle_fft._device import forking
+from cle_fft._device import forking, libraries
 from cle_fft._device.context import Device
 from cle_fft._device.hardware import shares_host_memory
 from cle_fft._device.host_memory import available_host_bytes
@@ -72,15 +72,17 @@ def _array_in(
     device: Device, buffer: cl.Buffer, shape: tuple[int, ...], dtype: DTypeLike
 ) -> cl_array.Array:
     # pyopencl's constructor takes a tenth of a small convolution's time.
-    array = copy.copy(_without_memory(array_type(device.context), device, shape, np.dtype(dtype)))
+    array = copy.copy(_without_memory(device, libraries.owner, shape, np.dtype(dtype)))
     array.base_data, array.events = buffer, []
     return array
 
 
 @functools.lru_cache(maxsize=256)
 def _without_memory(
-    kind: type[cl_array.Array], device: Device, shape: tuple[int, ...], dtype: np.dtype
+    device: Device, _owner: object, shape: tuple[int, ...], dtype: np.dtype
 ) -> cl_array.Array:
+    """The owner is part of the key, since it decides the type."""
+    kind = array_type(device.context)
     return kind(device.queue, tuple(map(int, shape)), dtype, data=object())
 
 
