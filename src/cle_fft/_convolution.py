@@ -12,7 +12,7 @@ import pyopencl.array as cl_array
 from cle_fft._checks import planned_shape, require_planned_shape
 from cle_fft._device import views
 from cle_fft._device.complex_array import ComplexArray
-from cle_fft._device.context import current_device, require_current
+from cle_fft._device.context import Device, current_device, require_current
 from cle_fft._device.convert import convert
 from cle_fft._device.inputs import AnyArray, as_array, is_lendable, packed, readable
 from cle_fft._device.libraries import takes_cle_arrays
@@ -25,6 +25,7 @@ from cle_fft._device.outputs import (
 )
 from cle_fft._device.programs import load_program
 from cle_fft._engines import select_engine
+from cle_fft._engines.cache import cached_plan, within_memory
 from cle_fft._engines.interface import Boundary, Convolver, Job, Step, as_triple
 from cle_fft._engines.placement import margin_before
 
@@ -116,38 +117,45 @@ class Convolution:
                 "kernel is complex, but this plan was made for a real one. Make another."
             )
         with self._lock, reporting_exhaustion(device, self._needed_bytes):
-            # Waiting for a kernel from the device would take longer than a new transform.
-            on_host, loaded = kernel if isinstance(kernel, np.ndarray) else None, self._host_kernel
-            if on_host is not None and loaded is not None and np.array_equal(on_host, loaded):
-                return
-            self._host_kernel = None
-            values = [kernel] if len(self._parts) == 1 else self._real_and_imaginary(kernel)
-            for part, real_kernel in zip(self._parts, values, strict=True):
-                part.load_kernel(packed(device, real_kernel))
-            self._host_kernel = None if on_host is None else on_host.copy()
+            self._load(kernel)
+
+    def _load(self, kernel: AnyArray) -> None:
+        # Waiting for a kernel from the device would take longer than a new transform.
+        on_host, loaded = kernel if isinstance(kernel, np.ndarray) else None, self._host_kernel
+        if on_host is not None and loaded is not None and np.array_equal(on_host, loaded):
+            return
+        self._host_kernel = None
+        values = [kernel] if len(self._parts) == 1 else self._real_and_imaginary(kernel)
+        for part, real_kernel in zip(self._parts, values, strict=True):
+            part.load_kernel(packed(self._device, real_kernel))
+        self._host_kernel = None if on_host is None else on_host.copy()
 
     def _apply(self, image: Any, destination: Any, *, adjoint: bool) -> Any:
         device = self._device
         require_current(device)
         image = as_array(device, image, "image")
         require_planned_shape(image, self._shape, "image")
+        with self._lock, reporting_exhaustion(device, self._needed_bytes):
+            return self._map(image, destination, adjoint=adjoint)
+
+    def _map(self, image: AnyArray, destination: Any, *, adjoint: bool) -> Any:
+        device = self._device
         is_complex = image.dtype.kind == "c" or len(self._parts) == 2
         check_destination(device, destination, self._shape, is_complex=is_complex)
         real_map = self._adjoint if adjoint else self._forward
-        with self._lock, reporting_exhaustion(device, self._needed_bytes):
-            if is_complex:
-                conjugate = self._job.steps[adjoint].correlate
-                return deliver(device, self._complex(real_map, image, conjugate), destination)
-            if is_lendable(destination, device) and not _may_overlap(image, destination):
-                source = readable(device, image)
-                with written_by_kernels(device, destination) as lent:
-                    real_map(self._parts[0], source, lent)
-                return destination
-            result = writable_in_place(destination, image)
-            if result is None:
-                result = empty(device, self._shape)
-            real_map(self._parts[0], readable(device, image), result)
-            return deliver(device, result, destination)
+        if is_complex:
+            conjugate = self._job.steps[adjoint].correlate
+            return deliver(device, self._complex(real_map, image, conjugate), destination)
+        if is_lendable(destination, device) and not _may_overlap(image, destination):
+            source = readable(device, image)
+            with written_by_kernels(device, destination) as lent:
+                real_map(self._parts[0], source, lent)
+            return destination
+        result = writable_in_place(destination, image)
+        if result is None:
+            result = empty(device, self._shape)
+        real_map(self._parts[0], readable(device, image), result)
+        return deliver(device, result, destination)
 
     def _forward(self, part: Convolver, image: cl_array.Array, result: cl_array.Array) -> None:
         part.run(self._job.steps[0], image, result)
@@ -187,6 +195,33 @@ class Convolution:
     def _real_and_imaginary(self, array: AnyArray) -> list[cl_array.Array]:
         values = packed(self._device, array, np.complex64)
         return [views.real_part(values), views.imaginary_part(values)]
+
+
+def convolve(
+    device: Device,
+    image: AnyArray,
+    kernel: AnyArray,
+    destination: Any,
+    boundary: Boundary,
+    correlate: bool,
+) -> Any:
+    """Convolve arrays that are already checked, with a plan from the cache."""
+    engine, is_complex = select_engine(device).name, kernel.dtype.kind == "c"
+    key = (Convolution, engine, image.shape, kernel.shape, is_complex, boundary, correlate)
+
+    def build() -> Convolution:
+        return Convolution(kernel, image.shape, boundary=boundary, correlate=correlate)
+
+    def apply() -> Any:
+        # The plan's public methods would check all again, which shows in a small image's time.
+        with (
+            cached_plan(device, key, build) as plan,
+            reporting_exhaustion(device, plan._needed_bytes),
+        ):
+            plan._load(kernel)
+            return plan._map(image, destination, adjoint=False)
+
+    return within_memory(device, [4 * image.size], apply)
 
 
 def _may_overlap(image: AnyArray, destination: np.ndarray) -> bool:

@@ -8,14 +8,13 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from cle_fft import _checks
-from cle_fft._convolution import Convolution
+from cle_fft._convolution import convolve
 from cle_fft._device import views
 from cle_fft._device.context import current_device
 from cle_fft._device.inputs import packed, packed_copy
 from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import check_destination, deliver
-from cle_fft._engines import select_engine
-from cle_fft._engines.cache import cached_plan, within_memory
+from cle_fft._engines.cache import within_memory
 from cle_fft._engines.interface import Boundary, Fourier
 from cle_fft._methods.richardson_lucy import Settings, fixed_count
 from cle_fft._operators.fourier import transform
@@ -80,18 +79,7 @@ def convolve_fft(
         device, source, "source", convolution_kernel, "convolution_kernel"
     )
     boundary: Boundary = "nearest" if extend_edges else "constant"
-    engine, is_complex = select_engine(device).name, kernel.dtype.kind == "c"
-    key = (Convolution, engine, image.shape, kernel.shape, is_complex, boundary, bool(correlate))
-
-    def build() -> Convolution:
-        return Convolution(kernel, image.shape, boundary=boundary, correlate=correlate)
-
-    def convolve() -> Image:
-        with cached_plan(device, key, build) as plan:
-            plan.replace_kernel(kernel)
-            return plan(image, destination)
-
-    return within_memory(device, [4 * image.size], convolve)
+    return convolve(device, image, kernel, destination, boundary, bool(correlate))
 
 
 @_operation("transform")
