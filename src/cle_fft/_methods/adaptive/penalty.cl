@@ -33,7 +33,7 @@ INLINE voxels mixed(voxels before, voxels centre, voxels after, float side) {
 
 // A strip's rows in local memory have this many more values at each end: the farthest reach.
 #define RIM 8
-#define PITCH (SEGMENT + 3 * RIM)
+#define PITCH (SEGMENT + 2 * RIM + 16)
 
 // Voxels of a row in local memory, at any alignment.
 typedef struct __attribute__((packed, aligned(4))) {
@@ -79,7 +79,7 @@ INLINE strip smooth_strip(lattice grid, taps side, global const float *source,
 
 // Runs a statement for each place `at` of a group's strip, with the source's `value` and its G.
 #define FOR_EACH_SMOOTHED(statement) \
-    local float partly[STRIP * PITCH] __attribute__((aligned(32))); \
+    local float partly[STRIP * PITCH] __attribute__((aligned(64))); \
     const strip own_strip = smooth_strip(grid, side, source, partly); \
     const segment part = own_strip.part; \
     for (int n = 0; n < own_strip.rows; n++) { \

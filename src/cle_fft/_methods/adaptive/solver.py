@@ -13,7 +13,7 @@ from cle_fft._blur.passes import SOURCES, over_frames
 from cle_fft._blur.varying import Psf, planes_of
 from cle_fft._device.context import Device
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
-from cle_fft._device.programs import load_program, longs, vector_sweep
+from cle_fft._device.programs import load_program, longs, vector_sweep, widest_lanes
 from cle_fft._engines import select_engine
 from cle_fft._engines.cache import cached_plan
 from cle_fft._engines.interface import Formulas
@@ -57,7 +57,7 @@ class Solver:
         self.intake, self.penalty = Intake(blur), Penalty(blur)
         self._image_bytes = 4 * math.prod(shape)
         require_memory(device, [*self._buffer_bytes(), self._image_bytes, self._image_bytes])
-        sweep = vector_sweep(8, _CPU_SEGMENT) if device.is_cpu else None
+        sweep = vector_sweep(widest_lanes(device), _CPU_SEGMENT) if device.is_cpu else None
         with self.reporting_exhaustion():
             self.program = load_program(device, *SOURCES, *FORMULAS.sources, *_PASSES, sweep=sweep)
             blur.allocate()
