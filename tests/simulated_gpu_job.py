@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from unittest import mock
 
 import numpy as np
 import pyclesperanto_prototype as cle
@@ -34,6 +35,13 @@ def convolve_and_deconvolve(shape, kernel_shape):
         RichardsonLucy(kernel, shape, accelerate=True, regularization=0.002)(image, 2),
         reference.richardson_lucy(image, kernel, 2, True, 0.002),
     )
+
+
+def each_way_along_z():
+    image, kernel = random.random((5, 4, 9)), random.random((3, 3, 3))
+    for terms, taps in enumerate([kernel, kernel + kernel[:, ::-1, ::-1], kernel]):
+        with mock.patch.object(Tiling, "terms", return_value=terms):
+            assert_close(Convolution(taps, image.shape)(image), reference.convolve(image, taps))
 
 
 def hold_out_and_mask():
@@ -110,6 +118,7 @@ def main(mode):
     sums_of_products()
     transform_and_convert(device.queue)
     if select_engine(device).name == "cpu":
+        each_way_along_z()
         for depth, case in [(1, ((19, 21), (3, 4))), (4, ((5, 17, 12), (2, 3, 4)))]:
             grid = Grid(depth, Plane(6, 12, is_folded=False))
             cpu.choose_tiling = lambda job, cores, _, grid=grid: Tiling(job, grid, cores)

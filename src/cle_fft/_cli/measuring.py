@@ -40,7 +40,10 @@ def copy_speed(device: Device) -> float:
 
 
 def bytes_per_iteration(shape: Sequence[int], psf_shape: Sequence[int], engine: str) -> int:
-    """Count every trip of a plain iteration on a stack, as if no grid were rounded up."""
+    """Count every trip of a plain iteration on a stack, as if no grid were rounded up.
+
+    The kernel's spectrum and the weights count in full, though an engine may store less of them.
+    """
     extended = [n + k - 1 for n, k in zip(shape, psf_shape, strict=True)]
     grid, seen_planes = math.prod(extended), shape[0] * math.prod(extended[1:])
     # Each way along z reads one kind of planes and the kernel's spectrum, and writes the other.
