@@ -21,7 +21,7 @@ def live_device_bytes():
     buffers = {
         item.base_data.int_ptr: item.base_data.size
         for item in gc.get_objects()
-        if issubclass(type(item), cl.array.Array) and item.base_data is not None
+        if issubclass(type(item), cl.array.Array) and hasattr(item.base_data, "int_ptr")
     }
     return sum(buffers.values())
 

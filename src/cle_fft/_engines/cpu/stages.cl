@@ -74,9 +74,11 @@ kernel void run_stage(launch asked, volatile global counters *count, global cons
     // The kernel takes the gain that makes a forward and an inverse transform the identity.
     const long cells = g.depth.length * g.column.length * g.row.length;
     const float gain = stage == LOAD_KERNEL ? 1.0f / cells : 1;
-    int worker = atomic_inc(&count->arrived), terms = count->terms;
+    // Even reads of the counters are atomic, since the last group writes them in the same launch.
+    int worker = atomic_inc(&count->arrived), terms = atomic_or(&count->terms, 0);
     if (stage == DEPTH_RESPONSE)
-        terms = count->is_asymmetric ? choice.terms_otherwise : choice.terms_if_symmetric;
+        terms = atomic_or(&count->is_asymmetric, 0) ? choice.terms_otherwise
+                                                    : choice.terms_if_symmetric;
     filter by = {response, p.correlate ? -1 : 1};
     scratch += lesser(worker, g.workers) * g.scratch_cells;
     transforms t;
