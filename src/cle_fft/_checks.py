@@ -24,7 +24,7 @@ def image_and_kernel(
     device: Device, source: Any, source_name: str, kernel: Any, kernel_name: str
 ) -> tuple[AnyArray, AnyArray]:
     source, kernel = image(device, source, source_name), image(device, kernel, kernel_name)
-    planned_shape(source.shape, kernel, kernel_name)
+    _require_enough_axes(source.shape, kernel, kernel_name)
     return source, kernel
 
 
@@ -86,13 +86,17 @@ def planned_shape(shape: Sequence[int], kernel: AnyArray, kernel_name: str) -> t
         ) from None
     if any(length < 1 for length in lengths):
         raise ValueError(f"shape is {lengths}. Every axis needs at least one element.")
+    _require_enough_axes(lengths, kernel, kernel_name)
+    return lengths
+
+
+def _require_enough_axes(lengths: tuple[int, ...], kernel: AnyArray, kernel_name: str) -> None:
     if kernel.ndim > len(lengths):
         raise ValueError(
             f"{kernel_name} has {kernel.ndim} dimensions (shape {kernel.shape}), but the image has "
             f"only {len(lengths)} (shape {lengths}). Pass a {kernel_name} with at most as many "
             "dimensions as the image, such as its central plane."
         )
-    return lengths
 
 
 def normalised_kernel(kernel: np.ndarray) -> np.ndarray:

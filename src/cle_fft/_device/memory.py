@@ -1,7 +1,6 @@
 """Allocating device arrays, and refusing jobs that cannot fit."""
 
 import contextlib
-import copy
 import ctypes
 import functools
 import math
@@ -71,9 +70,10 @@ def lend(device: Device, values: np.ndarray) -> cl_array.Array:
 def _array_in(
     device: Device, buffer: cl.Buffer, shape: tuple[int, ...], dtype: DTypeLike
 ) -> cl_array.Array:
-    # pyopencl's constructor takes a tenth of a small convolution's time.
-    array = copy.copy(_without_memory(device, libraries.owner, shape, np.dtype(dtype)))
-    array.base_data, array.events = buffer, []
+    # pyopencl's constructor takes a tenth of a small convolution's time, and copy.copy half that.
+    template = _without_memory(device, libraries.owner, shape, np.dtype(dtype))
+    array = object.__new__(type(template))
+    array.__dict__ = template.__dict__ | {"base_data": buffer, "events": []}
     return array
 
 

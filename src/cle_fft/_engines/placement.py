@@ -5,7 +5,6 @@ of several overlapping tiles (overlap-save).
 """
 
 import functools
-import math
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -40,7 +39,8 @@ class Placement(NamedTuple):
 
     @property
     def tiles(self) -> int:
-        return math.prod(axis.tiles for axis in self.axes)
+        z, y, x = self.axes
+        return z.tiles * y.tiles * x.tiles
 
     @property
     def source_planes(self) -> range:

@@ -37,6 +37,7 @@ class CpuConvolver:
         # The tiling's own job may have its axes arranged differently.
         self._tiling = tiling
         self._placements = dict(zip(job.steps, tiling.placements, strict=True))
+        self._kernel_placement = place_kernel(tiling.job.kernel_shape, tiling.grid.shape)
         self._launches: dict[tuple[_Stage, Placement, range], np.void] = {}
 
     @property
@@ -89,7 +90,7 @@ class CpuConvolver:
             )
 
     def load_kernel(self, kernel: cl_array.Array) -> None:
-        placement = place_kernel(self._tiling.job.kernel_shape, self.grid_shape)
+        placement = self._kernel_placement
         self._launch(_Stage.LOAD_KERNEL, placement, range(1), kernel)
         if not self._tiling.is_flat:
             self._launch(_Stage.DEPTH_RESPONSE, placement, range(1))
@@ -151,12 +152,12 @@ class CpuConvolver:
         tallies: cl_array.Array | None = None,
     ) -> None:
         key = (stage, placement, tiles)
-        if key not in self._launches:
-            self._launches[key] = self._describe(*key)
+        if (launch := self._launches.get(key)) is None:
+            launch = self._launches[key] = self._describe(*key)
         self._program.launch(
             "run_stage",
             _GROUPS_PER_WORKER * self._tiling.workers,
-            self._launches[key],
+            launch,
             *self._own_buffers,
             source,
             result,
