@@ -11,7 +11,7 @@ from adaptive_reference import adaptive
 from cle_fft import RichardsonLucy, psf
 from cle_fft._device.context import current_device
 from cle_fft._engines.interface import as_triple
-from cle_fft._methods.adaptive import evidence
+from cle_fft._methods.adaptive import evidence, penalty
 from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, restore_frame
 from cle_fft._methods.adaptive.solver import Solver
 from cle_fft._simulation import cells, observe, relative_error
@@ -63,6 +63,14 @@ def test_the_iteration_follows_float64(engine, random, shape, taps, photons, shi
 def test_with_a_wide_psf_too(cpu_engine, random, shape):
     prior = assert_follows_float64(random, shape, reference.gaussian(5, (21,) * len(shape)), 50, 0)
     assert prior.reach[-1] == 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "sigma", "taps"), [((5, 30, 12), 1.3, 5), ((4, 23, 9), 5, 21), ((19, 1100), 1.3, 5)]
+)
+def test_in_narrow_bands_of_rows_too(cpu_engine, random, monkeypatch, shape, sigma, taps):
+    monkeypatch.setattr(penalty, "_BAND_VOXELS_PER_CORE", 1)
+    assert_follows_float64(random, shape, reference.gaussian(sigma, (taps,) * len(shape)), 50, 0)
 
 
 def test_the_table_solves_the_equations_of_the_evidence(random):

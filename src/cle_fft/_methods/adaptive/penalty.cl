@@ -1,8 +1,8 @@
 // The penalty (sum of w1 (Bv)² + w2 (B²v)²) / 2, its gradient, and the choice of its weights.
 //
 // B = I - G keeps what the smoothing G takes away. Along each axis G has three taps, `reach` apart.
-// Rows and planes repeat beyond the edges. Along x the stencil runs on into the next row, which is
-// harmless because the weights are zero there.
+// Rows and planes repeat beyond the edges. Along x there are zeros beyond them, and the weights
+// are zero as far as that would show.
 
 // The rows of a work-group, which share what they read; as in penalty.py.
 #define STRIP 4
@@ -48,13 +48,14 @@ typedef struct {
     int rows;
 } strip;
 
-// Writes G along z and y of a work-group's strip to `smoothed`.
-INLINE strip smooth_strip(lattice grid, taps side, global const float *source,
+// Writes G along z and y of a work-group's strip to `smoothed`. Groups go through all planes before
+// the next strip, so that they find their neighbours along z in the cache.
+INLINE strip smooth_strip(lattice grid, taps side, uint first_strip, global const float *source,
                           local float *smoothed) {
     triple size = grid.size, reach = grid.reach;
     segment part = own_segment(size.x);
-    uint span = STRIP * reach.y, strips = ((uint)size.y + span - 1) / span * (uint)reach.y;
-    uint z = (uint)part.row / strips, number = (uint)part.row - z * strips;
+    uint span = STRIP * reach.y;
+    uint number = first_strip + (uint)part.row / (uint)size.z, z = (uint)part.row % (uint)size.z;
     long first = number / (uint)reach.y * span + number % (uint)reach.y, plane = size.y * size.x;
     long up = (nearest_inside(z - reach.z, size.z) - z) * plane;
     long down = (nearest_inside(z + reach.z, size.z) - z) * plane;
@@ -62,11 +63,12 @@ INLINE strip smooth_strip(lattice grid, taps side, global const float *source,
     long length = part.end - part.first + 2 * RIM;
 
 #define ROW(n) (source + nearest_inside(first + (n) * reach.y, size.y) * size.x + i)
+#define IN_ROW (LANE_NUMBERS + (uint)(part.first - RIM + i) < (uint)size.x)
 #define ALONG_Z(n) mixed(read_at(ROW(n), up), read_at(ROW(n), 0), read_at(ROW(n), down), side.z)
 #define ALONG_Y(n) \
-    PREFETCH(ROW(n + 1) + down + span * size.x); \
+    PREFETCH(ROW(n + 1) + down + plane); \
     after = ALONG_Z(n + 1); \
-    AT(smoothed + n * PITCH + i) = mixed(before, centre, after, side.y); \
+    AT(smoothed + n * PITCH + i) = IN_ROW ? mixed(before, centre, after, side.y) : (voxels)(0); \
     before = centre, centre = after;
     for (long i = get_local_id(0) * LANES; i < length; i += GROUP * LANES) {
         voxels before = ALONG_Z(-1), centre = ALONG_Z(0), after;
@@ -80,7 +82,7 @@ INLINE strip smooth_strip(lattice grid, taps side, global const float *source,
 // Runs a statement for each place `at` of a group's strip, with the source's `value` and its G.
 #define FOR_EACH_SMOOTHED(statement) \
     local float partly[STRIP * PITCH] __attribute__((aligned(64))); \
-    const strip own_strip = smooth_strip(grid, side, source, partly); \
+    const strip own_strip = smooth_strip(grid, side, first_strip, source, partly); \
     const segment part = own_strip.part; \
     for (int n = 0; n < own_strip.rows; n++) { \
         long x = part.first + get_local_id(0) * LANES; \
@@ -97,12 +99,13 @@ INLINE strip smooth_strip(lattice grid, taps side, global const float *source,
 
 // target = outer B source + own target, where the factors are the weights at those offsets in
 // `roots`. A negative offset stands for one and for zero.
-kernel void high_pass(lattice grid, taps side, global const float *source, global float *target,
-                      global const short *roots, long outer, long own) {
+kernel void high_pass(lattice grid, taps side, uint first_strip, global const float *source,
+                      global float *target, global const short *roots, long outer, long own) {
+    const long plane = grid.size.y * grid.size.x;
     FOR_EACH_SMOOTHED(
         value -= smoothed;
-        PREFETCH(target + GUARD + at.index + STRIP * own_strip.step);
-        PREFETCH(roots + greater(outer, own) + (outer == own ? 0 : at.index + STRIP * own_strip.step));
+        PREFETCH(target + GUARD + at.index + plane);
+        PREFETCH(roots + greater(outer, own) + (outer == own ? 0 : at.index + plane));
         if (outer >= 0) value *= read_weight(roots + outer, at);
         if (own >= 0) value += read_weight(roots + own, at) * read_voxels(target + GUARD, at);
         write_voxels(target + GUARD, at, value))
@@ -110,14 +113,14 @@ kernel void high_pass(lattice grid, taps side, global const float *source, globa
 
 // The least that keeps the steps stable with momentum, for `source` = w1 + w2. A voxel with small
 // weights is still pulled by its neighbours' large ones.
-kernel void find_stiffness(lattice grid, taps side, global const float *source,
+kernel void find_stiffness(lattice grid, taps side, uint first_strip, global const float *source,
                            global short *stiffness) {
     FOR_EACH_SMOOTHED(
         voxels root = sqrt(0.75f * (value > smoothed ? value : smoothed));
         write_shorts(stiffness, at, root * (1 / ROOT_STEP)))
 }
 
-// Zero in the columns where the stencil of B² runs on into another row.
+// Zero in the columns where the stencil of B² reaches beyond the row.
 INLINE voxels away_from_ends(lattice grid, long x, voxels value) {
     long begin = 2 * grid.reach.x - x, end = grid.size.x - 2 * grid.reach.x - x;
     if (begin <= 0 && end >= LANES) return value;

@@ -21,6 +21,7 @@ _NONE = np.int64(-1)
 _TABLE_SHAPE = (21, 33, 2)
 # The planes and rows that share their energies, over the reach of G.
 _BLOCK = 2
+_BAND_VOXELS_PER_CORE = 1 << 19
 
 
 class Penalty:
@@ -57,13 +58,18 @@ class Penalty:
         """p = B (w1 Bv + B (w2 B²v)). `photons` is their number in one unit of v²."""
         pull, scratch, roots = self.pull, self._scratch, self._roots
         first, second = np.int64(0), np.int64(self._size)
-        self._smooth("high_pass", pull, scratch, roots, _NONE, _NONE)
+        start, *rest = (
+            (pull, scratch, roots, _NONE, _NONE),
+            (scratch, pull, roots, second, _NONE),
+            (pull, scratch, roots, _NONE, first),
+            (scratch, pull, roots, _NONE, _NONE),
+        )
         if reweigh:
-            self._smooth("high_pass", scratch, pull, roots, _NONE, _NONE)
+            self._smooth("high_pass", start, (scratch, pull, roots, _NONE, _NONE))
             self._reweigh(photons)
-        self._smooth("high_pass", scratch, pull, roots, second, _NONE)
-        self._smooth("high_pass", pull, scratch, roots, _NONE, first)
-        self._smooth("high_pass", scratch, pull, roots, _NONE, _NONE)
+            self._smooth("high_pass", *rest)
+        else:
+            self._smooth("high_pass", start, *rest)
 
     @contextlib.contextmanager
     def lent_scratch(self, shape: Sequence[int]) -> Iterator[cl_array.Array]:
@@ -71,11 +77,25 @@ class Penalty:
         yield first_voxels(self._scratch, shape)
         zeroed(self._blur.device, first_voxels(self._scratch, (_GUARD,)))
 
-    def _smooth(self, kernel: str, *arguments: Argument) -> None:
+    def _smooth(self, kernel: str, *passes: Sequence[Argument]) -> None:
+        """Launch a kernel once with each set of arguments.
+
+        A CPU takes a band of rows through all passes while it is in the cache. Each pass stays one
+        span behind the last, which has then written what it reads, and read what it overwrites.
+        """
         (depth, height, width), reach = self._blur.extended_shape, self._prior.reach[1]
-        strips = depth * reach * -(-height // (_STRIP * reach))
-        side = _floats(*self._prior.side)
-        self._program.over_rows(kernel, strips, width, self._lattice, side, *arguments)
+        device, side = self._blur.device, _floats(*self._prior.side)
+        spans = -(-height // (_STRIP * reach))
+        band = end = spans + len(passes) - 1
+        if device.is_cpu:
+            band = -(-_BAND_VOXELS_PER_CORE * device.compute_units * spans // self._size)
+        for start in range(0, end, band):
+            for lag, arguments in enumerate(passes):
+                if own := range(max(start - lag, 0), min(start + band - lag, spans)):
+                    first_strip, strips = np.uint32(own.start * reach), len(own) * reach * depth
+                    self._program.over_rows(
+                        kernel, strips, width, self._lattice, side, first_strip, *arguments
+                    )
 
     def _reweigh(self, photons: float) -> None:
         program, blur, lattice, prior = self._program, self._blur, self._lattice, self._prior
@@ -103,7 +123,7 @@ class Penalty:
             self._roots,
             self.pull,
         )
-        self._smooth("find_stiffness", self.pull, self.stiffness)
+        self._smooth("find_stiffness", (self.pull, self.stiffness))
 
 
 def _floats(*values: float) -> np.void:
