@@ -43,8 +43,10 @@ for shape in {ITERATION_SHAPES}:
 _CONVOLUTION = """
 import cle_fft
 from benchmarks.common import cle, fastest_seconds, gaussian, noise
-image, kernel = cle.push(noise((256, 256))), cle.push(gaussian((15, 15)))
-print(*fastest_seconds([lambda: cle_fft.convolve_fft(image, kernel)], rounds=1000))
+on_host = noise((256, 256)), gaussian((15, 15))
+on_device = [cle.push(array) for array in on_host]
+for call in lambda: cle_fft.convolve_fft(*on_device), lambda: cle_fft.convolve_fft(*on_host).get():
+    print(*fastest_seconds([call], rounds=1000))
 """
 
 
@@ -68,7 +70,7 @@ class Bench:
     """Copies of both sources with their bytecode, as pip leaves them, and a folder to work in."""
 
     def __init__(self, folder, rounds):
-        self.folder, self._rounds = Path(folder), rounds
+        self.folder, self.rounds = Path(folder), rounds
         current = shutil.copytree(Path(cle_fft.__file__).parents[1], self.folder / "current")
         self._sources = release_source(folder), current
         subprocess.run([sys.executable, "-m", "compileall", "-q", *self._sources], check=True)
@@ -78,7 +80,7 @@ class Bench:
         """Return a row for each number that Python prints, with a column for each source."""
         figures = [
             [self._printed(source, arguments) for source in self._sources]
-            for _ in range(rounds or self._rounds)
+            for _ in range(rounds or self.rounds)
         ]
         return np.min(figures, axis=0).T
 
@@ -132,7 +134,10 @@ def iteration(bench) -> Iterator[Row]:
 
 
 def convolution(bench) -> Iterator[Row]:
-    yield Row("`convolve_fft`, 256x256", 1000 * bench.best("-c", _CONVOLUTION)[0], "ms", 1.2, 2)
+    # Each round is short, so a busy second would spoil it.
+    times = bench.best("-c", _CONVOLUTION, rounds=4 * bench.rounds)
+    for place, seconds in zip(("on the device", "NumPy in and out"), times, strict=True):
+        yield Row(f"`convolve_fft`, 256x256, {place}", 1000 * seconds, "ms", 1.2, 2)
 
 
 def folder(bench) -> Iterator[Row]:
