@@ -70,7 +70,7 @@ def lend(device: Device, values: np.ndarray) -> cl_array.Array:
 def _array_in(
     device: Device, buffer: cl.Buffer, shape: tuple[int, ...], dtype: DTypeLike
 ) -> cl_array.Array:
-    # pyopencl's constructor takes a tenth of a small convolution's time, and copy.copy half that.
+    # pyopencl's constructor takes a tenth of a small convolution's time; copy.copy is slow too.
     template = _without_memory(device, libraries.owner, shape, np.dtype(dtype))
     array = object.__new__(type(template))
     array.__dict__ = template.__dict__ | {"base_data": buffer, "events": []}

@@ -37,7 +37,6 @@ class CpuConvolver:
         # The tiling's own job may have its axes arranged differently.
         self._tiling = tiling
         self._placements = dict(zip(job.steps, tiling.placements, strict=True))
-        self._kernel_placement = place_kernel(tiling.job.kernel_shape, tiling.grid.shape)
         self._launches: dict[tuple[_Stage, Placement, range], np.void] = {}
 
     @property
@@ -90,7 +89,7 @@ class CpuConvolver:
             )
 
     def load_kernel(self, kernel: cl_array.Array) -> None:
-        placement = self._kernel_placement
+        placement = place_kernel(self._tiling.job.kernel_shape, self.grid_shape)
         self._launch(_Stage.LOAD_KERNEL, placement, range(1), kernel)
         if not self._tiling.is_flat:
             self._launch(_Stage.DEPTH_RESPONSE, placement, range(1))

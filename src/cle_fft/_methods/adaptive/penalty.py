@@ -21,6 +21,7 @@ _NONE = np.int64(-1)
 _TABLE_SHAPE = (21, 33, 2)
 # The planes and rows that share their energies, over the reach of G.
 _BLOCK = 2
+# A band of this size stays in the last-level cache through all passes.
 _BAND_VOXELS_PER_CORE = 1 << 19
 
 
@@ -82,6 +83,7 @@ class Penalty:
 
         A CPU takes a band of rows through all passes while it is in the cache. Each pass stays one
         span behind the last, which has then written what it reads, and read what it overwrites.
+        A span is the rows of `reach` interleaved strips.
         """
         (depth, height, width), reach = self._blur.extended_shape, self._prior.reach[1]
         device, side = self._blur.device, _floats(*self._prior.side)
