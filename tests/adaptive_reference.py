@@ -54,13 +54,14 @@ def adaptive(photons, psf, prior, iterations, shift=0.0, mask=None):
             second = high_pass(first, prior)
             if k in (2, 3, 5, 8) or k % 16 == 0:
                 w1, w2 = weights_for(first, second, prior, seen)
-                stiffness = 0.75 * np.maximum(w1 + w2, w1 + w2 - high_pass(w1 + w2, prior))
+                stiffness = 0.95 * np.maximum(w1 + w2, w1 + w2 - high_pass(w1 + w2, prior))
             pull = high_pass(w1 * first + high_pass(w2 * second, prior), prior)
         plain_step = v * (np.sqrt(np.maximum(1 + misfit / seen, 0)) - 1)
         step = 4 * seen * plain_step / (4 * seen + stiffness)
         step -= pull / (4 * seen + stiffness + 0.2 * prior.best_seen)
         u, previous = np.maximum(v + step, floor), u
-        v = np.maximum(u + min((k - 1) / (k + 2), 0.98) * (u - previous), floor)
+        momentum = min((k - 1) / (k + 2), 0.98)
+        v = np.maximum(u + momentum * (u - previous + 0.7 * (u - v)), floor)
     starts = [taps - 1 - taps // 2 for taps in psf.shape]
     field = tuple(slice(at, at + n) for at, n in zip(starts, photons.shape, strict=True))
     return ((u**2 - shift) * (weights >= seen))[field]

@@ -12,7 +12,7 @@ from cle_fft import RichardsonLucy, psf
 from cle_fft._device.context import current_device
 from cle_fft._engines.interface import as_triple
 from cle_fft._methods.adaptive import evidence, penalty
-from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, restore_frame
+from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, Exposure, restore_frame
 from cle_fft._methods.adaptive.solver import Solver
 from cle_fft._simulation import cells, observe, relative_error
 from test_transfers import Traffic
@@ -20,10 +20,8 @@ from test_transfers import Traffic
 
 def restored(photons, point, *, shift=0.0, mask=None, cap=250, smoothness=1.0, watch=None):
     return restore_frame(
-        np.float32(photons),
+        Exposure(np.float32(photons), shift, mask),
         np.float32(point),
-        shift=shift,
-        mask=mask,
         smoothness=smoothness,
         max_iterations=cap,
         watch=watch or (lambda *_: None),
@@ -45,7 +43,7 @@ def assert_follows_float64(random, shape, point, photons, shift):
         image, point, shift=shift, mask=mask, cap=10, watch=lambda run, _: run.estimate()
     )
     point, whole = point.reshape(as_triple(point.shape)), as_triple(shape)
-    prior = evidence.prior_for(point, whole, 1.0)
+    prior = evidence.prior_for(point, whole, 1.0, Exposure(image, shift).typical_photons)
     mask = None if mask is None else mask.reshape(whole)
     expected = adaptive(image.reshape(whole), point, prior, frame.outcome.iterations, shift, mask)
     assert frame.outcome.iterations >= 8

@@ -15,6 +15,7 @@ from cle_fft._batch.notes import Notes, message_of
 from cle_fft._batch.operations import Operation
 from cle_fft._batch.options import Options
 from cle_fft._io.stack import Stack, channel_view, channels_of
+from cle_fft._methods.adaptive.method import AdaptiveMethod
 from cle_fft._methods.interface import Method, Record
 from cle_fft._psf.choice import Choice, Kernel, KernelOptions, kernels_for
 from cle_fft._psf.direction import better_direction, is_direction_open
@@ -149,6 +150,8 @@ def _add_stack(
 ) -> None:
     """`chosen` has each channel's number in the file."""
     for channel, method in enumerate(methods):
+        if isinstance(method, AdaptiveMethod) and _is_deconvolved(stack):
+            method = dataclasses.replace(method, is_deconvolved=True)
         part = Part(
             method,
             channel_view(stack, channel),
@@ -159,6 +162,12 @@ def _add_stack(
         job.parts.append(part)
         job.channels.append(channel)
     job.stacks.append(stack)
+
+
+def _is_deconvolved(stack: Stack) -> bool:
+    parameters = stack.record.get("parameters")
+    command = parameters.get("command") if isinstance(parameters, dict) else None
+    return stack.is_deconvolved or command in ("restore", "deconvolve")
 
 
 def _merged(parameters: Sequence[Record]) -> Record:

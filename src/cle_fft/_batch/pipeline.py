@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from cle_fft._batch.cameras import Cameras
 from cle_fft._batch.dry_run import described_in_words
 from cle_fft._batch.inputs import FolderWatch, Protected, described
 from cle_fft._batch.job import Job, job_for
@@ -31,8 +32,8 @@ from cle_fft._batch.tiles import budget_for, tasks_of
 from cle_fft._io.formats import Opened, open_file
 from cle_fft._io.numbered import Numbered, notes_on_planes, open_numbered
 from cle_fft._io.outputs import check_output, protect
-from cle_fft._methods.interface import Record
-from cle_fft._tiled.driver import Tiles, lay_out
+from cle_fft._methods.interface import Record, unwatched
+from cle_fft._tiled.driver import Tiles, lay_out, surveys_of
 from cle_fft._words import Message
 
 PathInput = str | os.PathLike[str]
@@ -71,7 +72,7 @@ def process_files(
             check_page(page, touched, overwrite=options.overwrite, resume=options.resume)
         watch = FolderWatch(operation.mask.paths if operation.mask else [])
         batch = _Batch(
-            operation, options, runner, listener, protected, watch, Path(output), numbered
+            operation, options, runner, listener, protected, watch, Path(output), outputs, numbered
         )
         outcomes = _go_through((_Input(batch, *pair) for pair in outputs.items()), runner)
     outcomes += [
@@ -92,6 +93,8 @@ class _Batch:
     protected: Protected
     watch: FolderWatch
     output: Path
+    # Of each input.
+    outputs: dict[Path, Path]
     numbered: dict[Path, Numbered]
     # The input that first claimed each file of a data set, and each output.
     data_sets: dict[Path, Path] = field(default_factory=dict)
@@ -104,6 +107,28 @@ class _Batch:
         report = self.options.report
         return None if report and is_page(report) else report
 
+    @functools.cached_property
+    def cameras(self) -> Cameras:
+        return Cameras(
+            self._outputs_that_stay,
+            list(self.outputs),
+            self.job_again,
+            lambda job: surveys_of(self.laid_out(job), unwatched, self.runner.scheduler),
+        )
+
+    def _outputs_that_stay(self) -> list[Path]:
+        """List those in the output folder, finished or not, that this batch does not replace."""
+        own = set(self.outputs.values())
+        if self.output in own:
+            return []
+        found = self.output.glob(f"*_{self.operation.participle}.*")
+        paths = {path.with_name(path.name.removesuffix(".partial")) for path in found}
+        return sorted(paths if self.options.resume else paths - own)
+
+    def laid_out(self, job: Job) -> list[Tiles]:
+        budget = budget_for(job, self.options, self.runner)
+        return lay_out(job.parts, self.options.tile_shape, budget)
+
     def open(self, source: Path) -> Opened:
         options, numbered = self.options, self.numbered.get(source)
         if numbered and options.sequence:
@@ -111,7 +136,7 @@ class _Batch:
         return open_file(source, options.axes)
 
     def job_again(self, source: Path) -> Job:
-        """Open an input anew for the page, since a batch cannot keep all its files open."""
+        """Open an input anew, since a batch cannot keep all its files open."""
         return job_for(self.open(source).stacks, self.operation, self.options, None, Notes())
 
 
@@ -175,7 +200,7 @@ class _Input:
         run = self._open()
         if not isinstance(run, Run) or Journal(self._output).has_work():
             return None
-        return next(tasks_of(run.job, self._laid_out(run.job)))
+        return next(tasks_of(run.job, self._batch.laid_out(run.job)))
 
     def compute(self) -> _Conclusion:
         """Do all that needs the device."""
@@ -230,17 +255,15 @@ class _Input:
     def _compute(self, run: Run) -> _Conclusion:
         batch, job = self._batch, run.job
         if not batch.options.dry_run:
+            batch.cameras.tell(job)
             finish = run.compute(batch.runner, batch.listener.bar, self._tell_notes)
+            batch.cameras.learn(job, run.shared)
             return lambda: self._written(job, finish())
         earlier = unfinished_run(job, Journal(self._output), batch.options, self._notes)
-        tiling = earlier.tiling if earlier else self._laid_out(job)
+        tiling = earlier.tiling if earlier else batch.laid_out(job)
         record = recorded(job, tiling, [{}] * len(tiling))[0].record
         words = described_in_words(self._source, self._output, job, tiling)
         return self._as("planned", words, output=self._output, record=record)
-
-    def _laid_out(self, job: Job) -> list[Tiles]:
-        options = self._batch.options
-        return lay_out(job.parts, options.tile_shape, budget_for(job, options, self._batch.runner))
 
     def _written(self, job: Job, written: Written) -> Outcome:
         groups = {part.group: one for part, one in zip(job.parts, written.summaries, strict=True)}

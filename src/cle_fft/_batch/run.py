@@ -38,6 +38,8 @@ class Run:
         self._notes, self._watch = notes, watch
         self._journal = Journal(output)
         self._done: list[Done] = []
+        # The settings of each part, once they are chosen.
+        self.shared: list[Record] = []
         self._sink: Sink = sink_for(
             self._journal.growing, job.blank_outputs(), options.zarr_version
         )
@@ -56,6 +58,7 @@ class Run:
                 tiling = self._go_on(earlier, runner, make_bar)
             else:
                 tiling = self._begin(runner, make_bar)
+            self.shared = [tiles.shared for tiles in tiling]
             done = earlier.done if earlier else []
             self._done += done
             wait = run_tiles(

@@ -14,6 +14,7 @@ _LEVEL = 1.2
 _PEAK_OVER_MEDIAN = 10
 _HARMFUL_SHARE = 0.1
 _SHARPEST = 1e6
+_AREA_PER_SIGMA = 0.7300
 
 
 class Traits(NamedTuple):
@@ -54,6 +55,13 @@ def traits_of(psf: np.ndarray) -> Traits:
         pedestal_share=_pedestal(psf) * psf.size / light,
         sharpness=peak / max((before + after) / 2, peak / _SHARPEST),
     )
+
+
+def core_sigmas(psf: np.ndarray) -> np.ndarray:
+    """Return, in voxels, those of a Gaussian with the same area above half its peak."""
+    peak = np.unravel_index(psf.argmax(), psf.shape)
+    lines = (psf[(*peak[:axis], slice(None), *peak[axis + 1 :])] for axis in range(psf.ndim))
+    return np.array([(line / psf[peak] - 0.5).clip(0).sum() for line in lines]) / _AREA_PER_SIGMA
 
 
 def _pedestal(psf: np.ndarray) -> float:

@@ -77,6 +77,8 @@ class Stack:
         The objective's.
     z_direction : str
         "away" if later slices lie farther from the coverslip, or "toward".
+    is_deconvolved : bool
+        Whether the file says that the microscope's software deconvolved it.
     """
 
     data: Any = field(repr=False)
@@ -91,6 +93,7 @@ class Stack:
     record: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
     magnification: float | None = field(default=None, kw_only=True)
     z_direction: str | None = field(default=None, kw_only=True)
+    is_deconvolved: bool = field(default=False, kw_only=True)
 
 
 def lengths_of(stack: Stack) -> dict[str, int]:

@@ -14,7 +14,7 @@ from cle_fft._blur.traits import Traits
 from cle_fft._methods.interface import Box, Record
 from cle_fft._words import Message
 
-StopReason = Literal["minimum", "plateau", "cap", "fixed"]
+StopReason = Literal["minimum", "plateau", "cap", "fixed", "unchanged"]
 
 _FLAT_GAIN = 4.8e-5
 _HAZE_EXPONENT = 1.6

@@ -26,6 +26,8 @@ _INCOMPARABLE = (
 _AT_THE_COVERSLIP = Message(
     "The stack is taken to start at the coverslip. If not, give {depth} for its middle plane."
 )
+# Of a hazy PSF's depth: over the stack's, and at most over its default.
+_PLANES_PER_PLANE, _MOST_DEEPENING = 1.4, 2.5
 # So that a folder of files with the same optics computes its PSFs once.
 _CACHED_PSFS = 32
 
@@ -252,7 +254,12 @@ def _hazy_shape(
         elif mode in _HAZY:
             # A disk's default shape is the widefield one.
             hazy.append(_planned(stack, channel, "widefield", options, []))
-    return tuple(np.max([plan.model.default_shape for plan in hazy], axis=0).tolist())
+    depth, *plane = np.max([plan.model.default_shape for plan in hazy], axis=0).tolist()
+    if options.is_automatic and stack.data is not None:
+        # Haze from where a PSF's array ends would be taken for a layer of the specimen.
+        wanted = min(_PLANES_PER_PLANE * lengths_of(stack)["Z"], _MOST_DEEPENING * depth)
+        depth = max(depth, int(wanted) | 1)
+    return depth, *plane
 
 
 def _within_reach(stack: Stack, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import placed_like
 from cle_fft._device.warn import warn
 from cle_fft._methods.adaptive.method import AdaptiveMethod
-from cle_fft._methods.interface import FindingT, Tile, surveyed_frames
+from cle_fft._methods.interface import FindingT, Tile, Watcher, surveyed_frames, unwatched
 from cle_fft._methods.progress import progress_bar
 from cle_fft._methods.stopping import StopReason
 from cle_fft._restore.setup import method_for
@@ -31,6 +31,7 @@ class Restored:
     gain: float
     num_masked: int
     masked: Mapping[str, int] = field(repr=False)
+    misfit: float | None
 
 
 @takes_cle_arrays
@@ -48,7 +49,8 @@ def restore(
     """Restore a raw acquisition, working out the camera, the bad voxels and when to stop.
 
     It is Richardson-Lucy with a smoothness penalty whose weight at each voxel the data sets. It
-    warns of an image that is interpolated, already processed or too coarsely sampled.
+    fits the image only as far as the PSF explains it, and returns one that is deconvolved already
+    unchanged. It warns of that, and of an image that is interpolated or too coarsely sampled.
 
     Parameters
     ----------
@@ -61,11 +63,12 @@ def restore(
     background : float or "auto", optional
         What the camera shows without light. The result is free of it.
     gain : float or "auto", optional
-        The camera's counts for one photon.
+        The camera's counts for one photon. One that the noise contradicts is replaced, with a
+        warning.
     mask : "auto", None or array, optional
-        "auto" leaves out hot and dead pixels, saturated voxels, NaN and the wedges of deskewing. An
-        array is True where a voxel counts, broadcasts to the image, and is applied besides. With
-        None every voxel counts.
+        "auto" leaves out hot and dead pixels, saturated voxels, NaN and the wedges of deskewing, and
+        steadies planes that flicker or jitter. An array is True where a voxel counts, broadcasts
+        to the image, and is applied besides. With None every voxel counts as it is.
     smoothness : float, optional
         Scales the penalty. Try 2 for a calmer image, and 0.5 for a sharper one.
     max_iterations : int, optional
@@ -77,10 +80,11 @@ def restore(
     -------
     result
         ``image``: float32 in the input's units; a cle array if the input is on the device, and
-        otherwise NumPy. ``num_iterations``, ``stop_reason`` ("plateau" or "cap") and ``history``
-        (how much the image still changed) of the frame that took longest. ``background`` and
-        ``gain``: given back, they repeat the run. ``num_masked``: the voxels left out, which
-        ``masked`` counts by kind.
+        otherwise NumPy. ``num_iterations``, ``stop_reason`` ("plateau", "cap" or "unchanged") and
+        ``history`` (how much the image still changed) of the frame that took longest.
+        ``background`` and ``gain``: given back, they repeat the run. ``num_masked``: the voxels
+        left out, which ``masked`` counts by kind. ``misfit``: what the model leaves of the image,
+        in deviations of the noise; about 1 if the PSF is right.
 
     Examples
     --------
@@ -122,6 +126,7 @@ def restore(
         summary["gain"],
         sum(summary["masked"].values()),
         summary["masked"],
+        summary["misfit"],
     )
 
 
@@ -134,6 +139,9 @@ class _Frames:
 
     def scan(self, look: Callable[[AdaptiveMethod, Tile], FindingT]) -> list[FindingT]:
         return [look(self.method, self.frames[n]) for n in surveyed_frames(len(self.frames))]
+
+    def probe(self, look: Callable[[AdaptiveMethod, Tile, Watcher], FindingT]) -> list[FindingT]:
+        return [look(self.method, self.frames[0], unwatched)]
 
 
 def _tiles(image: np.ndarray, mask: object, frame_axes: int) -> list[Tile]:

@@ -16,7 +16,7 @@ from cle_fft._tiled.layout import layout_with_core, layout_within
 from cle_fft._tiled.survey import TileSurvey
 from cle_fft._tiled.tiles import Part, Tiles
 
-__all__ = ["Part", "Tiles", "default_budget", "lay_out", "prepare", "resumed"]
+__all__ = ["Part", "Tiles", "default_budget", "lay_out", "prepare", "resumed", "surveys_of"]
 
 
 def prepare(
@@ -32,18 +32,23 @@ def prepare(
     """
     if tile_shape is None and budget is None:
         budget = default_budget()  # Once, since it varies with the free memory.
-    groups = defaultdict(list)
     tiling = lay_out(parts, tile_shape, budget)
-    for tiles in tiling:
-        groups[tiles.part.group].append(tiles)
     shared = {
-        name: group[0].part.method.choose_shared(TileSurvey(group, watch, scheduler))
-        for name, group in groups.items()
+        name: survey.group[0].part.method.choose_shared(survey)
+        for name, survey in surveys_of(tiling, watch, scheduler).items()
     }
     settled = [part._replace(method=part.method.with_shared(shared[part.group])) for part in parts]
     if any(new.method is not old.method for new, old in zip(settled, parts, strict=True)):
         tiling = lay_out(settled, tile_shape, budget)
     return [Tiles(tiles.part, tiles.layout, shared[tiles.part.group]) for tiles in tiling]
+
+
+def surveys_of(tiling: Sequence[Tiles], watch: Watcher, scheduler: object) -> dict[str, TileSurvey]:
+    """Return one for each group."""
+    groups = defaultdict(list)
+    for tiles in tiling:
+        groups[tiles.part.group].append(tiles)
+    return {name: TileSurvey(group, watch, scheduler) for name, group in groups.items()}
 
 
 def resumed(part: Part, core: Sequence[int], shared: Record) -> Tiles:

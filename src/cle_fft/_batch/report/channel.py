@@ -16,7 +16,7 @@ from cle_fft._blur.varying import for_window
 from cle_fft._io.sources import Box
 from cle_fft._io.stack import Stack, lengths_of
 from cle_fft._methods.adaptive.method import seen_from_the_field
-from cle_fft._methods.camera.model import Camera, camera_from, sample_of
+from cle_fft._methods.camera.model import Camera, camera_from, measured, sample_of
 from cle_fft._methods.interface import Tile, unwatched
 from cle_fft._methods.richardson_lucy import Settings
 from cle_fft._methods.richardson_lucy.trials import held_out_errors
@@ -42,6 +42,14 @@ _STOPS = {
     "cap": "the cap, while it was still improving",
     "fixed": "as given",
 }
+
+# By the record's misfit.
+_FITS = (
+    (1.3, "the PSF and the camera explain the image"),
+    (3, "a little is unexplained, and was not turned into structure"),
+    (math.inf, "much is unexplained, so the run sharpened less. A measured PSF would do better"),
+)
+_FLAWS = (("flicker", "flicker of {:.1%}"), ("jitter", "jitter of {:.2f} pixels"))
 
 
 class Room(NamedTuple):
@@ -120,6 +128,11 @@ class _Channel:
         self._draw_kernel(psf)
         if self._command == "convolve":
             return
+        if self._summary.get("stop_reasons") == "unchanged":
+            entry.method = methods.ChannelMethod(f"{entry.name} was passed on unchanged")
+            text = "The image is deconvolved already, so a second deconvolution has nothing to gain."
+            entry.verdict = Verdict("unknown", "Passed on unchanged", text)
+            return
         self._tell_of_the_run()
         if psf.ndim < 2:
             entry.verdict = no_verdict("The PSF has only one axis.")
@@ -197,6 +210,11 @@ class _Channel:
             elif name in summary:
                 facts[name.title()] = f"{number(summary[name])}{unit}, estimated"
         facts.setdefault("Background", "none subtracted")
+        if "misfit" in summary:
+            words = next(text for limit, text in _FITS if summary["misfit"] < limit)
+            facts["Model fit"] = f"it leaves {number(summary['misfit'])} times the noise; {words}"
+        if flaws := [text.format(summary[name]) for name, text in _FLAWS if summary.get(name)]:
+            facts["Planes steadied"] = ", ".join(flaws)
         counts = summary.get("masked", {})
         masked = [f"{n:,} {_MASKED.get(kind, kind)}" for kind, n in counts.items() if n]
         facts["Masked voxels"] = ", ".join(masked) or ("by your mask" if self._has_mask else "none")
@@ -225,9 +243,10 @@ class _Channel:
 
     def _camera(self, tile: Tile) -> Camera:
         if self._command == "restore":
-            return Camera(**{name: self._summary.get(name) for name in Camera._fields})  # type: ignore[arg-type]
+            stored = {name: self._summary.get(name) for name in Camera._fields}
+            return Camera(**stored | {"wedge_fill": stored["wedge_fill"] or 0.0})  # type: ignore[arg-type]
         psf, background = trimmed(self._part.method.kernel), self._parameters["background"]
-        return camera_from([sample_of(tile)], psf, background or None, None)
+        return camera_from(measured([sample_of(tile)], psf), background or None, None)
 
     def _judge(
         self, tile: Tile, psf: np.ndarray, box: Box, point: tuple[int, ...], subtracted: float

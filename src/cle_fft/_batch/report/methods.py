@@ -73,11 +73,14 @@ def opening(record: Mapping[str, Any], voxel_size: str) -> str:
         edges = "repeated edge pixels" if given["extend_edges"] else "zeros"
         return f"{images} were {verb} by FFT in {program}, with {edges} beyond the field."
     if given["command"] == "restore":
-        faults = " Hot, dead, saturated and missing voxels were detected and left out."
+        faults = (
+            " Hot, dead, saturated and missing voxels were detected and left out, and flicker and "
+            "jitter between planes were corrected where found."
+        )
         return (
             f"{images} were deconvolved with {program} (restore), by Richardson-Lucy iteration "
             "with a locally adaptive smoothness penalty (smoothness "
-            f"{given['smoothness']:g}), until the estimate settled or for at most "
+            f"{given['smoothness']:g}), until the estimate or its residual settled or for at most "
             f"{given['max_iterations']} iterations.{faults if given['finds_faults'] else ''}{mask}"
         )
     weight = given["regularization"]

@@ -84,7 +84,8 @@ def judge(
 
     # An estimated background may include haze, which no specimen could then take away.
     floor = max(camera.background - camera.zero, 0) / camera.gain / 2
-    closest = floor + fitted_light(photons, psf, mask, Settings(_CLOSEST_FIT_ITERATIONS, 0, floor))
+    closely = Settings(_CLOSEST_FIT_ITERATIONS, 0, floor)
+    closest = floor + fitted_light(photons, psf, mask, closely)
     deviation = np.sqrt(np.maximum(closest, _LEAST_VARIANCE))
 
     before = [taps // 2 for taps in hazy.shape]
@@ -102,6 +103,10 @@ def judge(
     is_poor = _rms(misfit / deviation[mask]) > _POOR
     is_poor &= _rms(misfit) > _POOR_SHARE * float(photons[mask].std())
     detail = detail_in(photons, closest, deviation, mask, psf)
+    if detail and detail.is_too_fine and hazy.shape != psf.shape:
+        # Around a lone bright object, no specimen makes up for the haze that was trimmed.
+        closest = floor + fitted_light(photons, hazy, mask, closely)
+        detail = detail_in(photons, closest, deviation, mask, psf)
     is_far = rms > _POOR and _rms(rest[mask]) > 3 * _POOR_SHARE * float(photons[mask].std())
     is_close = rms < _CLOSE and np.mean(np.abs(residual[mask]) > _OUTLYING) < _FEW
     verdict = _doubt(detail, is_poor, is_far) or _approval(detail, rms, bool(is_close))
@@ -113,6 +118,15 @@ def _rms(values: np.ndarray) -> float:
 
 
 def _doubt(detail: Detail | None, is_poor: bool, is_far: bool) -> Verdict | None:
+    if detail and detail.is_too_coarse:
+        return Verdict(
+            "doubtful",
+            "The PSF is too narrow",
+            "The image's detail ends abruptly, well short of what this PSF lets through. Unless "
+            "the specimen has no sharp edge or grain at all, the microscope blurs more than the "
+            "PSF says, and the result stays blurred. Check the voxel size, the NA, the immersion "
+            "and the correction collar, or measure the PSF.",
+        )
     if detail and detail.is_too_fine:
         return Verdict(
             "doubtful",

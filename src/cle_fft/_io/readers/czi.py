@@ -154,6 +154,8 @@ def _shared_fields(metadata: Element) -> dict[str, Any]:
         or values.immersion_index(settings.findtext("Medium") or objective.findtext("Immersion"))
         or named["immersion_index"],
         "z_direction": ("away" if travel > 0 else "toward") if travel else None,
+        # ZEN lists its processing steps as XML within a text.
+        "is_deconvolved": "<Deconvolution" in metadata.findtext("CustomAttributes/AuditTrail", ""),
     }
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cle_fft._blur.traits import core_sigmas
 from cle_fft._engines.interface import Triple, as_triple
 
 # These are fitted to simulations; `python -m benchmarks.restoring` tries them on others.
@@ -19,6 +20,8 @@ from cle_fft._engines.interface import Triple, as_triple
 _CAUTION = (2.2, 2.8)
 # Larger weights slow the iteration down. A plane has fewer neighbours to average, and needs them.
 _LARGEST_WEIGHT_IN_A_STACK, _LARGEST_WEIGHT_IN_A_PLANE = 3.0, 10.0
+# At so many photons those limits are doubled, as the noise takes more voxels to average.
+_DIM = 2.0
 # That of G, in voxels², and over the PSF's.
 _SMALLEST_VARIANCE, _VARIANCE_SHARE = 0.33, 0.04
 
@@ -44,15 +47,21 @@ class Prior(NamedTuple):
     best_seen: float
 
 
-def prior_for(psf: np.ndarray, frame_shape: Triple, smoothness: float) -> Prior:
-    """`psf` has three axes, and no negative values."""
-    return _prior_for(psf.astype(np.float32).tobytes(), psf.shape, frame_shape, smoothness)
+def prior_for(
+    psf: np.ndarray, frame_shape: Triple, smoothness: float, photons: float = math.inf
+) -> Prior:
+    """`psf` has three axes, and no negative values. A typical lit voxel has `photons`."""
+    prior = _prior_for(psf.astype(np.float32).tobytes(), psf.shape, frame_shape, smoothness)
+    largest = _LARGEST_WEIGHT_IN_A_STACK if min(psf.shape) > 1 else _LARGEST_WEIGHT_IN_A_PLANE
+    largest = min(largest * smoothness * (1 + _DIM / photons), _LARGEST_WEIGHT) * prior.best_seen
+    return prior._replace(table=np.minimum(prior.table, np.float32(math.sqrt(largest))))
 
 
 @functools.lru_cache(maxsize=4)
 def _prior_for(values: bytes, psf_shape: Triple, frame_shape: Triple, smoothness: float) -> Prior:
     psf = np.frombuffer(values, np.float32).reshape(psf_shape).astype(float)
-    variances = [_variance_of_g(psf, axis) for axis in range(3)]
+    variances = np.maximum(_VARIANCE_SHARE * core_sigmas(psf) ** 2, _SMALLEST_VARIANCE)
+    variances[np.equal(psf_shape, 1)] = 0
     reach = [min(max(math.ceil(math.sqrt(2 * one) - 0.1), 1), _FARTHEST_REACH) for one in variances]
     side = [min(one / (2 * n * n), 0.25) for one, n in zip(variances, reach, strict=True)]
 
@@ -69,21 +78,7 @@ def _prior_for(values: bytes, psf_shape: Triple, frame_shape: Triple, smoothness
         # Beyond its first trough, G with spaced taps rises again where the data has nothing.
         kept = kept * (1 - 4 * tap * np.sin(np.pi * np.minimum(np.abs(frequency) * n, 0.5)) ** 2)
     weights = _most_probable_weights(precision.ravel(), (1 - kept.ravel()) ** 2, smoothness)
-    is_stack = min(psf_shape) > 1
-    largest = _LARGEST_WEIGHT_IN_A_STACK if is_stack else _LARGEST_WEIGHT_IN_A_PLANE
-    largest = min(largest * smoothness, _LARGEST_WEIGHT) * best_seen
-    roots = np.sqrt(np.minimum(weights, largest)).astype(np.float32)
-    return Prior(as_triple(reach), tuple(side), roots, best_seen)
-
-
-def _variance_of_g(psf: np.ndarray, axis: int) -> float:
-    if psf.shape[axis] == 1:
-        return 0.0
-    peak = list(np.unravel_index(psf.argmax(), psf.shape))
-    profile = psf[(*peak[:axis], slice(None), *peak[axis + 1 :])] / psf.max()
-    # Above half its peak, a Gaussian has an area of 0.7300 sigma.
-    sigma = (profile - 0.5).clip(0).sum() / 0.7300
-    return max(_VARIANCE_SHARE * sigma**2, _SMALLEST_VARIANCE)
+    return Prior(as_triple(reach), tuple(side), np.sqrt(weights).astype(np.float32), best_seen)
 
 
 def _seen_part(psf: np.ndarray, frame_shape: Triple) -> np.ndarray:

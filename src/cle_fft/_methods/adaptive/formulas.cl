@@ -26,19 +26,37 @@ INLINE voxels read_weight(global const short *roots, place at) {
     return root * root;
 }
 
+// By how many deviations a normal value falls short of its mean, given that it is at most `limit`
+// deviations above it (the inverse Mills ratio), to within 0.1.
+INLINE voxels shortfall(voxels limit) {
+    voxels rest = at_least(1 - limit * (1 / 3.5f), 0);
+    return limit > 0 ? 0.8f * rest * rest * rest : (sqrt(limit * limit + 2.56f) - limit) / 2;
+}
+
 // `squares` is v², `latest` is u, and `pull` holds p before an update and the next v after it.
+// A value below `black` was cut off there. One `photon` is the unit of the variance.
 #define FORMULA_PARAMETERS \
     , int formula, global const float *data, global const float *squares, \
     global const float *inverse_weights, global float *latest, global float *pull, \
-    global const short *stiffness, float shift, float momentum, float drag
+    global const short *stiffness, global float *residuals, float shift, float momentum, \
+    float overshoot, float drag, float black, float photon
 #define FORMULA_ARGUMENTS \
-    , formula, data, squares, inverse_weights, latest, pull, stiffness, shift, momentum, drag
+    , formula, data, squares, inverse_weights, latest, pull, stiffness, residuals, shift, \
+    momentum, overshoot, drag, black, photon
 
 INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_PARAMETERS) {
     if (formula == IDLE) return value;
     if (formula == RATIO) {
-        voxels measured = read_ahead(data, at);
-        return measured < 0 ? (voxels)(0) : measured / at_least(value, SMALLEST_PREDICTION) - 1;
+        voxels measured = read_ahead(data, at), prediction = at_least(value, SMALLEST_PREDICTION);
+        voxels likely = measured;
+        if (black > 0) {
+            voxels deviation = sqrt(prediction * photon);
+            voxels below = prediction - deviation * shortfall((black - prediction) / deviation);
+            likely = measured < black ? at_least(below, 0) : measured;
+        }
+        voxels excess = measured < 0 ? (voxels)(0) : likely / prediction - 1;
+        if (residuals) write_voxels(residuals + GUARD, at, excess * prediction);
+        return excess;
     }
 
     voxels inverse_weight = absolute(read_ahead(inverse_weights, at));
@@ -52,7 +70,7 @@ INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_
 
     float floor = sqrt(shift + DARKEST);
     voxels u = at_least(v + step, floor);
-    v = at_least(u + momentum * (u - read_ahead(latest, at)), floor);
+    v = at_least(u + momentum * (u - read_ahead(latest, at)) + overshoot * (u - v), floor);
     write_voxels(latest, at, u);
     write_voxels(pull + GUARD, at, v);
     return v * v;

@@ -1,5 +1,7 @@
 """The adaptive method on one frame, from start to stop."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +13,8 @@ from cle_fft._device.context import current_device
 from cle_fft._device.outputs import moved_to_host
 from cle_fft._engines.cache import within_memory
 from cle_fft._methods.adaptive.evidence import prior_for
-from cle_fft._methods.adaptive.solver import Run, cached_solver
+from cle_fft._methods.adaptive.misfit import Misfit, Smoothing, with_unexplained
+from cle_fft._methods.adaptive.solver import Check, Run, cached_solver
 from cle_fft._methods.interface import Watcher
 from cle_fft._methods.stopping import Count
 from cle_fft._words import Message
@@ -21,7 +24,31 @@ BYTES_PER_VOXEL = BLUR_BYTES_PER_VOXEL + 22
 _CHECK_EVERY, _EARLIEST = 4, 8
 # It stops when an iteration changes x by less than this share. The more photons, the finer the
 # detail that they determine, and the slower it emerges.
-_TOLERANCE_AT_100_PHOTONS, _TOLERANCE_EXPONENT = 2.7e-3, -0.2
+_TOLERANCE_AT_100_PHOTONS, _TOLERANCE_EXPONENT = 3.4e-3, -0.2
+# By this count the tolerance has doubled. So late, it is mostly light at the field's edges that moves.
+_LATE = 200
+_STRIDE, _FAINTEST = 7, 1e-3
+
+
+class Exposure(NamedTuple):
+    """A frame on the scale on which its variance is its mean."""
+
+    photons: np.ndarray
+    # So many of them are background.
+    shift: float = 0.0
+    # True where a voxel counts, or None if all do.
+    mask: np.ndarray | None = None
+    # A voxel with fewer was cut off, and holds at most so many.
+    black: float = 0.0
+
+    @property
+    def typical_photons(self) -> float:
+        """The light-weighted mean, or so many fewer as would be as clear without read noise."""
+        # Neighbours share their light, and not their noise.
+        values = self.photons.ravel()
+        one, other = (some[::_STRIDE] - float(self.shift) for some in (values[1:], values[:-1]))
+        light = np.sum(one * other.astype(float)) / max(one.sum(dtype=float), _FAINTEST)
+        return max(light, _FAINTEST) ** 2 / (max(light, _FAINTEST) + self.shift)
 
 
 class Frame(NamedTuple):
@@ -30,6 +57,8 @@ class Frame(NamedTuple):
     image: np.ndarray
     # Its history has the share by which every fourth iteration changed the image.
     outcome: Count
+    # As `Misfit.deviations`.
+    misfit: float | None
     warnings: tuple[Message, ...]
 
 
@@ -38,47 +67,59 @@ def halo_for(psf: np.ndarray) -> tuple[int, ...]:
 
 
 def restore_frame(
-    photons: np.ndarray,
-    psf: Psf,
-    *,
-    shift: float,
-    mask: np.ndarray | None,
-    smoothness: float,
-    max_iterations: int,
-    watch: Watcher,
+    exposure: Exposure, psf: Psf, *, smoothness: float, max_iterations: int, watch: Watcher
 ) -> Frame:
-    """Restore a frame whose variance equals its mean, of which `shift` is background.
-
-    The PSF is float32 with no negative values, and has as many axes as the frame.
-    """
-    device = current_device()
+    """The PSF is float32 with no negative values, and has as many axes as the frame."""
+    device, kernel = current_device(), typical(psf)
 
     def attempt() -> Frame:
-        with cached_solver(device, psf, photons.shape) as solver:
-            blur = solver.blur
-            prior = prior_for(
-                typical(psf).reshape(np.subtract(blur.extended_shape, blur.frame_shape) + 1),
-                blur.frame_shape,
-                smoothness,
-            )
-            run = Run(solver, prior, photons, shift, mask)
-            count = _iterate(run, max_iterations, watch)
-            return Frame(moved_to_host(device, run.finish()), count, run.data.warnings)
+        with started(exposure, psf, smoothness) as run:
+            misfit = Misfit(kernel, run.smoothing)
+            count, residuals = _iterate(run, misfit, max_iterations, watch)
+            image = moved_to_host(device, run.finish())
+        if residuals is not None:
+            # Where nothing was measured, the estimate stands in for its blur.
+            is_measured = exposure.photons >= exposure.black
+            is_measured &= True if exposure.mask is None else exposure.mask
+            stand_in = np.minimum(image + np.float32(exposure.shift), exposure.black or np.inf)
+            predicted = np.where(is_measured, exposure.photons - residuals, stand_in)
+            rest = (exposure.shift, kernel, count.iterations)
+            image = with_unexplained(image, residuals, predicted, *rest)
+        return Frame(image, count, misfit.deviations, run.data.warnings)
 
-    return within_memory(device, [4 * photons.size], attempt)
+    return within_memory(device, [4 * exposure.photons.size], attempt)
 
 
-def _iterate(run: Run, cap: int, watch: Watcher) -> Count:
+@contextlib.contextmanager
+def started(exposure: Exposure, psf: Psf, smoothness: float) -> Iterator[Run]:
+    """Give a run before its first iteration."""
+    with cached_solver(current_device(), psf, exposure.photons.shape) as solver:
+        shape = solver.blur.frame_shape
+        kernel = typical(psf).reshape(np.subtract(solver.blur.extended_shape, shape) + 1)
+        prior = prior_for(kernel, shape, smoothness, exposure.typical_photons)
+        yield Run(solver, prior, Smoothing.of(kernel, shape), *exposure)
+
+
+def _iterate(run: Run, misfit: Misfit, cap: int, watch: Watcher) -> tuple[Count, np.ndarray | None]:
+    """Also returns the residuals, if it is they that ended the run."""
     history: list[float] = []
     while run.iteration < cap:
-        run.iterate()
-        has_converged = False
-        if run.iteration % _CHECK_EVERY == 0:
-            change, photons = run.change()
-            history.append(change)
-            tolerance = _TOLERANCE_AT_100_PHOTONS * (max(photons, 1) / 100) ** _TOLERANCE_EXPONENT
-            has_converged = change < tolerance and run.iteration >= _EARLIEST
+        is_checked, is_over, residuals = (run.iteration + 1) % _CHECK_EVERY == 0, False, None
+        run.iterate(dispersion=misfit.dispersion, keeps_residuals=is_checked)
+        if is_checked:
+            check = run.check(misfit.absorbed)
+            history.append(check.change)
+            misfit.add(run.iteration, check.misfit)
+            is_over = misfit.is_final or _has_settled(check, run.iteration, misfit.excess)
+            residuals = run.residuals() if misfit.is_final else None
         watch(run, history)
-        if has_converged:
-            return Count(run.iteration, "plateau", tuple(history))
-    return Count(cap, "cap", tuple(history))
+        if is_over:
+            return Count(run.iteration, "plateau", tuple(history)), residuals
+    return Count(cap, "cap", tuple(history)), None
+
+
+def _has_settled(check: Check, iteration: int, excess: float) -> bool:
+    """The model's error counts as noise here, so its `excess` widens the tolerance."""
+    tolerance = _TOLERANCE_AT_100_PHOTONS * (max(check.photons, 1) / 100) ** _TOLERANCE_EXPONENT
+    tolerance *= excess**0.5 * (1 + (iteration / _LATE) ** 4)
+    return check.change < tolerance and iteration >= _EARLIEST

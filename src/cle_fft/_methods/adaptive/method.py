@@ -1,6 +1,7 @@
 """The adaptive method as a `Method`: from a camera's counts to the specimen's light."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -11,9 +12,12 @@ from cle_fft._blur import reach
 from cle_fft._blur.blur import blending_bytes_per_voxel
 from cle_fft._blur.varying import DepthVaryingPsf, Psf, for_window, if_varying, typical
 from cle_fft._device.warn import warn
-from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, halo_for, restore_frame
+from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, Exposure, halo_for, restore_frame
+from cle_fft._methods.adaptive.sharpness import is_too_sharp
 from cle_fft._methods.background import above_the_image
 from cle_fft._methods.camera import model
+from cle_fft._methods.camera.planes import Steadied, steadied
+from cle_fft._methods.camera.sharing import Calibration
 from cle_fft._methods.camera.spikes import neighbour_share
 from cle_fft._methods.interface import Amount, Record, Result, Survey, Tile, Watcher
 from cle_fft._methods.stopping import Count
@@ -31,11 +35,22 @@ _TOO_COARSE = Message(
     "The pixels are too coarse for this PSF: a point's light falls almost wholly into one, so "
     "there is little to gain in y and x. Check {voxel_size}, or sample more finely."
 )
+_DECONVOLVED = Message(
+    "The file says that it is already processed by a deconvolution, so it is passed on unchanged: "
+    "a second one would only break it up. Restore the raw image instead."
+)
+_SEEMS_DECONVOLVED = Message(
+    "The image is already processed, and sharper than this PSF allows, so it is passed on "
+    "unchanged: it seems to be deconvolved, and a second time would only break it up. If it is "
+    "not, the PSF is far too wide; check the optics."
+)
+# What a tile records of how the image differs from the model.
+_FLAWS = ("misfit", "flicker", "jitter")
 _NOT_RAW = {
     "correlated": Message(
         "Neighbouring voxels share their noise, so the image was interpolated or is already "
-        "processed (resampled, registered, denoised or deconvolved). Its noise is underestimated, "
-        "and the result may be grainy. Restore the raw image first, or raise {smoothness}."
+        "processed (resampled, registered or denoised). That is allowed for, but the raw image "
+        "would give a sharper result. If you have it, restore it first."
     ),
     "none": Message(
         "The image shows no noise, so it is simulated or already processed (smoothed or "
@@ -64,10 +79,14 @@ class AdaptiveMethod:
     halo: tuple[int, ...]
     camera: model.Camera | None = None
     varying: DepthVaryingPsf | None = None
+    # Cameras that other images were taken with. This one may be among them.
+    known: tuple[Calibration, ...] = ()
+    # Whether the image's file says so.
+    is_deconvolved: bool = False
 
     needs_sample = False
     num_iterations = None
-    revision = revision_in_tiles = 1
+    revision = revision_in_tiles = 2
 
     @classmethod
     def of(cls, psf: Psf, settings: Settings) -> Self:
@@ -87,11 +106,19 @@ class AdaptiveMethod:
         blending = blending_bytes_per_voxel(self.varying)
         return (BYTES_PER_VOXEL + _HOST_BYTES_PER_VOXEL + blending) * grid_voxels
 
+    def measure(self, survey: Survey[Self]) -> model.Measurement:
+        return model.measured(survey.scan(_sample_of), self.kernel)
+
     def choose_shared(self, survey: Survey[Self]) -> Record:
-        samples, given = survey.scan(_sample_of), self.settings
-        camera = model.camera_from(samples, self.kernel, given.background, given.gain)
-        if given.background and model.is_mostly_below(samples, given.background):
+        seen, given = self.measure(survey), self.settings
+        camera = model.camera_from(seen, given.background, given.gain, self.known)
+        if self.is_deconvolved or (camera.noise in _NOT_RAW and _seems_deconvolved(survey, seen)):
+            warn(_DECONVOLVED if self.is_deconvolved else _SEEMS_DECONVOLVED)
+            return camera._replace(background=0.0, noise="deconvolved")._asdict()
+        if given.background and seen.is_mostly_below(given.background):
             warn(above_the_image(given.background))
+        if given.gain and camera.gain != given.gain:
+            warn(_contradicted(given.gain, camera.gain))
         if camera.noise in _NOT_RAW:
             warn(_NOT_RAW[camera.noise])
         return camera._asdict()
@@ -102,16 +129,20 @@ class AdaptiveMethod:
     def run(self, tile: Tile, watch: Watcher) -> Result:
         camera, settings = self.camera, self.settings
         assert camera
+        if camera.noise == "deconvolved":
+            return _unchanged(tile)
         photons = model.photons_of(tile, camera, self.kernel, finds_faults=settings.finds_faults)
         if not photons.values.any():
             zeros = np.zeros(tile.image[tile.core].shape, np.float32)
             return Result(zeros, Count(0, "plateau").record | {"masked": photons.masked})
+        shift, black = camera.background_photons, camera.black_photons
+        planes = Steadied(photons.values, photons.mask)
+        if settings.finds_faults and not black:
+            planes = steadied(photons.values, photons.mask, shift, self.kernel)
         psf, share = seen_from_the_field(self.kernel, tile.frame_shape)
         frame = restore_frame(
-            photons.values,
+            Exposure(planes.photons, shift, planes.mask, black),
             for_window(psf, self.varying, tile.window),
-            shift=max(camera.background - camera.zero, 0) / camera.gain,
-            mask=photons.mask,
             smoothness=settings.smoothness,
             max_iterations=settings.max_iterations,
             watch=watch,
@@ -122,20 +153,56 @@ class AdaptiveMethod:
         image += np.float32(max(camera.zero - camera.background, 0))
         if photons.blank is not None:
             image[photons.blank[tile.core]] = 0
+        flaws = zip(_FLAWS, (frame.misfit, planes.flicker, planes.jitter), strict=True)
         record = frame.outcome.record | {"masked": photons.masked}
+        record |= {name: round(value, 3) for name, value in flaws if value is not None}
         return Result(image, record, frame.warnings + _cap_warnings(frame.outcome))
 
     def summary(self, shared: Record, tiles: Sequence[Record]) -> Record:
-        """The count is that of the tile that took longest."""
+        """The count is that of the tile that took longest, and each flaw that of the worst."""
         if not tiles:
             return shared
         masked = {kind: sum(one["masked"][kind] for one in tiles) for kind in model.KINDS}
         longest = max(tiles, key=lambda one: (one["iterations"], one["history"]))
-        return shared | longest | {"masked": masked}
+        flaws = {
+            name: max((one[name] for one in tiles if name in one), default=None) for name in _FLAWS
+        }
+        return shared | longest | flaws | {"masked": masked}
 
 
 def _sample_of(_method: AdaptiveMethod, tile: Tile) -> model.Sample:
     return model.sample_of(tile)
+
+
+def _seems_deconvolved(survey: Survey[AdaptiveMethod], seen: model.Measurement) -> bool:
+    """The user's options have no say, so that the recorded ones repeat the run."""
+    look = functools.partial(_is_too_sharp, model.camera_from(seen, None, None))
+    return bool(np.median(survey.probe(look)) > 0.5)
+
+
+def _is_too_sharp(camera: model.Camera, method: AdaptiveMethod, tile: Tile, _: Watcher) -> bool:
+    """The noise of such an image tells little of its dark level, so its lowest value stands in."""
+    values, mask, *_ = model.photons_of(tile, camera, method.kernel, finds_faults=True)
+    light = values - values.min(where=True if mask is None else mask, initial=values.max())
+    psf, _share = seen_from_the_field(method.kernel, tile.frame_shape)
+    return is_too_sharp(light.clip(0), mask, psf)
+
+
+def _unchanged(tile: Tile) -> Result:
+    image = np.array(tile.image[tile.core], np.float32)
+    is_nan = ~np.isfinite(image)
+    image[is_nan] = 0
+    masked = dict.fromkeys(model.KINDS, 0) | {"nan": int(is_nan.sum())}
+    return Result(image, Count(0, "unchanged").record | {"masked": masked})
+
+
+def _contradicted(given: float, found: float) -> Message:
+    return Message(
+        "The noise shows a gain of {found:.3g} counts per photon, so that is used, and not the "
+        "{given:g} of {gain}. A camera's data sheet gives the inverse, in electrons per count.",
+        found=found,
+        given=given,
+    )
 
 
 def seen_from_the_field(psf: np.ndarray, frame_shape: Sequence[int]) -> tuple[np.ndarray, float]:

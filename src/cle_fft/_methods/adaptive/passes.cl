@@ -1,12 +1,26 @@
 // What the adaptive method does outside its iterations: the start, the stop and the result.
 
-kernel void start_roots(long size, global const levels *frames, float shift, global float *squares,
-                        global float *latest) {
+kernel void start_roots(long size, global const levels *frames, float share, float shift,
+                        global float *squares, global float *latest) {
     FOR_EACH_PLACE(at, size) {
-        float level = fmax(frames->start, shift + DARKEST);
+        float level = fmax(share * frames->start, shift + DARKEST);
         write_voxels(squares, at, level);
         write_voxels(latest, at, sqrt(level));
     }
+}
+
+// Adds up three values over a work-group, each into an array with a place for every group.
+INLINE void store_sums(voxels a, voxels b, voxels c, local float4 *shared, global float *sums) {
+    int item = get_local_id(0);
+    shared[item] = (float4)(sum_of_lanes(a), sum_of_lanes(b), sum_of_lanes(c), 0);
+    for (int reach = GROUP / 2; reach > 0; reach /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (item < reach) shared[item] += shared[item + reach];
+    }
+    if (item > 0) return;
+    sums += get_group_id(0);
+    sums[0] = shared[0].x, sums[get_num_groups(0)] = shared[0].y;
+    sums[2 * get_num_groups(0)] = shared[0].z;
 }
 
 // Three arrays: the sums of x, x² and (v² - u²)² over each segment of the field of view. Deep
@@ -28,16 +42,7 @@ kernel void measure_change(triple size, triple extended, triple margin, float sh
         value *= counts, ahead *= counts;
         light += value, power += value * value, change += ahead * ahead;
     }
-    int item = get_local_id(0);
-    shared[item] = (float4)(sum_of_lanes(light), sum_of_lanes(power), sum_of_lanes(change), 0);
-    for (int reach = GROUP / 2; reach > 0; reach /= 2) {
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (item < reach) shared[item] += shared[item + reach];
-    }
-    if (item > 0) return;
-    sums += get_group_id(0);
-    sums[0] = shared[0].x, sums[get_num_groups(0)] = shared[0].y;
-    sums[2 * get_num_groups(0)] = shared[0].z;
+    store_sums(light, power, change, shared, sums);
 }
 
 kernel void square_roots(long size, float shift, global const float *latest,

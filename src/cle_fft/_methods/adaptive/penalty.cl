@@ -116,7 +116,7 @@ kernel void high_pass(lattice grid, taps side, uint first_strip, global const fl
 kernel void find_stiffness(lattice grid, taps side, uint first_strip, global const float *source,
                            global short *stiffness) {
     FOR_EACH_SMOOTHED(
-        voxels root = sqrt(0.75f * (value > smoothed ? value : smoothed));
+        voxels root = sqrt(0.95f * (value > smoothed ? value : smoothed));
         write_shorts(stiffness, at, root * (1 / ROOT_STEP)))
 }
 

@@ -15,7 +15,7 @@ from cle_fft._engines.interface import Triple
 from cle_fft._methods.adaptive.evidence import Prior
 
 # As in formulas.cl and penalty.cl.
-_GUARD = 32
+GUARD = 32
 _STRIP = 4
 _NONE = np.int64(-1)
 _TABLE_SHAPE = (21, 33, 2)
@@ -26,22 +26,25 @@ _BAND_VOXELS_PER_CORE = 1 << 19
 
 
 class Penalty:
-    """Turns v, which `pull` holds, into the penalty's gradient there."""
+    """Turns v, which `pull` holds, into the penalty's gradient there.
+
+    Between the guards, `scratch` is free from one gradient to the next.
+    """
 
     def __init__(self, blur: Blur) -> None:
         self._blur, self._size = blur, blur.extended_size
         depth, height, width = blur.extended_shape
         coarse_size = -(-depth // _BLOCK) * -(-height // _BLOCK) * width
-        guarded = 4 * (self._size + 2 * _GUARD)
+        guarded = 4 * (self._size + 2 * GUARD)
         # While the weights are being chosen, their memory holds the energies, and that of the
         # stiffness holds the coarse weights.
-        roots = max(4 * self._size, 4 * (2 * coarse_size + 2 * _GUARD))
+        roots = max(4 * self._size, 4 * (2 * coarse_size + 2 * GUARD))
         stiffness = 4 * max(-(-self._size // 2), coarse_size)
         self.buffer_bytes = [guarded, guarded, roots, stiffness, 4 * math.prod(_TABLE_SHAPE)]
 
     def allocate(self, program: Program) -> None:
         self._program = program
-        self.pull, self._scratch, self._roots, self.stiffness, self._table = (
+        self.pull, self.scratch, self._roots, self.stiffness, self._table = (
             empty(self._blur.device, (nbytes // 4,)) for nbytes in self.buffer_bytes
         )
 
@@ -52,12 +55,12 @@ class Penalty:
         block: Triple = (_BLOCK * prior.reach[0], _BLOCK * prior.reach[1], 1)
         self._coarse = [-(-length // n) for length, n in zip(shape, block, strict=True)]
         self._lattice = longs(*shape, *prior.reach, *block, *self._coarse)
-        for array in (self.pull, self._scratch, self._roots, self.stiffness):
+        for array in (self.pull, self.scratch, self._roots, self.stiffness):
             zeroed(device, array)
 
     def find_gradient(self, *, reweigh: bool, photons: float) -> None:
         """p = B (w1 Bv + B (w2 B²v)). `photons` is their number in one unit of v²."""
-        pull, scratch, roots = self.pull, self._scratch, self._roots
+        pull, scratch, roots = self.pull, self.scratch, self._roots
         first, second = np.int64(0), np.int64(self._size)
         start, *rest = (
             (pull, scratch, roots, _NONE, _NONE),
@@ -75,8 +78,8 @@ class Penalty:
     @contextlib.contextmanager
     def lent_scratch(self, shape: Sequence[int]) -> Iterator[cl_array.Array]:
         """Lend memory of up to the estimate's size, between two iterations."""
-        yield first_voxels(self._scratch, shape)
-        zeroed(self._blur.device, first_voxels(self._scratch, (_GUARD,)))
+        yield first_voxels(self.scratch, shape)
+        zeroed(self._blur.device, first_voxels(self.scratch, (GUARD,)))
 
     def _smooth(self, kernel: str, *passes: Sequence[Argument]) -> None:
         """Launch a kernel once with each set of arguments.
@@ -102,7 +105,7 @@ class Penalty:
     def _reweigh(self, photons: float) -> None:
         program, blur, lattice, prior = self._program, self._blur, self._lattice, self._prior
         coarse_rows, width = math.prod(self._coarse[:2]), self._coarse[2]
-        arrays = (self._scratch, self.pull, self._roots)
+        arrays = (self.scratch, self.pull, self._roots)
         program.over_rows("block_energies", coarse_rows, width, lattice, *arrays)
         program.over_rows(
             "look_up_weights",

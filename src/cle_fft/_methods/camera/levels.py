@@ -19,43 +19,104 @@ _READ_ODDS = np.array([3, 0.5, 0.7, 1, 1, 1, 1, 0.4, 0.3, 0.15, *[0.04] * 4, *[0
 # Zero lies at most so many times the image's range below it, as float32 must hold both.
 _FARTHEST_ZERO = 3
 # In errors.
-_CLEAR_SLOPE = 4
+_SOME_SLOPE, _CLEAR_SLOPE = 2, 4
 _SOME_NOISE = 0.2
+# In counts: the offset that most scientific cameras are set to, and how closely they keep to it.
+_USUAL_OFFSET, _OFFSET_SCATTER = 100.0, 3.0
+# In errors. Up to the first the usual offset stands, and from the second on the estimate.
+_AGREES, _CONTRADICTS = 3.3, 4.8
+# Of the light. An offset below zero is rare, so it has to matter.
+_NEGLIGIBLE = 0.02
+# A slope with a smaller error than this is a better gain than any likely read noise gives.
+_PRECISE = 0.03
+_LEAST_VARIANCE = 0.5
+# A gain that is off by this factor raises a result's error by about 2%.
+_HARMLESS = 1.25
 
 
 def background_of(noise: Noise) -> float:
-    """Return the median of what the camera may show without light."""
-    if noise.darkest <= 0:
+    """Return what the camera shows without light."""
+    if noise.is_whole and not noise.is_dark_silent and _counts_photons(noise):
+        return 0.0
+    lowest = 0.0
+    # Only raw noise, well above that of rounding, can show an offset below zero.
+    is_raw = noise.has_floor and (noise.variance > _LEAST_VARIANCE or not noise.is_whole)
+    if is_raw and _is_clear(noise):
+        zero = noise.level - noise.variance / (noise.slope - _SOME_SLOPE * noise.slope_error)
+        lowest = min(2 * zero - noise.darkest, noise.darkest - noise.variance**0.5)
+    if noise.darkest <= lowest or (noise.is_dark_silent and noise.darkest <= 0):
         return noise.darkest
     # The candidates crowd towards the darkest level, where dim images need them.
     steps = np.linspace(1, 0, _CANDIDATES)
-    backgrounds = noise.darkest * (1 - steps**3)
+    backgrounds = noise.darkest - (noise.darkest - lowest) * steps**3
     # Haze of any order of magnitude is about as likely, from that of the noise up.
     odds = steps**2 / (noise.darkest - backgrounds + noise.variance**0.5)
     odds /= odds.sum()
-    odds[[0, -1]] = _NO_OFFSET, _EMPTY_PLACE * min(noise.darkest_share / _LARGE_PLACE, 1)
+    odds[0] = 0 if lowest else _NO_OFFSET
+    odds[-1] = _EMPTY_PLACE * min(noise.darkest_share / _LARGE_PLACE, 1)
 
     gains = _gains(noise, backgrounds[:, None])
     misses = _misses(noise, gains)
     if not noise.is_correlated:
         skews = gains**2 * (noise.skew_level - backgrounds[:, None])
         misses += ((skews - noise.skew) / noise.skew_error) ** 2
-    return _median(backgrounds, odds * (np.exp((misses.min() - misses) / 2) @ _READ_ODDS))
+    odds *= np.exp((misses.min() - misses) / 2) @ _READ_ODDS
+    background = _median(backgrounds, odds)
+    if noise.slope > _SOME_SLOPE * noise.slope_error:
+        background = _steadied(background, noise)
+    return 0.0 if 0 < -background < _NEGLIGIBLE * noise.darkest else background
+
+
+def _steadied(background: float, noise: Noise) -> float:
+    """Where haze hides the offset, its estimate follows the noise. The usual one does not."""
+    error = (noise.level - background) * noise.slope_error / noise.slope
+    if error < _OFFSET_SCATTER or noise.darkest - _USUAL_OFFSET < _SOME_SLOPE * _OFFSET_SCATTER:
+        return background
+    # In errors of the slope, with the read noise that suits it best.
+    likely = _READ_ODDS >= _READ_ODDS[1]
+    miss = _misses(noise, _gains(noise, np.array(_USUAL_OFFSET)))[likely].min() ** 0.5
+    return float(np.interp(miss, (_AGREES, _CONTRADICTS), (_USUAL_OFFSET, background)))
+
+
+def _counts_photons(noise: Noise) -> bool:
+    """Tell whether the variance is the level itself."""
+    errors = (noise.variance_error, noise.slope_error)
+    misses = np.abs([noise.variance - noise.level, noise.slope - 1]) / errors
+    return bool(misses.max() < _AGREES and not noise.is_correlated)
 
 
 def gain_of(noise: Noise, background: float, value_range: float) -> float:
-    """Return the slope. Where the field is too even to show it, take a likely read noise."""
+    """Return the slope. Where the field is too even to show it well, take a likely read noise."""
     gains, gain = _gains(noise, np.array(background)), noise.slope
-    misses = _misses(noise, gains)
-    is_flattened = noise.level_noise > _SOME_NOISE and not noise.is_dark_silent
-    is_clear = noise.slope > _CLEAR_SLOPE * noise.slope_error and not is_flattened
+    misses, is_clear = _misses(noise, gains), _is_clear(noise)
+    likely = _median(gains, _READ_ODDS * np.exp((misses.min() - misses) / 2))
     if not is_clear and noise.is_dark_silent:
         gain = float(_gains(noise, np.array(min(background, noise.darkest)))[0])
-    elif not is_clear and misses.min() < _CLEAR_SLOPE**2:
-        gain = _median(gains, _READ_ODDS * np.exp(-misses / 2))
+    elif misses.min() < _CONTRADICTS**2 and not (is_clear and noise.slope_error < _PRECISE * gain):
+        gain = likely
     elif noise.level > background and misses[0] < 1:
         gain = float(gains[0])
     return max(gain, noise.variance / max(_FARTHEST_ZERO * value_range, noise.level - background))
+
+
+def zero_of(noise: Noise, background: float, gain: float) -> float:
+    """Return the level with no variance. Only a background far too low lies below it."""
+    zero = noise.level - noise.variance / gain
+    doubt = _CONTRADICTS * noise.slope_error / gain * (noise.level - background)
+    return background if 0 < zero - background < doubt else zero
+
+
+def contradicts(noise: Noise, gain: float) -> bool:
+    """Tell whether raw noise shows beyond doubt that a gain is harmfully wrong."""
+    if noise.is_correlated or not (_is_clear(noise) and noise.has_floor):
+        return False
+    margin = _CLEAR_SLOPE * noise.slope_error
+    return not (noise.slope - margin) / _HARMLESS < gain < (noise.slope + margin) * _HARMLESS
+
+
+def _is_clear(noise: Noise) -> bool:
+    is_flattened = noise.level_noise > _SOME_NOISE and not noise.is_dark_silent
+    return noise.slope > _CLEAR_SLOPE * noise.slope_error and not is_flattened
 
 
 def _gains(noise: Noise, background: np.ndarray) -> np.ndarray:

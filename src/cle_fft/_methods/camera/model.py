@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cle_fft._methods.camera import levels, wedges
+from cle_fft._methods.camera import clipping, levels, wedges
 from cle_fft._methods.camera.blocks import LONGEST_SIDE, blocks_in
-from cle_fft._methods.camera.noise import noise_in
+from cle_fft._methods.camera.noise import Noise, noise_in
 from cle_fft._methods.camera.saturation import FULL_SCALES, highest_values, saturation_in
+from cle_fft._methods.camera.sharing import Calibration, rounded
 from cle_fft._methods.camera.spikes import find_spikes
 from cle_fft._methods.interface import Tile
 from cle_fft._words import Message
@@ -28,6 +29,9 @@ _MOST_HOT = 16
 _SPIKE_OVER_SPREAD = 4
 _MOSTLY = 0.9
 _FEWEST_VARIED = 16
+# In errors.
+_LIKELY, _SURE = 1.5, 3
+_ROUNDING_ROOM = 1e-5
 
 
 class Camera(NamedTuple):
@@ -39,8 +43,24 @@ class Camera(NamedTuple):
     saturation: float | None
     # As in `wedges.Edges`.
     wedge_rim: int | None
-    # "white" as in raw data; "correlated" or "none" after processing; "unknown" in a blank image.
+    # "white" as in raw data; "correlated" or "none" after processing, and "deconvolved" if that
+    # left nothing to gain; "unknown" in a blank image.
     noise: str
+    wedge_fill: float = 0.0
+    # The level at which the dark is cut off.
+    black_level: float | None = None
+    read_noise: float | None = None
+
+    @property
+    def background_photons(self) -> float:
+        return max(self.background - self.zero, 0) / self.gain
+
+    @property
+    def black_photons(self) -> float:
+        """A voxel with at most so many was cut off. Zero if none was."""
+        if self.black_level is None:
+            return 0.0
+        return max(self.black_level - self.zero, 0) / self.gain * (1 + _ROUNDING_ROOM)
 
 
 class Sample(NamedTuple):
@@ -50,7 +70,23 @@ class Sample(NamedTuple):
     places: np.ndarray
     blocks: np.ndarray
     highest: np.ndarray
-    edges: wedges.Edges
+    edges: dict[float, wedges.Edges]
+
+
+class Measurement(NamedTuple):
+    """What a channel's samples show, whatever is known of its camera."""
+
+    noise: Noise | None
+    # Those without a bad voxel.
+    blocks: np.ndarray
+    highest: np.ndarray
+    saturation: float | None
+    wedge_fill: float
+    wedge_rim: int | None
+    black_level: float | None
+
+    def is_mostly_below(self, level: float) -> bool:
+        return bool(np.sum(self.blocks < level) > _MOSTLY * self.blocks.size)
 
 
 class Photons(NamedTuple):
@@ -76,34 +112,67 @@ def sample_of(tile: Tile) -> Sample:
     )
 
 
-def camera_from(
-    samples: Sequence[Sample], psf: np.ndarray, background: float | None, gain: float | None
-) -> Camera:
-    """Estimate what is not given. The samples come frame by frame."""
+def measured(samples: Sequence[Sample], psf: np.ndarray) -> Measurement:
+    """The samples come frame by frame."""
     blocks = _blocks_of(samples)
     top = highest_values(np.concatenate([one.highest for one in samples]))
     if not top.size:
         raise ValueError(Message("The image has no finite voxel that counts. Check it and {mask}."))
     saturation = saturation_in(top, blocks)
-    rim = wedges.Edges(*np.sum([one.edges for one in samples], axis=0).tolist()).wedge_rim
-    good = _sound(blocks, saturation, has_wedges=rim is not None)
-    if not (noise := noise_in(good, psf)):
-        return _noiseless(top, good, background, gain, rim)
+    fill, rim = wedges.wedges_in((one.edges for one in samples), beside=saturation)
+    good = _sound(blocks, saturation, None if rim is None else fill)
+    noise, black = noise_in(good, psf), None
+    if noise and not noise.is_correlated and (level := clipping.black_level_in(good)) is not None:
+        noise, black = _above_black_level(good, level, psf) or (noise, None)
+    if fill and not noise:
+        fill, rim = 0.0, None  # Without noise, a level part is the specimen's.
+    return Measurement(noise, good, top, saturation, fill, rim, black)
 
-    lowest, highest = np.quantile(good, [_CUT_OFF_SHARE, 1 - _OUTLYING_SHARE]).tolist()
+
+def camera_from(
+    seen: Measurement,
+    background: float | None,
+    gain: float | None,
+    known: Sequence[Calibration] = (),
+) -> Camera:
+    """Estimate what is not given, or take it from the first `known` camera that fits."""
+    if not (noise := seen.noise):
+        return _noiseless(seen, background, gain)
+    lowest, highest = np.quantile(seen.blocks, [_CUT_OFF_SHARE, 1 - _OUTLYING_SHARE]).tolist()
     highest = max(highest, lowest + noise.variance**0.5)
+    gain = None if gain and levels.contradicts(noise, gain) else gain
+    shared = next((one for one in known if background is None and one.explains(noise)), None)
+    if shared:
+        background, gain = shared.background, gain or shared.gain
     if background is None:
-        background = _rounded(levels.background_of(noise))
+        background = rounded(levels.background_of(noise))
     least = (highest - lowest) / _NOISELESS_PHOTONS if noise.is_correlated else 0
-    gain = gain or _rounded(max(levels.gain_of(noise, background, highest - lowest), least))
-    zero = min(noise.level - noise.variance / gain, lowest)
+    gain = gain or rounded(max(levels.gain_of(noise, background, highest - lowest), least))
+    zero = min(levels.zero_of(noise, background, gain), lowest)
     kind = "correlated" if noise.is_correlated else "white"
-    return Camera(background, gain, zero, saturation, rim, kind)
+    read_noise = (shared or Calibration.of(noise, background, gain)).read_noise
+    faults = (seen.saturation, seen.wedge_rim, kind, seen.wedge_fill, seen.black_level)
+    return Camera(background, gain, zero, *faults, read_noise)
 
 
-def is_mostly_below(samples: Sequence[Sample], level: float) -> bool:
-    blocks = _blocks_of(samples)
-    return bool(np.sum(blocks < level) > _MOSTLY * np.isfinite(blocks).sum())
+def _above_black_level(
+    blocks: np.ndarray, level: float, psf: np.ndarray
+) -> tuple[Noise, float] | None:
+    """Return the noise as it was before `level` cut it off, or None if that cuts off nothing."""
+    noise = noise_in(clipping.uncut(blocks, level), psf)
+    if noise and noise.has_floor and noise.slope > _SURE * noise.slope_error:
+        zero = noise.level - noise.variance / (noise.slope + _LIKELY * noise.slope_error)
+        if zero < level - noise.slope:
+            return noise._replace(darkest=level, darkest_share=0.0), level
+    if (depth := clipping.depth_at_edges(blocks, level)) is None:
+        return None
+    if not (noise := noise_in(clipping.least_cut(blocks, level), psf)):
+        return None
+    # These blocks are partly cut off, so all that they tell of the noise is its size.
+    dark, slope = level - depth, noise.variance / (noise.level - level + depth)
+    line = {"slope": slope, "slope_error": slope, "darkest": dark, "is_dark_silent": True}
+    line["is_correlated"] = False
+    return noise._replace(**line), level  # type: ignore[arg-type]
 
 
 def photons_of(tile: Tile, camera: Camera, psf: np.ndarray, *, finds_faults: bool) -> Photons:
@@ -112,7 +181,7 @@ def photons_of(tile: Tile, camera: Camera, psf: np.ndarray, *, finds_faults: boo
     if finds_faults:
         faults["nan"] = ~np.isfinite(values)
         if camera.wedge_rim is not None:
-            faults["wedge"] = wedges.find_wedges(values, camera.wedge_rim)
+            faults["wedge"] = wedges.find_wedges(values, camera.wedge_fill, camera.wedge_rim)
     is_left_out = np.zeros(values.shape, bool)
     masked = dict.fromkeys(KINDS, 0)
 
@@ -161,13 +230,13 @@ def _blocks_of(samples: Sequence[Sample]) -> np.ndarray:
     return np.concatenate([one.blocks for _, one in alike])[order]
 
 
-def _sound(blocks: np.ndarray, saturation: float | None, *, has_wedges: bool) -> np.ndarray:
-    """Leave out the blocks with a voxel that is missing, saturated or hot."""
+def _sound(blocks: np.ndarray, saturation: float | None, fill: float | None) -> np.ndarray:
+    """Leave out the blocks with a voxel that is missing, saturated, hot or in a wedge."""
     planes = blocks.reshape(len(blocks), -1, *np.atleast_2d(blocks[0]).shape[-2:])
     is_bad = ~np.isfinite(planes) | (planes == saturation)
-    for axis in (2, 3) if has_wedges else ():
+    for axis in (2, 3) if fill is not None else ():
         if planes.shape[axis] > 1:
-            is_bad |= (planes == 0).all(axis=axis, keepdims=True)
+            is_bad |= (planes == fill).all(axis=axis, keepdims=True)
     is_kept = ~is_bad.any(axis=(1, 2, 3))
     ordered = np.sort(planes[is_kept].reshape(-1, planes.shape[1], planes[0, 0].size))
     third = ordered[..., -min(3, ordered.shape[-1])]
@@ -176,21 +245,16 @@ def _sound(blocks: np.ndarray, saturation: float | None, *, has_wedges: bool) ->
     return blocks[is_kept][~has_spike.any(axis=1)]
 
 
-def _noiseless(
-    top: np.ndarray,
-    good: np.ndarray,
-    background: float | None,
-    gain: float | None,
-    wedge_rim: int | None,
-) -> Camera:
+def _noiseless(seen: Measurement, background: float | None, gain: float | None) -> Camera:
     """Without noise nothing tells of a camera: all is light, and a level top is the specimen's."""
-    background = background or 0.0
+    background, top, good = background or 0.0, seen.highest, seen.blocks
     lowest = float(good.min(initial=background))
     # The highest few may be hot.
     peak = max(top[-min(_MOST_HOT, len(top))] - lowest, 0) or abs(top[-1] - lowest)
-    gain = gain or _rounded(peak / _NOISELESS_PHOTONS) or 1.0
+    gain = gain or rounded(peak / _NOISELESS_PHOTONS) or 1.0
     is_varied = np.count_nonzero(np.ptp(good, axis=tuple(range(1, good.ndim)))) >= _FEWEST_VARIED
-    return Camera(background, gain, lowest, None, wedge_rim, "none" if is_varied else "unknown")
+    kind = "none" if is_varied else "unknown"
+    return Camera(background, gain, lowest, None, seen.wedge_rim, kind)
 
 
 def _saturation(values: np.ndarray, camera: Camera) -> float | None:
@@ -199,8 +263,3 @@ def _saturation(values: np.ndarray, camera: Camera) -> float | None:
         return camera.saturation
     top = np.fmax.reduce(values, axis=None)
     return saturation_in(highest_values(values), values) if top in FULL_SCALES else None
-
-
-def _rounded(value: float) -> float:
-    """So that a printed estimate, given back as an option, repeats the run."""
-    return float(f"{value:.5g}")

@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from cle_fft._methods.camera.blocks import basis, passed_by
+from cle_fft._methods.camera.filtering import filter_in
 
 # The spectrum is cut into so many shells, by how much of the specimen the PSF lets into them.
 _SHELLS = 8
@@ -20,7 +21,16 @@ _FIT_STEPS = 10
 _OUTLYING = 4
 # No real camera follows the line more closely.
 _SLOPE_ERROR = 0.015
+_VARIANCE_ERROR = 0.005
 _SKEW_ERROR = 0.1
+# After a filter, which may not be linear.
+_FILTERED_ERROR = 0.08
+# Of the third shell's power over the first's. Raw data stays below it, unless it is very bright.
+_RISING, _LEVELLING, _FEWEST_SAGGING = 1.4, 1.3, 30
+# As `Filter.fall`. Raw data has up to 1.3, and linear interpolation 2.7.
+_FILTERED = 2.0
+# With so many planes in a block, its noise is measured without what they have in common.
+_FEWEST_PLANES = 3
 # Of the noise's power at the highest frequencies over that at low ones. It is 1 in raw data, and
 # 0.4 after linear interpolation by any fraction of a voxel.
 _WHITE = 0.65
@@ -40,6 +50,7 @@ class Noise(NamedTuple):
 
     level: float
     variance: float
+    variance_error: float
     slope: float
     slope_error: float
     # The share of the levels' spread that is their own noise. Read noise flattens the slope there.
@@ -55,6 +66,10 @@ class Noise(NamedTuple):
     is_dark_silent: bool
     # Whether neighbours share their noise, as after interpolation or filtering.
     is_correlated: bool
+    # Whether the spectrum is level at its end. Otherwise the image is bright, or processed.
+    has_floor: bool
+    # Whether all values are whole numbers.
+    is_whole: bool
 
 
 def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
@@ -73,14 +88,25 @@ def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
     # Scattered single photons have no even spectrum.
     is_filled = np.mean(values > values.min(axis=1, keepdims=True), axis=1) > _FILLED
     is_darker = is_filled & (means <= np.median(means))
-    if _is_noiseless(values, powers, shells):
+    is_rounded = np.array_equal(values, values.round())
+    if _is_noiseless(values, powers, shells, is_rounded=is_rounded):
         return None
     is_correlated = is_darker.sum() >= _FEWEST_BLOCKS and (
         _fades(powers[is_darker], passed, shells, shape) or _has_no_floor(powers[is_darker], shells)
     )
 
-    # Interpolation takes the most from the highest frequencies, so there they mislead.
-    usable = _WITNESS if is_correlated else _white_shells(powers, shells)
+    shells = _without_pattern(shells, shape)
+    first, third = (powers[:, shells[n]].mean(axis=1) for n in (0, 2))
+    has_floor = not is_correlated and np.median(third / (first + _TINY)) < _RISING
+    if not has_floor and is_filled.sum() >= _FEWEST_BLOCKS:
+        spectrum = _calm_spectrum(powers[is_filled], shells)
+        terms = np.concatenate(shells[: _WITNESS + 1])
+        found = filter_in(spectrum, terms, passed, shape, is_rounded=is_rounded)
+        is_correlated = is_correlated or found.fall > _FILTERED or _sags(powers[is_darker], shells)
+        if is_correlated:
+            powers, terms = powers / found.kept, np.concatenate(shells[:_WITNESS])
+            shells[:_WITNESS] = np.array_split(terms[np.argsort(found.impurity[terms])], _WITNESS)
+    usable = _white_shells(powers, shells)
     variances, leaks, chosen = _variances(powers, passed, shells, usable)
     quiet = [np.concatenate(shells[: n + 1]) for n in range(usable)]
     # Each voxel adds to the level as much as its noise does to the variance.
@@ -90,7 +116,15 @@ def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
     in_level = np.sum(weights**2, axis=1)[chosen]
     # One count in a block's corner has next to no variance, and must not outweigh all the rest.
     one_count = np.ptp(values, axis=1).min() ** 2 / values.shape[1] * (level_blocks.size > 0)
-    line = _line(levels, variances, counts[chosen], leaks, in_level, one_count)
+    others = (counts[chosen], leaks, in_level, one_count)
+    line = _line(levels, variances, *others)
+    if len(shape) < 3 or shape[0] < _FEWEST_PLANES:
+        line = _straightened(line, levels, variances, others)
+    if is_correlated:
+        line = line._replace(
+            variance_error=math.hypot(line.variance_error, _FILTERED_ERROR * line.variance),
+            slope_error=math.hypot(line.slope_error, _FILTERED_ERROR * line.slope),
+        )
 
     usual = np.bincount(chosen[line.is_kept]).argmax()
     some, terms = line.is_kept & (chosen >= usual), quiet[usual]
@@ -99,12 +133,30 @@ def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
     deviations = np.sqrt(line.variances / values.shape[1])
     is_sound = line.is_kept | (variances < line.variances)
     darkest = _darkest(np.append(means[is_sound], level_blocks), deviations[is_sound].min())
-    is_rounding = line.variances.max() < _ROUNDING and np.array_equal(values, values.round())
+    is_rounding = line.variances.max() < _ROUNDING and is_rounded
     is_smoothed = is_rounding and is_filled.mean() > _SOME
     silent = level_blocks[level_blocks <= means.min()]
     if is_silent := len(silent) > _SOME * len(blocks):
         darkest = float(np.median(silent)), len(silent) / len(blocks)
-    return Noise(*line[:5], *skew, *darkest, is_silent, bool(is_correlated or is_smoothed))
+    is_correlated = bool(is_correlated or is_smoothed)
+    return Noise(*line[:6], *skew, *darkest, is_silent, is_correlated, bool(has_floor), is_rounded)
+
+
+def _without_pattern(shells: list[np.ndarray], shape: tuple[int, ...]) -> list[np.ndarray]:
+    """Pixels differ in gain and offset, which is the same in every plane, and is no shot noise."""
+    if len(shape) < 3 or shape[0] < _FEWEST_PLANES:
+        return shells
+    varying = [shell[shell >= shape[1] * shape[2]] for shell in shells[:_WITNESS]]
+    return varying + shells[_WITNESS:] if min(map(len, varying)) > 1 else shells
+
+
+def _calm_spectrum(powers: np.ndarray, shells: list[np.ndarray]) -> np.ndarray:
+    """Average the half of the blocks that hold the least of the specimen, each with one say."""
+    loud, quiet, most = (
+        powers[:, np.concatenate(some)].mean(axis=1) + _TINY
+        for some in (shells[_WITNESS:][:1], shells[:3], shells[: _WITNESS - 1])
+    )
+    return np.average(powers, 0, (loud / quiet <= np.median(loud / quiet)) / most) + _TINY
 
 
 def _white_shells(powers: np.ndarray, shells: list[np.ndarray]) -> int:
@@ -143,6 +195,14 @@ def _variances(
     return heard[own], leaks[own], own[1]
 
 
+def _sags(darker: np.ndarray, shells: list[np.ndarray]) -> bool:
+    """Tell whether the spectrum droops at its end. A specimen's leak rises ever more steeply."""
+    if len(darker) < _FEWEST_SAGGING:
+        return False
+    first, third, fourth = (darker[:, shells[n]].mean(axis=1) + _TINY for n in (0, 2, 3))
+    return bool(np.median(fourth / third) < _LEVELLING and np.median(third / first) > _RISING)
+
+
 def _has_no_floor(darker: np.ndarray, shells: list[np.ndarray]) -> bool:
     """Tell whether the spectrum falls to its very end, as after a filter or a deconvolution."""
     floor, *above = (darker[:, shell].mean(axis=1) for shell in shells[:3])
@@ -178,11 +238,13 @@ def _fades(
     return False
 
 
-def _is_noiseless(values: np.ndarray, powers: np.ndarray, shells: list[np.ndarray]) -> bool:
+def _is_noiseless(
+    values: np.ndarray, powers: np.ndarray, shells: list[np.ndarray], *, is_rounded: bool
+) -> bool:
     """Noise puts a floor under the spectrum. Without it, the quietest shell is all but empty."""
     floor, loud = (powers[:, shells[n]].mean(axis=1) for n in (0, -1))
     is_rounding = floor < np.square(1e-6 * np.abs(values).max(axis=1))
-    return bool(np.mean(is_rounding | (floor < 1e-6 * loud)) > 0.75)
+    return bool(np.mean(is_rounding | ((floor < 1e-6 * loud) & (not is_rounded))) > 0.75)
 
 
 class _Line(NamedTuple):
@@ -190,11 +252,14 @@ class _Line(NamedTuple):
 
     level: float
     variance: float
+    variance_error: float
     slope: float
     slope_error: float
     level_noise: float
     variances: np.ndarray
     is_kept: np.ndarray
+    # The inverse squares of the blocks' errors.
+    weights: np.ndarray
 
 
 def _line(
@@ -229,7 +294,27 @@ def _line(
         expected = np.maximum(variance + max(slope, 0) * (levels - level), least)
     error = math.hypot(scatter * least / math.sqrt(spread), _SLOPE_ERROR * slope)
     level_noise = min(float(np.sum(weights * expected * in_level)) / spread, 1)
-    return _Line(level, variance, slope, error, level_noise, expected, is_kept)
+    weights = weights / (scatter * least) ** 2
+    own_error = math.hypot(weights.sum() ** -0.5, _VARIANCE_ERROR * variance)
+    return _Line(level, variance, own_error, slope, error, level_noise, expected, is_kept, weights)
+
+
+def _straightened(line: _Line, levels: np.ndarray, variances: np.ndarray, others: tuple) -> _Line:
+    """Take out what uneven gains add in a single plane: a share of the square of the light."""
+    if line.slope < _OUTLYING * line.slope_error or line.is_kept.sum() < _FEWEST_TERMS:
+        return line
+    places, weights = (levels - line.level) * line.slope / line.variance, np.sqrt(line.weights)
+    design = np.vander(places, 3) * weights[:, None]
+    covariance = np.linalg.pinv(design.T @ design)
+    square, slope, level = covariance @ design.T @ (weights * variances)
+    if square < _OUTLYING * math.sqrt(covariance[0, 0]) or slope <= 0:
+        return line
+    # The parabola's zero, or its lowest point.
+    zero = (math.sqrt(max(slope**2 - 4 * square * level, 0)) - slope) / (2 * square)
+    if (share := square * (places - zero) ** 2 / (line.variances + _TINY)).max() < _SOME:
+        return line
+    straight = _line(levels, variances / (1 + share / np.maximum(1 - share, _SOME)), *others)
+    return straight._replace(slope_error=3 * straight.slope_error)
 
 
 def _skew(
@@ -237,7 +322,7 @@ def _skew(
 ) -> tuple[float, float, float]:
     """Return the mean third cumulant of the blocks, its error, and the level that it belongs to."""
     noise, projection = spectra @ rows, rows.T @ rows
-    efficiency = float(np.sum(projection**3))
+    efficiency = max(float(np.sum(projection**3)), _TINY)
     cubes = np.sum(noise**2 * noise, axis=1) - 3 * variances * (noise @ projection.diagonal())
     weights = (variances.min() / variances) ** 3
     skew = float(np.average(cubes, weights=weights)) / efficiency

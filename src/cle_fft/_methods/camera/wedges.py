@@ -1,8 +1,10 @@
-"""Zeros that are no measurement, such as the wedges that deskewing leaves.
+"""Runs of one value that are no measurement: the wedges of deskewing, and the gaps of a mosaic.
 
-Darkness also gives runs of zeros, but light fades into those. A wedge ends at full brightness.
+Darkness and saturation also give such runs, but light fades into those. A wedge ends at full
+brightness. Its value, the fill, is mostly zero.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ import scipy
 
 from cle_fft._methods.interface import Tile
 
-# Of zeros along y or x.
+# Of equal values along y or x.
 RUN = 13
 _MOST_PLANES = 8
 # The voxels beyond an edge are judged in three sums of three, after one that may be interpolated.
@@ -18,6 +20,7 @@ _SUMS = 3
 _LEVEL = 0.4
 _RISE = 0.8
 _LEAST_SHARE = 1e-3
+_MOST_FILLS = 3
 
 
 class Edges(NamedTuple):
@@ -41,13 +44,41 @@ class Edges(NamedTuple):
         return int(3 * self.first_rises > self.level)
 
 
-def edges_in(tile: Tile, values: np.ndarray) -> Edges:
+def edges_in(tile: Tile, values: np.ndarray) -> dict[float, Edges]:
+    """Return them for zero, and for the values that most runs have."""
     is_judged = np.zeros(values.shape, bool)
     is_judged[tile.core] = True
     if values.ndim == 3:
         step = -(-tile.frame_shape[0] // _MOST_PLANES)
         planes = slice(-tile.window[0].start % step, None, step)
         values, is_judged = values[planes], is_judged[planes]
+    fills = {0.0}
+    for axis in _lateral(values):
+        lines = np.moveaxis(values, axis, 0)
+        step = RUN // 4
+        some = [lines[n * step :: step][: max(len(lines) // step - 4, 0)] for n in range(5)]
+        is_level = np.logical_and.reduce([one == some[0] for one in some[1:]])
+        found, counts = np.unique(some[0][is_level], return_counts=True)
+        fills.update(found[np.argsort(-counts)[:_MOST_FILLS]].tolist())
+    return {
+        fill: _edges_at_zeros(np.abs(values - fill), is_judged)
+        for fill in fills
+        if np.isfinite(fill)
+    }
+
+
+def wedges_in(tiles: Iterable[dict[float, Edges]], *, beside: object) -> tuple[float, int | None]:
+    """Return the fill and the rim. The fill is not `beside`, unless that is zero."""
+    tiles = list(tiles)
+    voxels, found = sum(one[0.0].voxels for one in tiles), []
+    for fill in {fill for one in tiles for fill in one if not fill or fill != beside}:
+        edges = Edges(*np.sum([one.get(fill, Edges()) for one in tiles], axis=0).tolist())
+        if (rim := edges._replace(voxels=voxels).wedge_rim) is not None:
+            found.append((edges.in_runs, fill, rim))
+    return max(found)[1:] if found else (0.0, None)
+
+
+def _edges_at_zeros(values: np.ndarray, is_judged: np.ndarray) -> Edges:
     in_runs = runs_of(values == 0)
     beyond = np.concatenate(
         [
@@ -75,8 +106,8 @@ def _beyond_runs(lines: np.ndarray, in_runs: np.ndarray, is_judged: np.ndarray) 
     return beyond[np.isfinite(beyond).all(axis=1)]
 
 
-def find_wedges(values: np.ndarray, rim: int) -> np.ndarray:
-    wedges = runs_of(values == 0)
+def find_wedges(values: np.ndarray, fill: float, rim: int) -> np.ndarray:
+    wedges = runs_of(values == fill)
     sizes = [2 * rim + 1] * len(_lateral(values))
     return scipy.ndimage.maximum_filter(wedges, sizes, axes=_lateral(values)) if rim else wedges
 

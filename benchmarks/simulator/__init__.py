@@ -1,0 +1,1 @@
+"""Flawed microscopes, simulated with NumPy and SciPy alone: nothing here comes from cle_fft."""

@@ -1,0 +1,45 @@
+"""Whether a processed image is sharper than the PSF allows, as one is that is deconvolved already.
+
+No specimen gives such an image, so a second deconvolution only breaks it up. A denoised image,
+which is no sharper than the raw one, still gains.
+"""
+
+import numpy as np
+import scipy
+
+from cle_fft._blur import reach
+from cle_fft._blur.traits import core_sigmas, traits_of
+from cle_fft._methods.adaptive.frame import Exposure, started
+
+_SIDES = {1: (256,), 2: (96, 96), 3: (16, 48, 48)}
+_ITERATIONS = 48
+# Those of the brightest voxel: so many that the penalty hardly holds the fit back.
+_PHOTONS = 1e4
+# Of the image's variance at the PSF's scale. Denoised stacks leave up to 0.005, and deconvolved
+# ones from 0.011 on. A hazy PSF that is not the true one leaves more, and so does its inverse.
+_UNEXPLAINED, _UNEXPLAINED_PER_HAZE = 0.008, 0.001
+
+
+def is_too_sharp(values: np.ndarray, mask: np.ndarray | None, psf: np.ndarray) -> bool:
+    """Fit the brightest region as closely as the PSF can. `values` are the light, or zero."""
+    coarse = scipy.ndimage.uniform_filter(values[(np.s_[::2],) * values.ndim], 5)
+    centre = 2 * np.array(np.unravel_index(coarse.argmax(), coarse.shape))
+    sides = np.minimum(_SIDES[values.ndim], values.shape)
+    starts = np.clip(centre - sides // 2, 0, values.shape - sides)
+    box = tuple(map(slice, starts, starts + sides))
+    counts = np.ones(sides, bool) if mask is None else mask[box]
+    if not (peak := values[box].max()):
+        return False
+    photons = values[box] * np.float32(_PHOTONS / peak)
+    limit = max(_UNEXPLAINED, _UNEXPLAINED_PER_HAZE * traits_of(psf).haze)
+    psf = reach.cropped(psf, np.minimum(np.array(psf.shape) // 2, sides - 1).tolist())
+    with started(Exposure(photons, mask=None if counts.all() else counts), psf, 1.0) as run:
+        while run.iteration < _ITERATIONS:
+            run.iterate(keeps_residuals=True)
+        residuals = run.residuals()
+    contrast = counts * (photons - photons[counts].mean())
+    left, whole = (
+        np.sum(scipy.ndimage.gaussian_filter(one, core_sigmas(psf)) ** 2, dtype=float)
+        for one in (residuals, contrast)
+    )
+    return bool(left > limit * whole)
