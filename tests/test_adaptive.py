@@ -43,7 +43,7 @@ def assert_follows_float64(random, shape, point, photons, shift):
         image, point, shift=shift, mask=mask, cap=10, watch=lambda run, _: run.estimate()
     )
     point, whole = point.reshape(as_triple(point.shape)), as_triple(shape)
-    prior = evidence.prior_for(point, whole, 1.0, Exposure(image, shift).typical_photons)
+    prior = evidence.prior_for(point, whole, 1.0, Exposure(image, shift).typical_light, shift)
     mask = None if mask is None else mask.reshape(whole)
     expected = adaptive(image.reshape(whole), point, prior, frame.outcome.iterations, shift, mask)
     assert frame.outcome.iterations >= 8
@@ -105,6 +105,7 @@ def test_it_stays_stable_long_after_it_would_stop(
     cpu_engine, random, monkeypatch, sigma, smoothness
 ):
     monkeypatch.setattr("cle_fft._methods.adaptive.frame._TOLERANCE_AT_100_PHOTONS", 0)
+    monkeypatch.setattr("cle_fft._methods.adaptive.misfit._FINE_DOUBT", 1e9)
     point = reference.gaussian(sigma, (31, 31))
     image, truth = texture(random, (64, 64), point, 300)
     frame = restored(image, point, cap=400, smoothness=smoothness)

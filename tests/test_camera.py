@@ -46,8 +46,9 @@ def test_raw_data_gives_its_camera_and_no_alarm(shape, kind, name):
     psf, (photons, model) = PLANE_PSF if len(shape) == 2 else widefield(), CAMERAS[name]
     result, alarms = found(camera(photons * blurred(kind, shape, psf), **model), psf)
     assert (alarms, result.num_masked) == ([], 0)
-    # Bright points leak into every frequency of a PSF that is barely sampled.
-    assert result.gain == pytest.approx(model["gain"], rel=0.7 if kind == "spots" else 0.15)
+    # A plane of spots has only some fifty blocks with light in them.
+    is_sparse = kind == "spots" and shape == PLANE
+    assert result.gain == pytest.approx(model["gain"], rel=0.25 if is_sparse else 0.15)
     signal_counts = photons * model["gain"]
     assert result.background == pytest.approx(model["offset"], abs=0.15 * signal_counts)
 

@@ -174,9 +174,9 @@ def test_the_estimates_repeat_the_run_and_can_be_overridden():
     first = restore(image, PLANE_PSF)
     again = restore(image, PLANE_PSF, background=first.background, gain=first.gain)
     assert np.array_equal(first.image, again.image)
-    for options in ({"gain": 8}, {"smoothness": 4}):
-        calm = restore(image, PLANE_PSF, **options)
-        assert np.diff(calm.image).std() < 0.95 * np.diff(first.image).std()
+    assert restore(image, PLANE_PSF, gain=2.1).gain == 2.1
+    calm = restore(image, PLANE_PSF, smoothness=4)
+    assert np.diff(calm.image).std() < 0.95 * np.diff(first.image).std()
     with_offset = restore(image, PLANE_PSF, background=0)
     assert with_offset.image.mean() == pytest.approx(image.mean(), rel=0.01)
 

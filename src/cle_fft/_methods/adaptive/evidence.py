@@ -22,11 +22,15 @@ _CAUTION = (2.2, 2.8)
 _LARGEST_WEIGHT_IN_A_STACK, _LARGEST_WEIGHT_IN_A_PLANE = 3.0, 10.0
 # At so many photons those limits are doubled, as the noise takes more voxels to average.
 _DIM = 2.0
+# A PSF with a larger sigma, in pixels, lets noise grow into beads that are too coarse for G to see.
+# Where most noise is the camera's own, the run then stops sooner and w1 has a floor. These three
+# are fitted to a real stack of lines.
+_WIDEST_REACHED, _SHORTFALL_EXPONENT, _LEAST_WEIGHT = 2.5, 7, 0.6
 # That of G, in voxels², and over the PSF's.
 _SMALLEST_VARIANCE, _VARIANCE_SHARE = 0.33, 0.04
 
 # The stiffness has to fit a short; see ROOT_STEP in formulas.cl.
-_LARGEST_WEIGHT = 40.0
+_LARGEST_WEIGHT = 33.0
 # The table's axes, in octaves: E1 in photons, and E1 / E2. As in penalty.cl.
 _ENERGIES = -18 + 1.5 * np.arange(21)
 _RATIOS = 0.375 * np.arange(33)
@@ -45,16 +49,25 @@ class Prior(NamedTuple):
     table: np.ndarray
     # The largest share of a voxel's light that falls in the field of view.
     best_seen: float
+    # Above one where read noise dominates an image that is sampled too finely for G.
+    shortfall: float = 1.0
 
 
 def prior_for(
-    psf: np.ndarray, frame_shape: Triple, smoothness: float, photons: float = math.inf
+    psf: np.ndarray, frame_shape: Triple, smoothness: float, light: float, dark: float = 0.0
 ) -> Prior:
-    """`psf` has three axes, and no negative values. A typical lit voxel has `photons`."""
+    """`psf` has three axes, and no negative values. A typical voxel has `light` and `dark` photons."""
+    dark_share = dark / (light + dark)
+    # Without read noise, so many would be as clear.
+    photons = light * (1 - dark_share)
     prior = _prior_for(psf.astype(np.float32).tobytes(), psf.shape, frame_shape, smoothness)
     largest = _LARGEST_WEIGHT_IN_A_STACK if min(psf.shape) > 1 else _LARGEST_WEIGHT_IN_A_PLANE
     largest = min(largest * smoothness * (1 + _DIM / photons), _LARGEST_WEIGHT) * prior.best_seen
-    return prior._replace(table=np.minimum(prior.table, np.float32(math.sqrt(largest))))
+    width = math.sqrt(math.prod(core_sigmas(psf)[1:])) / _WIDEST_REACHED
+    shortfall = max(width, 1) ** (_SHORTFALL_EXPONENT * dark_share**2)
+    least = np.array([_LEAST_WEIGHT * smoothness * (1 - 1 / shortfall) * prior.best_seen, 0])
+    table = np.minimum(np.maximum(prior.table, np.sqrt(least)), math.sqrt(largest))
+    return prior._replace(table=table.astype(np.float32), shortfall=shortfall)
 
 
 @functools.lru_cache(maxsize=4)

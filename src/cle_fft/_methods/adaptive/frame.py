@@ -25,8 +25,8 @@ _CHECK_EVERY, _EARLIEST = 4, 8
 # It stops when an iteration changes x by less than this share. The more photons, the finer the
 # detail that they determine, and the slower it emerges.
 _TOLERANCE_AT_100_PHOTONS, _TOLERANCE_EXPONENT = 3.4e-3, -0.2
-# By this count the tolerance has doubled. So late, it is mostly light at the field's edges that moves.
-_LATE = 200
+# By this count the tolerance has doubled, and it then rises steeply: the rest gains little.
+_LATE = 210
 _STRIDE, _FAINTEST = 7, 1e-3
 
 
@@ -42,13 +42,13 @@ class Exposure(NamedTuple):
     black: float = 0.0
 
     @property
-    def typical_photons(self) -> float:
-        """The light-weighted mean, or so many fewer as would be as clear without read noise."""
+    def typical_light(self) -> float:
+        """The light-weighted mean of the photons above the background."""
         # Neighbours share their light, and not their noise.
         values = self.photons.ravel()
         one, other = (some[::_STRIDE] - float(self.shift) for some in (values[1:], values[:-1]))
         light = np.sum(one * other.astype(float)) / max(one.sum(dtype=float), _FAINTEST)
-        return max(light, _FAINTEST) ** 2 / (max(light, _FAINTEST) + self.shift)
+        return max(float(light), _FAINTEST)
 
 
 class Frame(NamedTuple):
@@ -96,7 +96,7 @@ def started(exposure: Exposure, psf: Psf, smoothness: float) -> Iterator[Run]:
     with cached_solver(current_device(), psf, exposure.photons.shape) as solver:
         shape = solver.blur.frame_shape
         kernel = typical(psf).reshape(np.subtract(solver.blur.extended_shape, shape) + 1)
-        prior = prior_for(kernel, shape, smoothness, exposure.typical_photons)
+        prior = prior_for(kernel, shape, smoothness, exposure.typical_light, exposure.shift)
         yield Run(solver, prior, Smoothing.of(kernel, shape), *exposure)
 
 
@@ -110,7 +110,9 @@ def _iterate(run: Run, misfit: Misfit, cap: int, watch: Watcher) -> tuple[Count,
             check = run.check(misfit.absorbed)
             history.append(check.change)
             misfit.add(run.iteration, check.misfit)
-            is_over = misfit.is_final or _has_settled(check, run.iteration, misfit.excess)
+            # The model's error counts as noise.
+            leeway = misfit.excess**0.5 * run.prior.shortfall
+            is_over = misfit.is_final or _has_settled(check, run.iteration, leeway)
             residuals = run.residuals() if misfit.is_final else None
         watch(run, history)
         if is_over:
@@ -118,8 +120,7 @@ def _iterate(run: Run, misfit: Misfit, cap: int, watch: Watcher) -> tuple[Count,
     return Count(cap, "cap", tuple(history)), None
 
 
-def _has_settled(check: Check, iteration: int, excess: float) -> bool:
-    """The model's error counts as noise here, so its `excess` widens the tolerance."""
+def _has_settled(check: Check, iteration: int, leeway: float) -> bool:
     tolerance = _TOLERANCE_AT_100_PHOTONS * (max(check.photons, 1) / 100) ** _TOLERANCE_EXPONENT
-    tolerance *= excess**0.5 * (1 + (iteration / _LATE) ** 4)
+    tolerance *= leeway * (1 + (iteration / _LATE) ** 8)
     return check.change < tolerance and iteration >= _EARLIEST

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 
 from cle_fft._blur import reach
 from cle_fft._blur.blur import blending_bytes_per_voxel
 from cle_fft._blur.varying import DepthVaryingPsf, Psf, for_window, if_varying, typical
 from cle_fft._device.warn import warn
 from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, Exposure, halo_for, restore_frame
-from cle_fft._methods.adaptive.sharpness import is_too_sharp
+from cle_fft._methods.adaptive.sharpness import excess_sharpness
 from cle_fft._methods.background import above_the_image
 from cle_fft._methods.camera import model
 from cle_fft._methods.camera.planes import Steadied, steadied
@@ -31,6 +32,8 @@ _THIN = 5
 _COARSEST = 0.1
 # Of all its light in its own voxel. With less, removing the haze is still a gain.
 _LITTLE_HAZE = 0.1
+# As `excess_sharpness`, for an image that may be raw.
+_BEYOND_DOUBT = 4
 _TOO_COARSE = Message(
     "The pixels are too coarse for this PSF: a point's light falls almost wholly into one, so "
     "there is little to gain in y and x. Check {voxel_size}, or sample more finely."
@@ -112,7 +115,7 @@ class AdaptiveMethod:
     def choose_shared(self, survey: Survey[Self]) -> Record:
         seen, given = self.measure(survey), self.settings
         camera = model.camera_from(seen, given.background, given.gain, self.known)
-        if self.is_deconvolved or (camera.noise in _NOT_RAW and _seems_deconvolved(survey, seen)):
+        if self.is_deconvolved or _seems_deconvolved(survey, seen):
             warn(_DECONVOLVED if self.is_deconvolved else _SEEMS_DECONVOLVED)
             return camera._replace(background=0.0, noise="deconvolved")._asdict()
         if given.background and seen.is_mostly_below(given.background):
@@ -147,12 +150,7 @@ class AdaptiveMethod:
             max_iterations=settings.max_iterations,
             watch=watch,
         )
-        image = frame.image[tile.core]
-        image *= np.float32(camera.gain * share)
-        # A background below the zero of the noise leaves a level that is no light.
-        image += np.float32(max(camera.zero - camera.background, 0))
-        if photons.blank is not None:
-            image[photons.blank[tile.core]] = 0
+        image = _in_counts(frame.image, share, camera, tile, photons)[tile.core]
         flaws = zip(_FLAWS, (frame.misfit, planes.flicker, planes.jitter), strict=True)
         record = frame.outcome.record | {"masked": photons.masked}
         record |= {name: round(value, 3) for name, value in flaws if value is not None}
@@ -176,16 +174,38 @@ def _sample_of(_method: AdaptiveMethod, tile: Tile) -> model.Sample:
 
 def _seems_deconvolved(survey: Survey[AdaptiveMethod], seen: model.Measurement) -> bool:
     """The user's options have no say, so that the recorded ones repeat the run."""
-    look = functools.partial(_is_too_sharp, model.camera_from(seen, None, None))
-    return bool(np.median(survey.probe(look)) > 0.5)
+    camera = model.camera_from(seen, None, None)
+    # With most of it cut off, its noise cannot show whether an image is raw.
+    is_hidden = seen.noise and camera.black_level is not None and not seen.noise.has_floor
+    if not (camera.noise in _NOT_RAW or is_hidden):
+        return False
+    sharpness = np.median(survey.probe(functools.partial(_sharpness_of, camera)))
+    return bool(sharpness > (1 if camera.noise in _NOT_RAW else _BEYOND_DOUBT))
 
 
-def _is_too_sharp(camera: model.Camera, method: AdaptiveMethod, tile: Tile, _: Watcher) -> bool:
+def _sharpness_of(camera: model.Camera, method: AdaptiveMethod, tile: Tile, _: Watcher) -> float:
     """The noise of such an image tells little of its dark level, so its lowest value stands in."""
     values, mask, *_ = model.photons_of(tile, camera, method.kernel, finds_faults=True)
     light = values - values.min(where=True if mask is None else mask, initial=values.max())
     psf, _share = seen_from_the_field(method.kernel, tile.frame_shape)
-    return is_too_sharp(light.clip(0), mask, psf)
+    return excess_sharpness(light.clip(0), mask, psf)
+
+
+def _in_counts(
+    image: np.ndarray, share: float, camera: model.Camera, tile: Tile, photons: model.Photons
+) -> np.ndarray:
+    """Convert a restored window in place."""
+    image *= np.float32(camera.gain * share)
+    if photons.is_saturated is not None and (is_hollow := photons.is_saturated & (image == 0)).any():
+        # Deep in a saturated object nothing is measured, but it is no hole.
+        is_hollow = scipy.ndimage.binary_dilation(is_hollow, iterations=2, mask=photons.is_saturated)
+        image[is_hollow] = np.maximum(image[is_hollow], tile.image[is_hollow] - camera.background)
+    # What the fit took for darkness may lie above the background, or below a black level.
+    if not camera.background_photons:
+        np.maximum(image + np.float32(camera.zero - camera.background), 0, out=image)
+    if photons.blank is not None:
+        image[photons.blank] = 0
+    return image
 
 
 def _unchanged(tile: Tile) -> Result:

@@ -33,7 +33,7 @@ _EARLIEST_COARSE, _EARLIEST_FINE_PER_HAZE, _LATEST_EARLIEST = 20, 2.0, 40
 # Of the residual's local power, over the noise's.
 _SIGNIFICANT = 3
 # A model that fails before this count changes the image by only a part of what it would.
-_TRUSTED = 20
+_TRUSTED = 28
 # The model's error is alike in neighbours, so it weighs more than noise of its power would.
 _DISPERSION = 1.5
 
@@ -73,7 +73,7 @@ class Misfit:
         self._plateau: Powers | None = None
         # The share of the coarse band that is to be taken out of the data.
         self.absorbed = 0.0
-        self.is_final = False
+        self.is_final = self._was_level = False
 
     @property
     def excess(self) -> float:
@@ -105,7 +105,9 @@ class Misfit:
             for band in np.log(self._lowest).T
         )
         limit = _FINE_SLOPE_AT_12 * math.sqrt(12 / iteration) * (1 - _FINE_DOUBT / now.fine)
-        self.is_final = bool(fine_slope < limit and iteration >= self._earliest)
+        # Once may be a swing.
+        self.is_final = bool(self._was_level and fine_slope < limit and iteration >= self._earliest)
+        self._was_level = fine_slope < limit
         limit = _COARSE_SLOPE * (1 - _COARSE_DOUBT / now.coarse)
         if coarse_slope < limit and iteration >= _EARLIEST_COARSE:
             self._plateau = self._plateau or now

@@ -20,8 +20,11 @@ _PHOTONS = 1e4
 _UNEXPLAINED, _UNEXPLAINED_PER_HAZE = 0.008, 0.001
 
 
-def is_too_sharp(values: np.ndarray, mask: np.ndarray | None, psf: np.ndarray) -> bool:
-    """Fit the brightest region as closely as the PSF can. `values` are the light, or zero."""
+def excess_sharpness(values: np.ndarray, mask: np.ndarray | None, psf: np.ndarray) -> float:
+    """Return what the closest fit leaves of the brightest region, over the most that it should.
+
+    `values` are the light, and zero where a voxel does not count.
+    """
     coarse = scipy.ndimage.uniform_filter(values[(np.s_[::2],) * values.ndim], 5)
     centre = 2 * np.array(np.unravel_index(coarse.argmax(), coarse.shape))
     sides = np.minimum(_SIDES[values.ndim], values.shape)
@@ -29,7 +32,7 @@ def is_too_sharp(values: np.ndarray, mask: np.ndarray | None, psf: np.ndarray) -
     box = tuple(map(slice, starts, starts + sides))
     counts = np.ones(sides, bool) if mask is None else mask[box]
     if not (peak := values[box].max()):
-        return False
+        return 0.0
     photons = values[box] * np.float32(_PHOTONS / peak)
     limit = max(_UNEXPLAINED, _UNEXPLAINED_PER_HAZE * traits_of(psf).haze)
     psf = reach.cropped(psf, np.minimum(np.array(psf.shape) // 2, sides - 1).tolist())
@@ -42,4 +45,4 @@ def is_too_sharp(values: np.ndarray, mask: np.ndarray | None, psf: np.ndarray) -
         np.sum(scipy.ndimage.gaussian_filter(one, core_sigmas(psf)) ** 2, dtype=float)
         for one in (residuals, contrast)
     )
-    return bool(left > limit * whole)
+    return float(left / (limit * whole)) if whole else 0.0

@@ -129,7 +129,7 @@ class Run:
         black: float = 0.0,
     ) -> None:
         self._solver, blur, intake = solver, solver.blur, solver.intake
-        self.iteration, self._prior, self.smoothing = 0, prior, smoothing
+        self.iteration, self.prior, self.smoothing = 0, prior, smoothing
         self._dispersion = 1.0
         self.data = intake.take(photons, solver.squares, mask=mask)
         self._peak = max(float(intake.units.get()[0]), 1e-30)
@@ -165,7 +165,7 @@ class Run:
             self._shift,
             np.float32(self._momentum),
             np.float32(_OVERSHOOT * self._momentum),
-            np.float32(_DRAG * self._prior.best_seen),
+            np.float32(_DRAG * self.prior.best_seen),
             self._black,
             np.float32(1 / self._peak),
         )
@@ -182,7 +182,7 @@ class Run:
         margin = [(e - n) // 2 for e, n in zip(blur.extended_shape, blur.frame_shape, strict=True)]
         size, run = longs(*blur.frame_shape), solver.program.over_rows
         shapes = (size, longs(*blur.extended_shape), longs(*margin))
-        seen = (np.float32(_LEAST_SEEN * self._prior.best_seen), blur.inverse_weights)
+        seen = (np.float32(_LEAST_SEEN * self.prior.best_seen), blur.inverse_weights)
         arrays = (solver.squares, solver.latest, solver.sums)
         run("measure_change", rows, width, *shapes, self._shift, *seen, *arrays)
         factors = (np.float32(smoothing.scale), np.float32(absorbed), self._shift, self._black)

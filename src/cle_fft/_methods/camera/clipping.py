@@ -1,19 +1,36 @@
-"""A black level that cuts off the dark. A voxel on it holds at most that much light."""
+"""A black level that cuts off the dark. A voxel on it holds at most that much light.
+
+Counts of few photons pile up on their lowest value too. But light fades into the true dark as
+single photons, and into a black level in steps as large as the noise of all that was cut off.
+"""
 
 import numpy as np
+import scipy
+
+from cle_fft._blur.traits import core_sigmas
+from cle_fft._methods.camera.noise import Noise, noise_in
 
 _SOME = 0.01
 _COMPARED, _PILE = 4, 2
 # A block with so few voxels cut off has nearly all its noise.
 _FEW = 0.02
-# Of the voxels beside a cut-off one, the share with another on their far side. Single photons in
-# the dark have 0.4 and more.
-_RAGGED = 0.2
-_FEWEST_EDGES, _FEWEST_BLOCKS = 30, 6
+# In errors of the slope.
+_SURE = 3
+_FEWEST_VOXELS = 12
+# Of the bright voxels, over the square of the smallest step. Less is rounding.
+_LEAST_VARIANCE = 0.5
+# Of a voxel's surroundings that are lit, and the share of such voxels that are not the brightest.
+_OUTERMOST, _USUAL = 0.6, 0.95
+# Their light-weighted mean is up to 1.7 photons where nothing is cut off.
+_MANY_PHOTONS = 1.9
+# The same in the steps between values, which are photons in a counter.
+_MANY_STEPS = 3
+# A blurred edge has fallen by about its slope times sigma, which the steeper rows show.
+_STEEPER, _DEPTH_PER_FALL = 0.75, 0.75
 
 
 def black_level_in(blocks: np.ndarray) -> float | None:
-    """Return the lowest value if voxels pile up on it, as they also do in counts of few photons."""
+    """Return the lowest value, if voxels pile up on it."""
     lowest = float(blocks.min(initial=np.inf))
     is_above = blocks > lowest
     if not is_above.any() or (piled := is_above.size - is_above.sum()) < _SOME * blocks.size:
@@ -22,27 +39,52 @@ def black_level_in(blocks: np.ndarray) -> float | None:
     return lowest if piled > _PILE * counts[:_COMPARED].mean() else None
 
 
-def uncut(blocks: np.ndarray, level: float) -> np.ndarray:
-    return blocks[_cut_shares(blocks, level) <= _FEW]
-
-
-def least_cut(blocks: np.ndarray, level: float) -> np.ndarray:
-    shares = _cut_shares(blocks, level)
-    return blocks[np.argsort(shares, kind="stable")[: max(np.sum(shares < 1) // 4, _FEWEST_BLOCKS)]]
-
-
-def _cut_shares(blocks: np.ndarray, level: float) -> np.ndarray:
-    return np.mean(blocks.reshape(len(blocks), -1) == level, axis=1)
-
-
-def depth_at_edges(blocks: np.ndarray, level: float) -> float | None:
-    """Guess how far the true dark lies below `level`, if objects end on it at a clean edge.
-
-    Blurred light about halves from one voxel to the next there, so it is the edge's height.
-    """
-    before, middle, after = (np.s_[..., n : blocks.shape[-1] - 2 + n] for n in range(3))
-    is_cut = blocks == level
-    is_edge = ~is_cut[middle] & (is_cut[before] | is_cut[after])
-    if is_edge.sum() < _FEWEST_EDGES or (is_cut[before] & is_cut[after])[is_edge].mean() > _RAGGED:
+def noise_before(blocks: np.ndarray, level: float, cut: Noise, psf: np.ndarray) -> Noise | None:
+    """Return the noise as it was before `level` made it `cut`, or None if nothing is cut off."""
+    light = (blocks - level).astype(float)
+    if light.ndim < 3 or min(light.shape[-2:]) < 3:
         return None
-    return float(np.median(blocks[middle][is_edge])) - level
+    outermost, step = _outermost_light(light), light[light > 0].min()
+    if outermost < _MANY_STEPS * step:
+        return None
+    uncut = noise_in(blocks[np.mean(light.reshape(len(light), -1) == 0, axis=1) <= _FEW], psf)
+    if uncut and uncut.has_floor and uncut.slope > _SURE * uncut.slope_error:
+        # How far the line's zero lies below the level, and how well that is known.
+        span = uncut.variance / uncut.slope
+        depth, error = span - uncut.level + level, span * uncut.slope_error / uncut.slope
+        if depth > error and outermost > _MANY_PHOTONS * uncut.slope:
+            return uncut._replace(darkest=level, darkest_share=0.0)
+
+    bright, variance = _bright_noise(light)
+    if variance < _LEAST_VARIANCE * step**2 or outermost < _MANY_PHOTONS * variance / bright:
+        return None
+    before, middle, after = (light[..., n : light.shape[-1] - 2 + n] for n in range(3))
+    slopes = np.abs(after - before)[(middle > 0) & (before * after == 0)]
+    depth = _DEPTH_PER_FALL * core_sigmas(psf)[-1] * float(np.quantile(slopes, _STEEPER))
+    slope = variance / (bright + depth)
+    line = cut._replace(level=level + bright, variance=variance, slope=slope, slope_error=slope)
+    return line._replace(darkest=level - depth, is_dark_silent=True)
+
+
+def _lit_share(light: np.ndarray) -> np.ndarray:
+    """Of each voxel's surroundings in its plane, without the blocks' rims."""
+    return scipy.ndimage.uniform_filter(1.0 * (light > 0), 3, axes=(-2, -1))[..., 1:-1, 1:-1]
+
+
+def _outermost_light(light: np.ndarray) -> float:
+    inner = light[..., 1:-1, 1:-1]
+    values = np.sort(inner[(inner > 0) & (_lit_share(light) < _OUTERMOST)])
+    values = values[: int(_USUAL * len(values))]
+    return float(values @ values / values.sum()) if len(values) >= _FEWEST_VOXELS else 0.0
+
+
+def _bright_noise(light: np.ndarray) -> tuple[float, float]:
+    """Return the mean and the variance of the brighter voxels that have no cut-off neighbour."""
+    is_lit = _lit_share(light) > 1 - _SOME
+    if is_lit.sum() < 2 * _FEWEST_VOXELS:
+        return 0.0, 0.0
+    means = scipy.ndimage.uniform_filter(light, 3, axes=(-2, -1))[..., 1:-1, 1:-1][is_lit]
+    # Second differences along both axes have 36 times the variance.
+    noise = np.diff(np.diff(light, 2, axis=-1), 2, axis=-2)[is_lit] / 6
+    is_bright = means >= np.quantile(means, _STEEPER)
+    return float(means[is_bright].mean()), float(np.mean(noise[is_bright] ** 2))

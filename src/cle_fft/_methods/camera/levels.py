@@ -23,13 +23,13 @@ _SOME_SLOPE, _CLEAR_SLOPE = 2, 4
 _SOME_NOISE = 0.2
 # In counts: the offset that most scientific cameras are set to, and how closely they keep to it.
 _USUAL_OFFSET, _OFFSET_SCATTER = 100.0, 3.0
+_FAR, _CONCEIVABLE = 3 * _OFFSET_SCATTER, 1e-3
 # In errors. Up to the first the usual offset stands, and from the second on the estimate.
 _AGREES, _CONTRADICTS = 3.3, 4.8
 # Of the light. An offset below zero is rare, so it has to matter.
 _NEGLIGIBLE = 0.02
 # A slope with a smaller error than this is a better gain than any likely read noise gives.
 _PRECISE = 0.03
-_LEAST_VARIANCE = 0.5
 # A gain that is off by this factor raises a result's error by about 2%.
 _HARMLESS = 1.25
 
@@ -40,8 +40,7 @@ def background_of(noise: Noise) -> float:
         return 0.0
     lowest = 0.0
     # Only raw noise, well above that of rounding, can show an offset below zero.
-    is_raw = noise.has_floor and (noise.variance > _LEAST_VARIANCE or not noise.is_whole)
-    if is_raw and _is_clear(noise):
+    if noise.has_floor and noise.exceeds_rounding and _is_clear(noise):
         zero = noise.level - noise.variance / (noise.slope - _SOME_SLOPE * noise.slope_error)
         lowest = min(2 * zero - noise.darkest, noise.darkest - noise.variance**0.5)
     if noise.darkest <= lowest or (noise.is_dark_silent and noise.darkest <= 0):
@@ -63,14 +62,19 @@ def background_of(noise: Noise) -> float:
     odds *= np.exp((misses.min() - misses) / 2) @ _READ_ODDS
     background = _median(backgrounds, odds)
     if noise.slope > _SOME_SLOPE * noise.slope_error:
-        background = _steadied(background, noise)
+        is_open = odds[backgrounds <= _USUAL_OFFSET].sum() > _CONCEIVABLE * odds.sum()
+        background = _steadied(background, noise, is_open=is_open)
     return 0.0 if 0 < -background < _NEGLIGIBLE * noise.darkest else background
 
 
-def _steadied(background: float, noise: Noise) -> float:
-    """Where haze hides the offset, its estimate follows the noise. The usual one does not."""
+def _steadied(background: float, noise: Noise, *, is_open: bool) -> float:
+    """Where haze hides the offset, its estimate follows the noise. The usual one does not.
+
+    It `is_open` if the noise leaves room for the usual offset, as unknown read noise may.
+    """
     error = (noise.level - background) * noise.slope_error / noise.slope
-    if error < _OFFSET_SCATTER or noise.darkest - _USUAL_OFFSET < _SOME_SLOPE * _OFFSET_SCATTER:
+    is_vague = error > _OFFSET_SCATTER or (is_open and background > _USUAL_OFFSET + _FAR)
+    if not is_vague or noise.darkest - _USUAL_OFFSET < _SOME_SLOPE * _OFFSET_SCATTER:
         return background
     # In errors of the slope, with the read noise that suits it best.
     likely = _READ_ODDS >= _READ_ODDS[1]
@@ -87,6 +91,8 @@ def _counts_photons(noise: Noise) -> bool:
 
 def gain_of(noise: Noise, background: float, value_range: float) -> float:
     """Return the slope. Where the field is too even to show it well, take a likely read noise."""
+    if noise.is_whole and noise.is_dark_silent and _counts_photons(noise):
+        return 1.0
     gains, gain = _gains(noise, np.array(background)), noise.slope
     misses, is_clear = _misses(noise, gains), _is_clear(noise)
     likely = _median(gains, _READ_ODDS * np.exp((misses.min() - misses) / 2))
@@ -103,7 +109,8 @@ def zero_of(noise: Noise, background: float, gain: float) -> float:
     """Return the level with no variance. Only a background far too low lies below it."""
     zero = noise.level - noise.variance / gain
     doubt = _CONTRADICTS * noise.slope_error / gain * (noise.level - background)
-    return background if 0 < zero - background < doubt else zero
+    is_too_low = zero - background > doubt and background < background_of(noise) - doubt
+    return zero if is_too_low else min(zero, background)
 
 
 def contradicts(noise: Noise, gain: float) -> bool:

@@ -27,10 +27,8 @@ _NOISELESS_PHOTONS = 1e5
 _NOT_RAW = 1000
 _MOST_HOT = 16
 _SPIKE_OVER_SPREAD = 4
-_MOSTLY = 0.9
+_MOSTLY, _MOSTLY_CUT = 0.9, 0.5
 _FEWEST_VARIED = 16
-# In errors.
-_LIKELY, _SURE = 1.5, 3
 _ROUNDING_ROOM = 1e-5
 
 
@@ -53,6 +51,9 @@ class Camera(NamedTuple):
 
     @property
     def background_photons(self) -> float:
+        """Those that no specimen can take away. A black level may hide any darkness."""
+        if self.black_level is not None and self.background >= self.black_level:
+            return 0.0
         return max(self.background - self.zero, 0) / self.gain
 
     @property
@@ -99,6 +100,7 @@ class Photons(NamedTuple):
     blank: np.ndarray | None
     # Of the core, by kind. A voxel has only one.
     masked: dict[str, int]
+    is_saturated: np.ndarray | None
 
 
 def sample_of(tile: Tile) -> Sample:
@@ -123,8 +125,9 @@ def measured(samples: Sequence[Sample], psf: np.ndarray) -> Measurement:
     good = _sound(blocks, saturation, None if rim is None else fill)
     noise, black = noise_in(good, psf), None
     if noise and not noise.is_correlated and (level := clipping.black_level_in(good)) is not None:
-        noise, black = _above_black_level(good, level, psf) or (noise, None)
-    if fill and not noise:
+        uncut = clipping.noise_before(good, level, noise, psf)
+        noise, black = (uncut, level) if uncut else (noise, None)
+    if fill and not (noise and noise.exceeds_rounding):
         fill, rim = 0.0, None  # Without noise, a level part is the specimen's.
     return Measurement(noise, good, top, saturation, fill, rim, black)
 
@@ -144,35 +147,19 @@ def camera_from(
     shared = next((one for one in known if background is None and one.explains(noise)), None)
     if shared:
         background, gain = shared.background, gain or shared.gain
-    if background is None:
-        background = rounded(levels.background_of(noise))
+    dark = rounded(levels.background_of(noise)) if background is None else background
+    if seen.black_level is not None and np.mean(seen.blocks == seen.black_level) > _MOSTLY_CUT:
+        # Light below the black level would be a guess nearly everywhere, so it is left out.
+        background = seen.black_level if background is None else background
+        dark = min(rounded(levels.background_of(noise)), background)
+    background = dark if background is None else background
     least = (highest - lowest) / _NOISELESS_PHOTONS if noise.is_correlated else 0
-    gain = gain or rounded(max(levels.gain_of(noise, background, highest - lowest), least))
-    zero = min(levels.zero_of(noise, background, gain), lowest)
+    gain = gain or rounded(max(levels.gain_of(noise, dark, highest - lowest), least))
+    zero = min(levels.zero_of(noise, dark, gain), lowest)
     kind = "correlated" if noise.is_correlated else "white"
-    read_noise = (shared or Calibration.of(noise, background, gain)).read_noise
+    read_noise = (shared or Calibration.of(noise, dark, gain)).read_noise
     faults = (seen.saturation, seen.wedge_rim, kind, seen.wedge_fill, seen.black_level)
     return Camera(background, gain, zero, *faults, read_noise)
-
-
-def _above_black_level(
-    blocks: np.ndarray, level: float, psf: np.ndarray
-) -> tuple[Noise, float] | None:
-    """Return the noise as it was before `level` cut it off, or None if that cuts off nothing."""
-    noise = noise_in(clipping.uncut(blocks, level), psf)
-    if noise and noise.has_floor and noise.slope > _SURE * noise.slope_error:
-        zero = noise.level - noise.variance / (noise.slope + _LIKELY * noise.slope_error)
-        if zero < level - noise.slope:
-            return noise._replace(darkest=level, darkest_share=0.0), level
-    if (depth := clipping.depth_at_edges(blocks, level)) is None:
-        return None
-    if not (noise := noise_in(clipping.least_cut(blocks, level), psf)):
-        return None
-    # These blocks are partly cut off, so all that they tell of the noise is its size.
-    dark, slope = level - depth, noise.variance / (noise.level - level + depth)
-    line = {"slope": slope, "slope_error": slope, "darkest": dark, "is_dark_silent": True}
-    line["is_correlated"] = False
-    return noise._replace(**line), level  # type: ignore[arg-type]
 
 
 def photons_of(tile: Tile, camera: Camera, psf: np.ndarray, *, finds_faults: bool) -> Photons:
@@ -196,6 +183,7 @@ def photons_of(tile: Tile, camera: Camera, psf: np.ndarray, *, finds_faults: boo
     photons = (values - np.float32(camera.zero)) / np.float32(camera.gain)
     photons[is_left_out] = np.nan
     np.maximum(photons, 0, out=photons)
+    is_saturated = None
     if finds_faults:
         # The noise of processed data says too little, so it takes a much larger spike.
         spikes = find_spikes(photons if camera.noise == "white" else photons / _NOT_RAW, psf)
@@ -204,9 +192,10 @@ def photons_of(tile: Tile, camera: Camera, psf: np.ndarray, *, finds_faults: boo
             marks.flat[indices] = True
             leave_out(kind, marks)
         if (level := _saturation(values, camera)) is not None:
-            leave_out("saturated", values == level)
+            leave_out("saturated", is_saturated := values == level)
     photons[is_left_out] = 0
-    return Photons(photons, ~is_left_out if is_left_out.any() else None, blank, masked)
+    mask = ~is_left_out if is_left_out.any() else None
+    return Photons(photons, mask, blank, masked, is_saturated)
 
 
 def _values(tile: Tile) -> np.ndarray:

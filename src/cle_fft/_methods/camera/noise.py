@@ -29,6 +29,10 @@ _FILTERED_ERROR = 0.08
 _RISING, _LEVELLING, _FEWEST_SAGGING = 1.4, 1.3, 30
 # As `Filter.fall`. Raw data has up to 1.3, and linear interpolation 2.7.
 _FILTERED = 2.0
+# Of the third shell's power in the calmest blocks, and of the witness's, over the first's.
+_TILTED, _LOUD = 1.9, 8
+# Of the first in the most tilted blocks over the calmest: up to 5.8 after a filter.
+_UNEVEN = 6.3
 # With so many planes in a block, its noise is measured without what they have in common.
 _FEWEST_PLANES = 3
 # Of the noise's power at the highest frequencies over that at low ones. It is 1 in raw data, and
@@ -40,7 +44,7 @@ _MOST = 0.6
 _SOME = 0.1
 _STEEP = 3
 # Rounding to whole numbers adds a variance of 1/12.
-_ROUNDING = 0.11
+_ROUNDING, _WELL_ABOVE_ROUNDING = 0.11, 0.5
 _FILLED = 0.75
 _TINY = 1e-100
 
@@ -71,6 +75,10 @@ class Noise(NamedTuple):
     # Whether all values are whole numbers.
     is_whole: bool
 
+    @property
+    def exceeds_rounding(self) -> bool:
+        return self.variance > _WELL_ABOVE_ROUNDING or not self.is_whole
+
 
 def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
     """Return None if there is no noise to be seen. The blocks are finite and not saturated."""
@@ -96,17 +104,19 @@ def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
     )
 
     shells = _without_pattern(shells, shape)
-    first, third = (powers[:, shells[n]].mean(axis=1) for n in (0, 2))
-    has_floor = not is_correlated and np.median(third / (first + _TINY)) < _RISING
-    if not has_floor and is_filled.sum() >= _FEWEST_BLOCKS:
+    has_floor = not is_correlated and np.median(_rises(powers, shells, 2)) < _RISING
+    is_leaky = not has_floor and _is_leaky(powers, shells)
+    is_correlated &= not is_leaky
+    if not (has_floor or is_leaky) and is_filled.sum() >= _FEWEST_BLOCKS:
         spectrum = _calm_spectrum(powers[is_filled], shells)
         terms = np.concatenate(shells[: _WITNESS + 1])
         found = filter_in(spectrum, terms, passed, shape, is_rounded=is_rounded)
-        is_correlated = is_correlated or found.fall > _FILTERED or _sags(powers[is_darker], shells)
+        is_steep = np.quantile(_rises(powers[is_filled], shells, 2), _SOME) > _STEEP
+        is_correlated |= is_steep or found.fall > _FILTERED or _sags(powers[is_darker], shells)
         if is_correlated:
             powers, terms = powers / found.kept, np.concatenate(shells[:_WITNESS])
             shells[:_WITNESS] = np.array_split(terms[np.argsort(found.impurity[terms])], _WITNESS)
-    usable = _white_shells(powers, shells)
+    usable = 1 if is_leaky else _white_shells(powers, shells)
     variances, leaks, chosen = _variances(powers, passed, shells, usable)
     quiet = [np.concatenate(shells[: n + 1]) for n in range(usable)]
     # Each voxel adds to the level as much as its noise does to the variance.
@@ -116,6 +126,8 @@ def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
     in_level = np.sum(weights**2, axis=1)[chosen]
     # One count in a block's corner has next to no variance, and must not outweigh all the rest.
     one_count = np.ptp(values, axis=1).min() ** 2 / values.shape[1] * (level_blocks.size > 0)
+    if is_leaky:
+        variances, leaks = _without_leaks(powers, shells, levels, variances)
     others = (counts[chosen], leaks, in_level, one_count)
     line = _line(levels, variances, *others)
     if len(shape) < 3 or shape[0] < _FEWEST_PLANES:
@@ -140,6 +152,38 @@ def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
         darkest = float(np.median(silent)), len(silent) / len(blocks)
     is_correlated = bool(is_correlated or is_smoothed)
     return Noise(*line[:6], *skew, *darkest, is_silent, is_correlated, bool(has_floor), is_rounded)
+
+
+def _rises(powers: np.ndarray, shells: list[np.ndarray], shell: int) -> np.ndarray:
+    """Return each block's power in that shell over its power in the first."""
+    return powers[:, shells[shell]].mean(axis=1) / (powers[:, shells[0]].mean(axis=1) + _TINY)
+
+
+def _is_leaky(powers: np.ndarray, shells: list[np.ndarray]) -> bool:
+    """Tell whether bright points tilt most spectra. A filter would tilt all alike."""
+    calm, tilted = np.quantile(_rises(powers, shells, 2), [_SOME, 1 - _SOME])
+    return bool(
+        calm < min(_TILTED, tilted / _UNEVEN)
+        and np.median(_rises(powers, shells, _WITNESS)) > _LOUD
+        and np.median(powers[:, shells[0]].mean(axis=1)) > _WELL_ABOVE_ROUNDING
+    )
+
+
+def _without_leaks(
+    powers: np.ndarray, shells: list[np.ndarray], levels: np.ndarray, variances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the variances less what goes with the louder shells, and how much that is."""
+    louder = [powers[:, np.concatenate(shells[n : n + 2])].mean(axis=1) for n in (1, 3)]
+    design = np.stack([np.ones_like(levels), levels - levels.min(), *louder], axis=1)
+    expected = np.maximum(variances, np.median(variances))
+    for _ in range(_FIT_STEPS):
+        weights = 1 / (expected + louder[1])
+        shares = scipy.optimize.nnls(design * weights[:, None], variances * weights)[0]
+        expected = design @ shares + _TINY
+    # The louder shells hold the noise too, which is no leak.
+    noise = design[:, :2] @ shares[:2] / max(1 - shares[2:].sum(), _SOME)
+    leaks = (expected - noise).clip(0)
+    return np.maximum(variances - leaks, _SOME * variances), leaks
 
 
 def _without_pattern(shells: list[np.ndarray], shape: tuple[int, ...]) -> list[np.ndarray]:
