@@ -6,13 +6,19 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TORCH ?= torch==2.13.0
 # NVIDIA's assembler, which tells whether the GPU kernels spill registers.
 PTXAS := "nvidia-cuda-nvcc-cu12; sys_platform == 'linux'"
+DATA ?= ../shared/data
+GALLERY ?= ../cle-fft-gallery
 
-.PHONY: demo test drivers bench gpu clean
+.PHONY: demo gallery test drivers bench gpu clean
 
 # make demo IMAGE=stack.tif PSF=psf.tif deconvolves your own files.
 demo: $(VENV)/installed
 	$(BIN)/cle-fft demo --output demo/output --overwrite \
 		$(if $(IMAGE),--image "$(IMAGE)") $(if $(PSF),--psf "$(PSF)")
+
+# Raw and restored, side by side, for each real file in DATA.
+gallery: $(VENV)/installed-gallery
+	$(BIN)/python -m benchmarks.gallery "$(DATA)" "$(GALLERY)"
 
 # The larger stack is for VkFFT on PoCL, which can overflow the default one.
 test: $(VENV)/installed-test
@@ -39,6 +45,7 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.quality
 	$(BIN)/python -m benchmarks.stopping
 	$(BIN)/python -m benchmarks.restoring
+	$(BIN)/python -m benchmarks.flaws
 	$(BIN)/python -m benchmarks.psfs
 	$(BIN)/python -m benchmarks.depth
 	$(BIN)/python -m benchmarks.release
@@ -64,6 +71,10 @@ $(BIN)/python:
 $(VENV)/installed: setup.cfg | $(BIN)/python
 	$(PIP) --editable .
 	touch $@
+
+$(VENV)/installed-gallery: setup.cfg | $(BIN)/python
+	$(PIP) --editable ".[formats]"
+	touch $@ $(VENV)/installed
 
 $(VENV)/installed-test: setup.cfg | $(BIN)/python
 	$(PIP) --editable ".[test]" $(TORCH) $(PTXAS)

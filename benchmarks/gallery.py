@@ -5,6 +5,7 @@ python -m benchmarks.gallery DATA OUTPUT [NAME ...]
 
 import argparse
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +42,13 @@ FILES = {
     ),
     "timelapse": (
         "tiff/tifffile_timelapse_no_axes.tif",
-        {"voxel_size": (0.65, 0.65), "na": 0.4, "immersion": "air", "wavelength": 670, "axes": "TYX"},
+        {
+            "voxel_size": (0.65, 0.65),
+            "na": 0.4,
+            "immersion": "air",
+            "wavelength": 670,
+            "axes": "TYX",
+        },
     ),
 }
 
@@ -55,7 +62,9 @@ def restored(name: str, data: Path, folder: Path) -> tuple[list, batch.Outcome]:
     if outcome.error:
         raise outcome.error
     position = options.get("position", [0])[0]
-    raw = _channels(io.read(path, position=position, axes=options.get("axes")))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*does not label its axis")
+        raw = _channels(io.read(path, position=position, axes=options.get("axes")))
     raw = raw[options.get("channel", slice(None))]
     return list(zip(raw, _channels(io.read(outcome.output)), strict=True)), outcome
 
@@ -81,7 +90,9 @@ def draw(pairs: list, outcome: batch.Outcome, path: Path) -> None:
             axes[column].imshow(image[z], interpolation="nearest", **scale)
             axes[column].set(title=f"{title}, xy", xticks=[], yticks=[])
             if is_stack:
-                axes[2 + column].imshow(image[:, y], aspect=aspect, interpolation="nearest", **scale)
+                axes[2 + column].imshow(
+                    image[:, y], aspect=aspect, interpolation="nearest", **scale
+                )
                 axes[2 + column].set(title=f"{title}, xz", xticks=[], yticks=[])
                 axes[4].plot(image.mean(axis=(1, 2)), label=title)
         if is_stack:
@@ -100,7 +111,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=list(FILES))
     arguments = parser.parse_args()
     if arguments.output.resolve().is_relative_to(Path(__file__).resolve().parents[1]):
-        parser.error("The data's licences keep the pictures out of the repository. Name another folder.")
+        parser.error("The data's licences keep its pictures out of the repository.")
     arguments.output.mkdir(parents=True, exist_ok=True)
     for name in arguments.names:
         started = time.perf_counter()

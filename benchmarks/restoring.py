@@ -21,8 +21,8 @@ from benchmarks.common import fastest_seconds, in_words, print_row, release_sour
 from benchmarks.scenes import MICROSCOPES, OTHER_MICROSCOPES, simulation
 from benchmarks.stopping import PHOTONS, least_error
 from cle_fft._device.context import current_device
-from cle_fft._methods.adaptive.evidence import prior_for
-from cle_fft._methods.adaptive.solver import Run, cached_solver
+from cle_fft._methods.adaptive.frame import Exposure, started
+from cle_fft._methods.adaptive.solver import cached_solver
 from cle_fft._simulation import relative_error
 
 SEED, STACK = 5, (32, 80, 80)
@@ -86,20 +86,26 @@ def compare_errors():
         print_row(group, len(values), *(f"{one:.2f}" for pair in pairs for one in pair))
 
 
+def iterate(run, *, checks):
+    run.iterate(keeps_residuals=checks)
+    if checks:
+        run.check()
+
+
 def compare_cost(shape):
     psf = MICROSCOPES["widefield"]()
     image = simulation("cells", psf, 100, shape).image
     plain = cle_fft.RichardsonLucy(psf, shape, accelerate=True).steps(image)
-    with cached_solver(current_device(), psf, shape) as solver:
-        run = Run(solver, prior_for(psf, shape, 1.0), image, 0.0)
+    with started(Exposure(image), psf, 1.0) as run:
         # Sixteen iterations hold one choice of the weights, and four checks.
         theirs, ours = fastest_seconds(
             [
                 lambda: [next(plain) for _ in range(16)],
-                lambda: [(run.iterate(), n % 4 == 3 and run.change()) for n in range(16)],
+                lambda: [iterate(run, checks=n % 4 == 3) for n in range(16)],
             ],
             rounds=4,
         )
+    with cached_solver(current_device(), psf, shape) as solver:
         grids = solver.nbytes / (4 * math.prod(np.add(shape, psf.shape) - 1))
     calls = [lambda: cle_fft.deconvolve(image, psf), lambda: cle_fft.restore(image, psf)]
     automatic, whole = fastest_seconds(calls, rounds=2)

@@ -61,7 +61,7 @@ def adaptive_in_tiles(image, background):
 
 METHODS = {
     "10 iterations": counting(10),
-    "automatic count": counting(None, leeway=0.04),
+    "automatic count": counting(None, leeway=0.05),
     "restore": Method(adaptive, adaptive_in_tiles, tile_leeway=0.015),
 }
 

@@ -14,6 +14,8 @@ from PIL import Image
 from scipy import ndimage, signal
 
 import cle_fft
+from benchmarks.judging import nominal_psf
+from benchmarks.simulator.acquisition import Flaw, acquire
 from cle_fft import batch, psf
 from cle_fft._batch.report import channel, page
 from cle_fft._simulation import simulate
@@ -94,6 +96,36 @@ def test_a_psf_half_as_wide_again_is_flagged_and_the_right_one_is_not(
     outcome, wide = reported(call, image, psf=point_of(microscope, 1.5), **options)
     assert TOO_WIDE in wide.text
     assert f"Channel 0: {TOO_WIDE}." in outcome.warnings
+
+
+@pytest.mark.parametrize(
+    ("lens", "kind"),
+    [
+        ("widefield, water", "spots"),
+        ("confocal, water", "spots"),
+        ("confocal, water", "organelles"),
+    ],
+)
+def test_a_psf_that_is_too_narrow_is_flagged_and_the_right_one_is_not(lens, kind):
+    # The threshold was set on other seeds.
+    for true_na in (1, 0.6):
+        one = acquire(lens, kind, Flaw(true_na=true_na), 10_000, 8, field=(16, 48, 48))
+        _, shown = reported(batch.restore, one.image, psf=nominal_psf(one), max_iterations=20)
+        assert ("The PSF is too narrow" in shown.text) == (true_na < 1)
+        assert TOO_WIDE not in shown.text
+
+
+def test_the_fit_of_the_model_and_what_was_steadied_are_told():
+    pages = [
+        reported(batch.restore, one.image, psf=nominal_psf(one))[1].text
+        for flaw in (Flaw(flicker=0.08), "NA understated", "Richardson-Lucy")
+        for one in [acquire("confocal, water", "spots", flaw, 1000, 4)]
+    ]
+    assert "explain the image" in pages[0]
+    assert re.search(r"flicker of \d+\.\d%", pages[0])
+    assert "much is unexplained" in pages[1]
+    assert "Planes steadied" not in pages[1]
+    assert "Channel 0 was passed on unchanged" in pages[2]
 
 
 def test_stopping_early_is_not_blamed_on_the_psf(random):

@@ -38,7 +38,7 @@ def test_every_engine_restores(engine):
     assert relative_error(result.image, truth) < 0.85 * relative_error(image - 100, truth)
 
 
-@pytest.mark.parametrize("planes", [15, 21, 31, 63])
+@pytest.mark.parametrize("planes", [11, 15, 21, 31, 63])
 def test_the_total_does_not_depend_on_the_depth_of_the_psf(planes):
     light = cell()
     result = restore(camera(light), widefield(planes))

@@ -13,6 +13,7 @@ import zarr
 
 from cle_fft import io
 from command_line import computed_tiles, run
+from released import make_restores
 from released.make_runs import MODIFIED_NS, RUNS
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -125,3 +126,32 @@ def test_a_result_of_the_release(output, monkeypatch, capsys):
     assert ("corrected since" in capsys.readouterr().err) == is_outdated
     assert run(f"{line} --overwrite") == run(f"{line} --overwrite") == 0
     assert len(computed) == 8 * is_outdated
+
+
+@pytest.fixture
+def released_restores(in_empty_folder):
+    shutil.unpack_archive(Path(__file__).with_name("released") / "restores.zip")
+    os.utime("in.ome.tif", ns=(MODIFIED_NS, MODIFIED_NS))
+
+
+@pytest.mark.usefixtures("released_restores")
+@pytest.mark.parametrize(
+    ("output", "tiles"), [("unfinished.ome.tif", 4), ("deconvolved.ome.zarr", 1)]
+)
+def test_an_unfinished_run_of_format_2(output, tiles, monkeypatch):
+    line, computed = make_restores.RUNS[output][0], computed_tiles(monkeypatch)
+    assert (run(f"{line} -o {output} --resume"), len(computed)) == (0, tiles)
+    assert run(f"{line} -o fresh.zarr") == 0
+    np.testing.assert_allclose(io.read(output).data, io.read("fresh.zarr").data, 1e-4, 1e-3)
+
+
+@pytest.mark.usefixtures("released_restores")
+def test_the_first_record_of_restore(monkeypatch, capsys):
+    record = io.read("out/in_restored.ome.tif").record
+    assert record["background"] == pytest.approx([100, 100], abs=5)
+    assert (record["noise"], record["stop_reasons"]) == (["white"] * 2, ["plateau"] * 2)
+    line, computed = make_restores.RUNS["out/in_restored.ome.tif"][0], computed_tiles(monkeypatch)
+    assert (run(f"{line} -o out --resume --report out/page.html"), computed) == (0, [])
+    assert "corrected since" in capsys.readouterr().err
+    assert "could not be examined" not in Path("out/page.html").read_text("utf-8")
+    assert (run(f"{line} -o out --resume --overwrite"), len(computed)) == (0, 4)

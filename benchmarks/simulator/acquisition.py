@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage, signal
@@ -74,16 +74,8 @@ class Acquisition(NamedTuple):
     stated: Lens
     # The expected counts above the offset, before any flaw of the detector.
     light: np.ndarray
-
-    @property
-    def optics(self) -> dict[str, Any]:
-        """The stated microscope, as a user would give it to a PSF model."""
-        lens = self.stated
-        optics = {"na": lens.na, "wavelength_nm": 1000 * lens.wavelength}
-        optics |= {"immersion_index": lens.index, "voxel_size_um": lens.voxel}
-        if lens.pinhole_au:
-            optics |= {"pinhole_au": lens.pinhole_au, "excitation_nm": 1000 * lens.laser}
-        return optics
+    # What the image shows without light, or zero where that is cut off.
+    offset: float
 
 
 def acquire(
@@ -122,7 +114,8 @@ def acquire(
     if flaw.process:
         image = np.rint(PROCESSES[flaw.process](image - flaw.offset, psf_of(nominal)) + flaw.offset)
     stated = dataclasses.replace(nominal, na=nominal.na * flaw.stated_na)
-    return Acquisition(image.astype(np.float32), truth, stated, gain * light)
+    offset = 0.0 if flaw.clipped else flaw.offset
+    return Acquisition(image.astype(np.float32), truth, stated, gain * light, offset)
 
 
 def error_of(result: np.ndarray, truth: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import fft, signal
@@ -36,6 +37,15 @@ class Lens:
     def laser(self) -> float:
         return self.wavelength / 1.08
 
+    @property
+    def optics(self) -> dict[str, Any]:
+        """What a user would give to a PSF model."""
+        optics = {"na": self.na, "wavelength_nm": 1000 * self.wavelength}
+        optics |= {"immersion_index": self.index, "voxel_size_um": self.voxel}
+        if self.pinhole_au:
+            optics |= {"pinhole_au": self.pinhole_au, "excitation_nm": 1000 * self.laser}
+        return optics
+
 
 @functools.lru_cache(8)
 def psf_of(lens: Lens) -> np.ndarray:
@@ -58,7 +68,9 @@ def psf_of(lens: Lens) -> np.ndarray:
     psf = light[tuple(box)] / light[peak]
     psf /= psf.sum()
     if lens.scatter:
-        axes = [(np.arange(n) - n // 2) * size for n, size in zip(lens.shape, lens.voxel, strict=True)]
+        axes = [
+            (np.arange(n) - n // 2) * size for n, size in zip(lens.shape, lens.voxel, strict=True)
+        ]
         z, y, x = np.ix_(*axes)
         halo = (1 + (z / 2) ** 2 + y**2 + x**2) ** -2.0
         psf = (1 - lens.scatter) * psf + lens.scatter * halo / halo.sum()
@@ -75,7 +87,9 @@ def _intensity(lens: Lens, wavelength: float, defocus: np.ndarray, side: int) ->
     aperture = np.clip((1 - radius) * limit / frequencies[1] + 0.5, 0, 1)
     sine = np.minimum(radius, 1) * lens.na / lens.index
     cosine = np.sqrt(1 - sine**2)
-    phase = sum(size * _MODES[name](np.minimum(radius, 1), angle) for name, size in lens.aberrations)
+    phase = sum(
+        size * _MODES[name](np.minimum(radius, 1), angle) for name, size in lens.aberrations
+    )
     centre = (_POINTS * (side // 2) + _POINTS // 2) * lens.voxel[1] / _POINTS
     pupil = aperture / np.sqrt(cosine) * np.exp(1j * (phase - 2 * np.pi * centre * (ky + kx)))
     # What dipoles along x, y and z send into the two polarisations.
@@ -85,5 +99,8 @@ def _intensity(lens: Lens, wavelength: float, defocus: np.ndarray, side: int) ->
     fields = (fields * pupil).astype(np.complex64)
     advance = (2 * np.pi * lens.index / wavelength * cosine).astype(np.float32)
     return np.array(
-        [np.sum(np.abs(fft.ifft2(fields * np.exp(1j * z * advance))) ** 2, 0) for z in defocus.tolist()]
+        [
+            np.sum(np.abs(fft.ifft2(fields * np.exp(1j * z * advance))) ** 2, 0)
+            for z in defocus.tolist()
+        ]
     )

@@ -130,7 +130,9 @@ class _Channel:
             return
         if self._summary.get("stop_reasons") == "unchanged":
             entry.method = methods.ChannelMethod(f"{entry.name} was passed on unchanged")
-            text = "The image is deconvolved already, so a second deconvolution has nothing to gain."
+            text = (
+                "The image is deconvolved already, so a second deconvolution has nothing to gain."
+            )
             entry.verdict = Verdict("unknown", "Passed on unchanged", text)
             return
         self._tell_of_the_run()

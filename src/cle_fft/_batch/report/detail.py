@@ -33,8 +33,8 @@ _OF_WHAT_IS_PASSED = 0.006
 # With less power near the PSF's limit, over the noise's, there is little beyond it to find.
 _TELLING = 80
 # Of the specimen's power in the second finest band over that in the finest. The right PSF gave up
-# to 20 for specimens with detail and 95 for smooth ones, and 0.6 of the stated NA from 130 on.
-_STEEP = 110
+# to 20 for specimens with detail, and 0.6 of the stated NA mostly from 45 on.
+_STEEP = 40
 
 
 class Detail(NamedTuple):
@@ -100,7 +100,9 @@ def detail_in(
     impulse = scipy.signal.unit_impulse(fit.shape, "mid")
     curvature = _laplacian(np.where(mask, photons, fit)) / deviation
     passed, coarser = (
-        meter.power(curvature, band) / np.sum(meter.filtered(_laplacian(impulse), band) ** 2) / noise
+        meter.power(curvature, band)
+        / np.sum(meter.filtered(_laplacian(impulse), band) ** 2)
+        / noise
         if band.any()
         else 1.0
         for band in (within, (wider - 2 * widest).clip(0))

@@ -56,7 +56,7 @@ class Prior(NamedTuple):
 def prior_for(
     psf: np.ndarray, frame_shape: Triple, smoothness: float, light: float, dark: float = 0.0
 ) -> Prior:
-    """`psf` has three axes, and no negative values. A typical voxel has `light` and `dark` photons."""
+    """`psf` has three axes, and is not negative. A typical voxel has `light` + `dark` photons."""
     dark_share = dark / (light + dark)
     # Without read noise, so many would be as clear.
     photons = light * (1 - dark_share)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy
 
 from cle_fft._blur import reach
 from cle_fft._blur.blur import blending_bytes_per_voxel
@@ -18,6 +17,7 @@ from cle_fft._methods.adaptive.sharpness import excess_sharpness
 from cle_fft._methods.background import above_the_image
 from cle_fft._methods.camera import model
 from cle_fft._methods.camera.planes import Steadied, steadied
+from cle_fft._methods.camera.saturation import hollows_in
 from cle_fft._methods.camera.sharing import Calibration
 from cle_fft._methods.camera.spikes import neighbour_share
 from cle_fft._methods.interface import Amount, Record, Result, Survey, Tile, Watcher
@@ -150,7 +150,7 @@ class AdaptiveMethod:
             max_iterations=settings.max_iterations,
             watch=watch,
         )
-        image = _in_counts(frame.image, share, camera, tile, photons)[tile.core]
+        image = _in_counts(frame.image, psf, share, camera, tile, photons)[tile.core]
         flaws = zip(_FLAWS, (frame.misfit, planes.flicker, planes.jitter), strict=True)
         record = frame.outcome.record | {"masked": photons.masked}
         record |= {name: round(value, 3) for name, value in flaws if value is not None}
@@ -185,20 +185,24 @@ def _seems_deconvolved(survey: Survey[AdaptiveMethod], seen: model.Measurement) 
 
 def _sharpness_of(camera: model.Camera, method: AdaptiveMethod, tile: Tile, _: Watcher) -> float:
     """The noise of such an image tells little of its dark level, so its lowest value stands in."""
-    values, mask, *_ = model.photons_of(tile, camera, method.kernel, finds_faults=True)
+    values, mask = model.photons_of(tile, camera, method.kernel, finds_faults=True)[:2]
     light = values - values.min(where=True if mask is None else mask, initial=values.max())
     psf, _share = seen_from_the_field(method.kernel, tile.frame_shape)
     return excess_sharpness(light.clip(0), mask, psf)
 
 
 def _in_counts(
-    image: np.ndarray, share: float, camera: model.Camera, tile: Tile, photons: model.Photons
+    image: np.ndarray,
+    psf: np.ndarray,
+    share: float,
+    camera: model.Camera,
+    tile: Tile,
+    photons: model.Photons,
 ) -> np.ndarray:
     """Convert a restored window in place."""
     image *= np.float32(camera.gain * share)
-    if photons.is_saturated is not None and (is_hollow := photons.is_saturated & (image == 0)).any():
-        # Deep in a saturated object nothing is measured, but it is no hole.
-        is_hollow = scipy.ndimage.binary_dilation(is_hollow, iterations=2, mask=photons.is_saturated)
+    if photons.is_saturated is not None:
+        is_hollow = hollows_in(image, photons.is_saturated, psf)
         image[is_hollow] = np.maximum(image[is_hollow], tile.image[is_hollow] - camera.background)
     # What the fit took for darkness may lie above the background, or below a black level.
     if not camera.background_photons:

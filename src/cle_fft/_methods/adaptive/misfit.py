@@ -25,7 +25,7 @@ _REACH_PER_SIGMA, _NEAREST, _FARTHEST = 5.5, 5, 48
 # the fine band does, the less is wrong with the model, so its slope goes as one over the root.
 _COARSE_SLOPE, _FINE_SLOPE_AT_12 = 1.0, 1.5
 # Of the noise's power: so much may be chance, or an error in the gain.
-_COARSE_DOUBT, _FINE_DOUBT = 3.0, 1.2
+_COARSE_DOUBT, _FINE_DOUBT, _GROSS = 3.0, 1.2, 15
 # The fall is measured from this share of the count on.
 _SINCE = 0.6
 # Through a hazy PSF, the residual starts to fall late.
@@ -33,7 +33,7 @@ _EARLIEST_COARSE, _EARLIEST_FINE_PER_HAZE, _LATEST_EARLIEST = 20, 2.0, 40
 # Of the residual's local power, over the noise's.
 _SIGNIFICANT = 3
 # A model that fails before this count changes the image by only a part of what it would.
-_TRUSTED = 28
+_TRUSTED, _TRUST_EXPONENT = 32, 1.4
 # The model's error is alike in neighbours, so it weighs more than noise of its power would.
 _DISPERSION = 1.5
 
@@ -104,10 +104,14 @@ class Misfit:
             (band[-1] - np.interp(_SINCE * iteration, self._iterations, band)) / math.log(_SINCE)
             for band in np.log(self._lowest).T
         )
-        limit = _FINE_SLOPE_AT_12 * math.sqrt(12 / iteration) * (1 - _FINE_DOUBT / now.fine)
+        limit = _FINE_SLOPE_AT_12 * math.sqrt(12 / iteration)
+        is_level = fine_slope < limit * (1 - _FINE_DOUBT / now.fine)
+        if iteration <= _EARLIEST_COARSE:
+            # A dim image shows a PSF that is far too wide only in the coarse band, and at once.
+            is_level |= coarse_slope < limit * (1 - _GROSS / now.coarse)
         # Once may be a swing.
-        self.is_final = bool(self._was_level and fine_slope < limit and iteration >= self._earliest)
-        self._was_level = fine_slope < limit
+        self.is_final = bool(self._was_level and is_level and iteration >= self._earliest)
+        self._was_level = is_level
         limit = _COARSE_SLOPE * (1 - _COARSE_DOUBT / now.coarse)
         if coarse_slope < limit and iteration >= _EARLIEST_COARSE:
             self._plateau = self._plateau or now
@@ -133,5 +137,7 @@ def with_unexplained(
     noise = np.float32(np.sum(smoothed(impulse, sigmas) ** 2)) * np.maximum(predicted, 1)
     power = smoothed(smooth**2 / noise, 3 * sigmas)
     share = 1 - _SIGNIFICANT / np.maximum(power, _SIGNIFICANT)
-    distrust = np.float32(max(1 - count / _TRUSTED, 0))
-    return (estimate + share * smooth + distrust * (predicted - np.float32(shift) - estimate)).clip(0)
+    distrust = np.float32(max(1 - (count / _TRUSTED) ** _TRUST_EXPONENT, 0))
+    return (estimate + share * smooth + distrust * (predicted - np.float32(shift) - estimate)).clip(
+        0
+    )

@@ -14,7 +14,13 @@ from cle_fft._blur.passes import SOURCES, first_voxels, over_frames
 from cle_fft._blur.varying import Psf, planes_of
 from cle_fft._device.context import Device
 from cle_fft._device.memory import empty, reporting_exhaustion, require_memory
-from cle_fft._device.programs import coalesced_sweep, load_program, longs, vector_sweep, widest_lanes
+from cle_fft._device.programs import (
+    coalesced_sweep,
+    load_program,
+    longs,
+    vector_sweep,
+    widest_lanes,
+)
 from cle_fft._engines import select_engine
 from cle_fft._engines.cache import cached_plan
 from cle_fft._engines.interface import Formulas

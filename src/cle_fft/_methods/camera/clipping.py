@@ -10,7 +10,7 @@ import scipy
 from cle_fft._blur.traits import core_sigmas
 from cle_fft._methods.camera.noise import Noise, noise_in
 
-_SOME = 0.01
+_SOME, MOSTLY = 0.01, 0.5
 _COMPARED, _PILE = 4, 2
 # A block with so few voxels cut off has nearly all its noise.
 _FEW = 0.02
@@ -48,16 +48,19 @@ def noise_before(blocks: np.ndarray, level: float, cut: Noise, psf: np.ndarray) 
     if outermost < _MANY_STEPS * step:
         return None
     uncut = noise_in(blocks[np.mean(light.reshape(len(light), -1) == 0, axis=1) <= _FEW], psf)
+    measured = None
     if uncut and uncut.has_floor and uncut.slope > _SURE * uncut.slope_error:
         # How far the line's zero lies below the level, and how well that is known.
         span = uncut.variance / uncut.slope
         depth, error = span - uncut.level + level, span * uncut.slope_error / uncut.slope
         if depth > error and outermost > _MANY_PHOTONS * uncut.slope:
-            return uncut._replace(darkest=level, darkest_share=0.0)
+            measured = uncut._replace(darkest=level, darkest_share=0.0)
+            if depth > _SURE * error or np.mean(light == 0) < MOSTLY:
+                return measured
 
     bright, variance = _bright_noise(light)
     if variance < _LEAST_VARIANCE * step**2 or outermost < _MANY_PHOTONS * variance / bright:
-        return None
+        return measured
     before, middle, after = (light[..., n : light.shape[-1] - 2 + n] for n in range(3))
     slopes = np.abs(after - before)[(middle > 0) & (before * after == 0)]
     depth = _DEPTH_PER_FALL * core_sigmas(psf)[-1] * float(np.quantile(slopes, _STEEPER))

@@ -77,7 +77,7 @@ def _steadied(background: float, noise: Noise, *, is_open: bool) -> float:
     if not is_vague or noise.darkest - _USUAL_OFFSET < _SOME_SLOPE * _OFFSET_SCATTER:
         return background
     # In errors of the slope, with the read noise that suits it best.
-    likely = _READ_ODDS >= _READ_ODDS[1]
+    likely = _READ_ODDS[1] <= _READ_ODDS
     miss = _misses(noise, _gains(noise, np.array(_USUAL_OFFSET)))[likely].min() ** 0.5
     return float(np.interp(miss, (_AGREES, _CONTRADICTS), (_USUAL_OFFSET, background)))
 

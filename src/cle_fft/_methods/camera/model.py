@@ -27,7 +27,7 @@ _NOISELESS_PHOTONS = 1e5
 _NOT_RAW = 1000
 _MOST_HOT = 16
 _SPIKE_OVER_SPREAD = 4
-_MOSTLY, _MOSTLY_CUT = 0.9, 0.5
+_MOSTLY = 0.9
 _FEWEST_VARIED = 16
 _ROUNDING_ROOM = 1e-5
 
@@ -148,7 +148,7 @@ def camera_from(
     if shared:
         background, gain = shared.background, gain or shared.gain
     dark = rounded(levels.background_of(noise)) if background is None else background
-    if seen.black_level is not None and np.mean(seen.blocks == seen.black_level) > _MOSTLY_CUT:
+    if seen.black_level is not None and np.mean(seen.blocks == seen.black_level) > clipping.MOSTLY:
         # Light below the black level would be a guess nearly everywhere, so it is left out.
         background = seen.black_level if background is None else background
         dark = min(rounded(levels.background_of(noise)), background)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from cle_fft._blur.traits import core_sigmas
+from cle_fft._blur.traits import core_sigmas, traits_of
 
 _FEWEST_PLANES, _NARROWEST, _WIDEST = 8, 24, 256
 # In pixels. It keeps noise out of the gradients, and lets them reach a pixel or two.
@@ -23,7 +23,11 @@ _LEAST_SIGMA = 0.55
 _LEAST, _MOST = (0.002, 0.04, 0.04), (0.15, 2.0, 2.0)
 # Of the variance that all parts share, over that which their differences would give by chance.
 _SURE = 10
-_WIDTHS, _STRENGTHS = (0.8, 1.2, 2, 4, 8), np.logspace(-2, 8, 41)
+# The specimen changes over these multiples of the PSF's sigma. Allowing it to be smoother would
+# take some of its changes for the microscope's. But haze does make a plane's brightness so.
+_HAZY, _HAZY_WIDTHS = 10, (2, 4, 8)
+_WIDTHS: tuple[float, ...] = (0.8, 1.2)
+_STRENGTHS = np.logspace(-2, 8, 41)
 _FARTHEST = 3.5
 _ROUNDS = 2
 _MEDIAN_OF_A_SQUARE = 0.455
@@ -53,12 +57,14 @@ def steadied(
     limits[1:] = [max(limits[1:])] * 2
     if not any(limits):
         return result
-    found = np.zeros((len(photons), 3))
+    found, widths = np.zeros((len(photons), 3)), [_WIDTHS] * 3
+    if traits_of(psf).haze > _HAZY:
+        widths[0] += _HAZY_WIDTHS
     # The steps are measured truly only once they are small.
     for again in range(_ROUNDS):
         whole = _steps(result.photons, result.mask, dark)[0] if again else whole
         series = found + np.pad(np.cumsum(whole, axis=0), [(1, 0), (0, 0)])
-        found = np.transpose([_white_part(one, sigma) for one in series.T])
+        found = np.transpose([_white_part(series[:, n], sigma, widths[n]) for n in range(3)])
         found = found.clip(np.negative(limits), limits)
         result = _corrected(photons, mask, dark, found)
     return result
@@ -66,12 +72,15 @@ def steadied(
 
 def _steps(photons: np.ndarray, mask: np.ndarray | None, dark: float) -> tuple[np.ndarray, ...]:
     """Return how brightness, y and x change to the next plane: in the field, and in its parts."""
-    box = (slice(None), *(slice(max(n - _WIDEST, 0) // 2, (n + _WIDEST) // 2) for n in photons.shape[1:]))
+    box = (
+        slice(None),
+        *(slice(max(n - _WIDEST, 0) // 2, (n + _WIDEST) // 2) for n in photons.shape[1:]),
+    )
     smooth = scipy.ndimage.gaussian_filter(photons[box], _SMOOTHING, axes=(1, 2))
     level, change = (smooth[1:] + smooth[:-1]) / 2, np.diff(smooth, axis=0)
     # Defocus spreads the light, as the Laplacian does.
     slopes = [-one for one in np.gradient(level, axis=(1, 2))]
-    curvature = sum(np.gradient(one, axis=n + 1) for n, one in enumerate(slopes))
+    curvature = np.gradient(slopes[0], axis=1) + np.gradient(slopes[1], axis=2)
     # The calm parts of the specimen tell the most.
     unrest = scipy.ndimage.uniform_filter(change**2, _CALM_BOX, mode="nearest")
     weights = 1 / np.sqrt(unrest.clip(0) + _LEAST_UNREST)
@@ -102,11 +111,11 @@ def _deviation(steps: np.ndarray, least: float, most: float) -> float:
     return deviation if shared > _SURE * chance and least < deviation < most else 0.0
 
 
-def _white_part(series: np.ndarray, sigma: float) -> np.ndarray:
+def _white_part(series: np.ndarray, sigma: float, widths: tuple[float, ...]) -> np.ndarray:
     """Fit any offset and slope, a Gaussian process for the specimen, and white noise."""
     planes, fits = np.arange(len(series)), []
     free = scipy.linalg.null_space(np.vander(planes, 2).T)
-    for width in _WIDTHS:
+    for width in widths:
         kernel = np.exp(-((np.subtract.outer(planes, planes) / (2 * width * sigma)) ** 2))
         values, vectors = np.linalg.eigh(free.T @ kernel @ free)
         modes, powers = free @ vectors, 1 + np.outer(_STRENGTHS, values.clip(0))

@@ -1,6 +1,9 @@
 """The level at which a detector saturates: a value near the top on which voxels pile up."""
 
 import numpy as np
+import scipy
+
+from cle_fft._blur.traits import core_sigmas
 
 _KEPT = 4096
 # A detector's full scale is a likely level, as is one in a file of floats.
@@ -9,6 +12,8 @@ _FEWEST_AT_FULL_SCALE, _FEWEST_ELSEWHERE = 2, 8
 _COMPARED = 4
 _PILE = 4
 _FEWEST_LEVELS = 12
+# In sigmas of the PSF. From so deep in a saturated object, next to no light is measured.
+_UNSEEN = 2
 
 
 def highest_values(values: np.ndarray) -> np.ndarray:
@@ -37,3 +42,14 @@ def saturation_in(highest: np.ndarray, sample: np.ndarray) -> float | None:
         if is_full or counts[n] >= max(_FEWEST_ELSEWHERE, _PILE * usual):
             return float(levels[n])
     return None
+
+
+def hollows_in(result: np.ndarray, is_saturated: np.ndarray, psf: np.ndarray) -> np.ndarray:
+    """Return the cores of saturated objects, where a result is empty only for want of data."""
+    is_empty = is_saturated & (result == 0)
+    if not is_empty.any():
+        return is_empty
+    sides = (2 * np.ceil(_UNSEEN * core_sigmas(psf)).astype(int) + 1).tolist()
+    is_core = scipy.ndimage.minimum_filter(is_saturated, sides)
+    # The rim of a hollow is barely seen, and too dim.
+    return scipy.ndimage.maximum_filter(is_empty & is_core, sides)

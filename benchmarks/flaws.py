@@ -1,0 +1,93 @@
+"""The error of `restore` on flawed microscopes, for lenses and a seed that it was not fitted on.
+
+With the argument `release`, the last release is measured too.
+"""
+
+import collections
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import cle_fft
+from benchmarks.common import print_row, start_table
+from benchmarks.judging import best_count_error, nominal_psf
+from benchmarks.simulator.acquisition import DECONVOLVED_FLAWS, FLAWS, acquire, error_of
+
+RELEASE = "8fe42db"
+SEED, PHOTONS = 11, (30, 1000, 30_000)
+SCENES = [
+    ("widefield, water", "organelles"),
+    ("widefield, water", "nucleus"),
+    ("confocal, water", "organelles"),
+    ("confocal, water", "spots"),
+]
+_RELEASE_JOB = """
+import sys, numpy as np, cle_fft
+for path in sys.argv[1:]:
+    np.save(path + ".npy", cle_fft.restore(**np.load(path)).image)
+"""
+
+
+def released_errors(acquisitions: list) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", RELEASE, "src"])
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        paths = [str(Path(folder, f"{number}.npz")) for number in range(len(acquisitions))]
+        for path, one in zip(paths, acquisitions, strict=True):
+            np.savez(path, image=one.image, psf=nominal_psf(one))
+        environment = os.environ | {"PYTHONPATH": str(Path(folder, "src"))}
+        command = [sys.executable, "-W", "ignore", "-c", _RELEASE_JOB, *paths]
+        subprocess.run(command, env=environment, check=True)
+        pairs = zip(paths, acquisitions, strict=True)
+        return [error_of(np.load(path + ".npy"), one.truth) for path, one in pairs]
+
+
+def mean_and_worst(ratios: np.ndarray) -> str:
+    return f"{np.exp(np.log(ratios).mean()):.2f}, {ratios.max():.2f}"
+
+
+def compare_errors(flaws: list[str]) -> None:
+    columns = [
+        "Over the best count",
+        "Over the input",
+        "Over flawless",
+        "Unchanged",
+        "Most iterations",
+    ]
+    columns += ["The release over the best count"] * ("release" in sys.argv)
+    start_table("Errors, as geometric mean and worst of 12 stacks", "Flaw", *columns)
+    flawless = None
+    for flaw in flaws:
+        cases = itertools.product(SCENES, PHOTONS)
+        acquisitions = [acquire(*scene, flaw, photons, SEED) for scene, photons in cases]
+        found = collections.defaultdict(list)
+        for one in acquisitions:
+            result = cle_fft.restore(one.image, nominal_psf(one))
+            found["ours"].append(error_of(result.image, one.truth))
+            found["input"].append(error_of(one.image, one.truth))
+            found["best"].append(best_count_error(one))
+            found["iterations"].append(result.num_iterations)
+        ours, best = np.array(found["ours"]), np.array(found["best"])
+        flawless = ours if flawless is None else flawless
+        cells = [mean_and_worst(ours / one) for one in (best, found["input"], flawless)]
+        cells += [found["iterations"].count(0), max(found["iterations"])]
+        if "release" in sys.argv:
+            cells.append(mean_and_worst(released_errors(acquisitions) / best))
+        print_row(flaw + " before" * (flaw in DECONVOLVED_FLAWS), *cells)
+        print(flaw, (ours / best).round(2), (ours / found["input"]).round(2), file=sys.stderr)
+
+
+def main() -> None:
+    warnings.simplefilter("ignore", RuntimeWarning)
+    chosen = [flaw for flaw in list(FLAWS)[1:] if flaw in sys.argv]
+    compare_errors(["none", *chosen] if chosen else list(FLAWS))
+
+
+if __name__ == "__main__":
+    main()
