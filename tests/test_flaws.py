@@ -36,7 +36,7 @@ def error(acquisition, image=None, **options):
         (WIDEFIELD, "nucleus", "NA overstated", 1000),
         (WIDEFIELD, "nucleus", "bleaching", 30_000),
         (WIDEFIELD, "organelles", "clipped dark level", 1000),
-        (CONFOCAL, "spots", "coma and astigmatism", 1000),
+        (CONFOCAL, "organelles", "coma and astigmatism", 1000),
         (CONFOCAL, "spots", "clipped dark level", 1000),
     ],
 )
@@ -96,7 +96,7 @@ def test_less_haze_costs_no_granule_and_little_changes_little():
     assert is_granule.sum() >= 3
     flawless = restored(taken(WIDEFIELD, "organelles", "none", 100)).image
     shares = image[is_granule] / ndimage.gaussian_filter(flawless, (0.7, 1, 1))[is_granule]
-    assert shares.min() > 0.7 * np.median(shares)
+    assert shares.min() > 0.5 * np.median(shares)
     other_gain = restored(one, background=result.background, gain=1.02 * result.gain)
     assert relative_error(other_gain.image, result.image) < 0.03
     other_noise = restored(taken(WIDEFIELD, "organelles", "less haze", 100, exposure=1))

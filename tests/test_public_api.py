@@ -112,7 +112,7 @@ MODULES = {
         "Stack": (
             "(data, axes, *, voxel_size_um=(), origin_um=(), time_step_s=None, channels=(), "
             "na=None, immersion_index=None, name=None, record=<factory>, magnification=None, "
-            "z_direction=None)"
+            "z_direction=None, is_deconvolved=False)"
         ),
         "read": "(path, *, axes=None, position=None, lazy=False, sequence=None)",
         "write": "(path, stack, *, overwrite=False, zarr_version=None)",

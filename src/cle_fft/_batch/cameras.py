@@ -12,7 +12,7 @@ from cle_fft._batch.notes import Notes
 from cle_fft._io.formats import open_file
 from cle_fft._methods.adaptive.method import AdaptiveMethod
 from cle_fft._methods.camera.noise import Noise
-from cle_fft._methods.camera.sharing import Calibration, calibrations_for
+from cle_fft._methods.camera.sharing import Estimate, estimates_for
 from cle_fft._methods.interface import Record, Survey, surveyed_frames
 
 Surveyor = Callable[[Job], Mapping[str, Survey]]
@@ -35,7 +35,7 @@ class Cameras:
         """`earlier` lists the outputs, finished or not, that will stand beside the new ones."""
         self._earlier, self._inputs = earlier, inputs
         self._open_job, self._surveyor = open_job, surveyor
-        self._known: dict[int, dict[Calibration, None]] = defaultdict(dict)
+        self._known: dict[int, dict[Estimate, None]] = defaultdict(dict)
         self._has_looked = False
 
     def tell(self, job: Job) -> None:
@@ -54,9 +54,9 @@ class Cameras:
             self._add(job.channels[number], shared[number])
 
     def _add(self, channel: int, camera: Mapping[str, object]) -> None:
-        values = [camera.get(name) for name in Calibration._fields]
+        values = [camera.get(name) for name in Estimate._fields]
         if camera.get("noise") == "white" and all(isinstance(one, int | float) for one in values):
-            self._known[channel].setdefault(Calibration._make(values))
+            self._known[channel].setdefault(Estimate._make(values))
 
     def _read_earlier(self) -> None:
         for path in self._earlier():
@@ -81,7 +81,7 @@ class Cameras:
                     if noise and not noise.is_correlated:
                         noises[job.channels[part]].append(noise)
         for channel, some in noises.items():
-            self._known[channel].update(dict.fromkeys(calibrations_for(some)))
+            self._known[channel].update(dict.fromkeys(estimates_for(some)))
 
 
 def _estimating(job: Job) -> Iterator[tuple[int, AdaptiveMethod]]:
@@ -98,7 +98,7 @@ def _stored_in(output: Path) -> tuple[Record, dict[int, Record]]:
         chosen = start.parameters.get("channels", [None])[0]
         groups = {int(name.split()[0]): one for name, one in start.counts.items()}
         return start.parameters, {chosen.index(n) if chosen else n: groups[n] for n in groups}
-    record, names = open_file(output).stacks[0].record, (*Calibration._fields, "noise")
+    record, names = open_file(output).stacks[0].record, (*Estimate._fields, "noise")
     columns = zip(*(record[name] for name in names), strict=True)
     cameras = (dict(zip(names, one, strict=True)) for one in columns)
     return record["parameters"], dict(enumerate(cameras))

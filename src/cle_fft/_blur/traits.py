@@ -14,6 +14,7 @@ _LEVEL = 1.2
 _PEAK_OVER_MEDIAN = 10
 _HARMFUL_SHARE = 0.1
 _SHARPEST = 1e6
+_HAZY = 10
 _AREA_PER_SIGMA = 0.7300
 
 
@@ -28,6 +29,10 @@ class Traits(NamedTuple):
     pedestal_share: float
     # The peak over the mean of its two neighbours in the row: 1.25 for a sigma of 1.5 voxels.
     sharpness: float
+
+    @property
+    def is_hazy(self) -> bool:
+        return self.haze > _HAZY
 
     @property
     def warnings(self) -> tuple[Message, ...]:

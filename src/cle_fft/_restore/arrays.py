@@ -66,9 +66,9 @@ def restore(
         The camera's counts for one photon. One that the noise contradicts is replaced, with a
         warning.
     mask : "auto", None or array, optional
-        "auto" leaves out hot and dead pixels, saturated voxels, NaN and the wedges of deskewing, and
-        steadies planes that flicker or jitter. An array is True where a voxel counts, broadcasts
-        to the image, and is applied besides. With None every voxel counts as it is.
+        "auto" leaves out hot and dead pixels, saturated voxels, NaN and the wedges of deskewing,
+        and steadies planes that flicker or jitter. An array is True where a voxel counts,
+        broadcasts to the image, and is applied besides. With None every voxel counts as it is.
     smoothness : float, optional
         Scales the penalty. Try 2 for a calmer image, and 0.5 for a sharper one.
     max_iterations : int, optional

@@ -18,7 +18,7 @@ from cle_fft._methods.background import above_the_image
 from cle_fft._methods.camera import model
 from cle_fft._methods.camera.planes import Steadied, steadied
 from cle_fft._methods.camera.saturation import hollows_in
-from cle_fft._methods.camera.sharing import Calibration
+from cle_fft._methods.camera.sharing import Estimate
 from cle_fft._methods.camera.spikes import neighbour_share
 from cle_fft._methods.interface import Amount, Record, Result, Survey, Tile, Watcher
 from cle_fft._methods.stopping import Count
@@ -83,7 +83,7 @@ class AdaptiveMethod:
     camera: model.Camera | None = None
     varying: DepthVaryingPsf | None = None
     # Cameras that other images were taken with. This one may be among them.
-    known: tuple[Calibration, ...] = ()
+    known: tuple[Estimate, ...] = ()
     # Whether the image's file says so.
     is_deconvolved: bool = False
 

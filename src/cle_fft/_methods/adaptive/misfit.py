@@ -23,17 +23,19 @@ from cle_fft._engines.interface import Triple
 _REACH_PER_SIGMA, _NEAREST, _FARTHEST = 5.5, 5, 48
 # A band has levelled off if its power falls more slowly than this power of the count. The later
 # the fine band does, the less is wrong with the model, so its slope goes as one over the root.
-_COARSE_SLOPE, _FINE_SLOPE_AT_12 = 1.0, 1.5
+_COARSE_SLOPE, _COMPACT_SLOPE, _FINE_SLOPE_AT_12 = 1.0, 1.2, 1.5
 # Of the noise's power: so much may be chance, or an error in the gain.
 _COARSE_DOUBT, _FINE_DOUBT, _GROSS = 3.0, 1.2, 15
 # The fall is measured from this share of the count on.
 _SINCE = 0.6
 # Through a hazy PSF, the residual starts to fall late.
 _EARLIEST_COARSE, _EARLIEST_FINE_PER_HAZE, _LATEST_EARLIEST = 20, 2.0, 40
+# Before this count, a dim image's coarse band may level off for an error in its background.
+_EARLIEST_COMPACT = 44
 # Of the residual's local power, over the noise's.
 _SIGNIFICANT = 3
-# A model that fails before this count changes the image by only a part of what it would.
-_TRUSTED, _TRUST_EXPONENT = 32, 1.4
+# Counts at which a run may fail, and the shares of its change of the image that are then undone.
+_DISTRUST = ((20, 32), (0.75, 0))
 # The model's error is alike in neighbours, so it weighs more than noise of its power would.
 _DISPERSION = 1.5
 
@@ -66,7 +68,9 @@ class Misfit:
     """Follows the residual through a run."""
 
     def __init__(self, psf: np.ndarray, smoothing: Smoothing) -> None:
-        self._earliest = min(_EARLIEST_FINE_PER_HAZE * traits_of(psf).haze, _LATEST_EARLIEST)
+        traits = traits_of(psf)
+        self._earliest = min(_EARLIEST_FINE_PER_HAZE * traits.haze, _LATEST_EARLIEST)
+        self._is_compact = not traits.is_hazy
         self._coarse_share = smoothing.kept
         self._iterations: list[int] = []
         self._lowest: list[Powers] = []
@@ -109,6 +113,9 @@ class Misfit:
         if iteration <= _EARLIEST_COARSE:
             # A dim image shows a PSF that is far too wide only in the coarse band, and at once.
             is_level |= coarse_slope < limit * (1 - _GROSS / now.coarse)
+        elif self._is_compact and now.coarse > _COARSE_DOUBT and iteration >= _EARLIEST_COMPACT:
+            # Without haze, the coarse band too is of the PSF's core.
+            is_level |= coarse_slope < _COMPACT_SLOPE
         # Once may be a swing.
         self.is_final = bool(self._was_level and is_level and iteration >= self._earliest)
         self._was_level = is_level
@@ -137,7 +144,7 @@ def with_unexplained(
     noise = np.float32(np.sum(smoothed(impulse, sigmas) ** 2)) * np.maximum(predicted, 1)
     power = smoothed(smooth**2 / noise, 3 * sigmas)
     share = 1 - _SIGNIFICANT / np.maximum(power, _SIGNIFICANT)
-    distrust = np.float32(max(1 - (count / _TRUSTED) ** _TRUST_EXPONENT, 0))
+    distrust = np.float32(np.interp(count, *_DISTRUST))
     return (estimate + share * smooth + distrust * (predicted - np.float32(shift) - estimate)).clip(
         0
     )

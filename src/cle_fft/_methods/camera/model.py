@@ -9,7 +9,7 @@ from cle_fft._methods.camera import clipping, levels, wedges
 from cle_fft._methods.camera.blocks import LONGEST_SIDE, blocks_in
 from cle_fft._methods.camera.noise import Noise, noise_in
 from cle_fft._methods.camera.saturation import FULL_SCALES, highest_values, saturation_in
-from cle_fft._methods.camera.sharing import Calibration, rounded
+from cle_fft._methods.camera.sharing import Estimate, rounded
 from cle_fft._methods.camera.spikes import find_spikes
 from cle_fft._methods.interface import Tile
 from cle_fft._words import Message
@@ -136,7 +136,7 @@ def camera_from(
     seen: Measurement,
     background: float | None,
     gain: float | None,
-    known: Sequence[Calibration] = (),
+    known: Sequence[Estimate] = (),
 ) -> Camera:
     """Estimate what is not given, or take it from the first `known` camera that fits."""
     if not (noise := seen.noise):
@@ -157,7 +157,7 @@ def camera_from(
     gain = gain or rounded(max(levels.gain_of(noise, dark, highest - lowest), least))
     zero = min(levels.zero_of(noise, dark, gain), lowest)
     kind = "correlated" if noise.is_correlated else "white"
-    read_noise = (shared or Calibration.of(noise, dark, gain)).read_noise
+    read_noise = (shared or Estimate.of(noise, dark, gain)).read_noise
     faults = (seen.saturation, seen.wedge_rim, kind, seen.wedge_fill, seen.black_level)
     return Camera(background, gain, zero, *faults, read_noise)
 

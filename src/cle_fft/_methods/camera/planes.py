@@ -25,7 +25,7 @@ _LEAST, _MOST = (0.002, 0.04, 0.04), (0.15, 2.0, 2.0)
 _SURE = 10
 # The specimen changes over these multiples of the PSF's sigma. Allowing it to be smoother would
 # take some of its changes for the microscope's. But haze does make a plane's brightness so.
-_HAZY, _HAZY_WIDTHS = 10, (2, 4, 8)
+_HAZY_WIDTHS = (2, 4, 8)
 _WIDTHS: tuple[float, ...] = (0.8, 1.2)
 _STRENGTHS = np.logspace(-2, 8, 41)
 _FARTHEST = 3.5
@@ -58,7 +58,7 @@ def steadied(
     if not any(limits):
         return result
     found, widths = np.zeros((len(photons), 3)), [_WIDTHS] * 3
-    if traits_of(psf).haze > _HAZY:
+    if traits_of(psf).is_hazy:
         widths[0] += _HAZY_WIDTHS
     # The steps are measured truly only once they are small.
     for again in range(_ROUNDS):

@@ -15,7 +15,7 @@ _ERRORS, _SLACK = 3.5, 0.05
 _SLOPE_SLACK = 0.12
 
 
-class Calibration(NamedTuple):
+class Estimate(NamedTuple):
     """A camera at one setting, in counts."""
 
     background: float
@@ -24,7 +24,7 @@ class Calibration(NamedTuple):
     read_noise: float
 
     @classmethod
-    def of(cls, noise: Noise, background: float, gain: float) -> "Calibration":
+    def of(cls, noise: Noise, background: float, gain: float) -> "Estimate":
         variance = noise.variance - gain * (noise.level - background)
         return cls(*map(rounded, (background, gain, math.sqrt(max(variance, 0)))))
 
@@ -39,17 +39,17 @@ class Calibration(NamedTuple):
         )
 
 
-def calibrations_for(noises: Iterable[Noise]) -> list[Calibration]:
+def estimates_for(noises: Iterable[Noise]) -> list[Estimate]:
     """Return one for each set of images that lie on one line, the largest set first."""
     sets: list[list[Noise]] = []
     for noise in sorted(noises):
         for members in sets:
-            if all(map(_calibration_for([*members, noise]).explains, [*members, noise])):
+            if all(map(_estimate_for([*members, noise]).explains, [*members, noise])):
                 members.append(noise)
                 break
         else:
             sets.append([noise])
-    return [_calibration_for(one) for one in sorted(sets, key=len, reverse=True) if len(one) > 1]
+    return [_estimate_for(one) for one in sorted(sets, key=len, reverse=True) if len(one) > 1]
 
 
 def rounded(value: float) -> float:
@@ -57,10 +57,10 @@ def rounded(value: float) -> float:
     return float(f"{value:.5g}")
 
 
-def _calibration_for(noises: Sequence[Noise]) -> Calibration:
+def _estimate_for(noises: Sequence[Noise]) -> Estimate:
     noise = _pooled(noises)
     background = levels.background_of(noise)
-    return Calibration.of(noise, background, levels.gain_of(noise, background, math.inf))
+    return Estimate.of(noise, background, levels.gain_of(noise, background, math.inf))
 
 
 def _pooled(noises: Sequence[Noise]) -> Noise:
