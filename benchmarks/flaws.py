@@ -1,6 +1,6 @@
 """The error of `restore` on flawed microscopes, for lenses and a seed that it was not fitted on.
 
-With the argument `release`, the last release is measured too.
+Arguments may name flaws. With `release` among them, the last release is measured too.
 """
 
 import collections
@@ -20,7 +20,7 @@ from benchmarks.judging import best_count_error, nominal_psf
 from benchmarks.simulator.acquisition import DECONVOLVED_FLAWS, FLAWS, acquire, error_of
 
 RELEASE = "8fe42db"
-SEED, PHOTONS = 11, (30, 1000, 30_000)
+SEED, PHOTONS = 12, (30, 1000, 30_000)
 SCENES = [
     ("widefield, water", "organelles"),
     ("widefield, water", "nucleus"),
@@ -57,10 +57,11 @@ def compare_errors(flaws: list[str]) -> None:
         "Over the best count",
         "Over the input",
         "Over flawless",
+        "Above 1.03",
         "Unchanged",
         "Most iterations",
     ]
-    columns += ["The release over the best count"] * ("release" in sys.argv)
+    columns += ["Over the release"] * ("release" in sys.argv)
     start_table("Errors, as geometric mean and worst of 12 stacks", "Flaw", *columns)
     flawless = None
     for flaw in flaws:
@@ -76,17 +77,21 @@ def compare_errors(flaws: list[str]) -> None:
         ours, best = np.array(found["ours"]), np.array(found["best"])
         flawless = ours if flawless is None else flawless
         cells = [mean_and_worst(ours / one) for one in (best, found["input"], flawless)]
-        cells += [found["iterations"].count(0), max(found["iterations"])]
+        cells += [
+            np.sum(ours > 1.03 * best),
+            found["iterations"].count(0),
+            max(found["iterations"]),
+        ]
         if "release" in sys.argv:
-            cells.append(mean_and_worst(released_errors(acquisitions) / best))
+            cells.append(mean_and_worst(ours / released_errors(acquisitions)))
         print_row(flaw + " before" * (flaw in DECONVOLVED_FLAWS), *cells)
         print(flaw, (ours / best).round(2), (ours / found["input"]).round(2), file=sys.stderr)
 
 
 def main() -> None:
     warnings.simplefilter("ignore", RuntimeWarning)
-    chosen = [flaw for flaw in list(FLAWS)[1:] if flaw in sys.argv]
-    compare_errors(["none", *chosen] if chosen else list(FLAWS))
+    chosen = [flaw for flaw in FLAWS if flaw in sys.argv] or FLAWS
+    compare_errors(list(dict.fromkeys(["none", *chosen])))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, signal, stats
 
 import reference
 from adaptive_reference import adaptive
@@ -12,7 +12,7 @@ from cle_fft import RichardsonLucy, psf
 from cle_fft._device.context import current_device
 from cle_fft._engines.interface import as_triple
 from cle_fft._methods.adaptive import evidence, penalty
-from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, Exposure, restore_frame
+from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, Exposure, restore_frame, started
 from cle_fft._methods.adaptive.solver import Solver
 from cle_fft._simulation import cells, observe, relative_error
 from test_transfers import Traffic
@@ -71,6 +71,48 @@ def test_in_narrow_bands_of_rows_too(cpu_engine, random, monkeypatch, shape, sig
     assert_follows_float64(random, shape, reference.gaussian(sigma, (taps,) * len(shape)), 50, 0)
 
 
+@pytest.mark.parametrize(("shape", "taps"), [((7, 12, 14), (4, 3, 5)), ((21, 26), (4, 7))])
+def test_the_misfit_follows_float64(engine, random, shape, taps):
+    assert_misfit_follows_float64(random, shape, reference.gaussian(1.3, taps))
+
+
+def test_the_misfit_of_long_rows_too(cpu_engine, random):
+    assert_misfit_follows_float64(random, (19, 1030), reference.gaussian(3, (15, 15)))
+
+
+def assert_misfit_follows_float64(random, shape, point):
+    """The first prediction is the mean, of which nothing is known but that it is even."""
+    image, mask = texture(random, shape, point, 50).image + 5.0, random.random(shape) > 0.05
+    with started(Exposure(np.float32(image), 5, mask), np.float32(point), 1) as run:
+        run.iterate(keeps_residuals=True)
+        residuals, reach = run.residuals(), run.smoothing.reach
+        run._momentum = 1
+        powers = run.check(0.5).misfit
+        rest = run.data.values.get() * image[mask].max()
+    mean = image[mask].mean()
+    reference.assert_close(residuals, mask * (image - mean), 1e-4)
+    taps = np.outer(*((1 - (np.arange(-n, n + 1) / (n + 1)) ** 2) ** 2 for n in reach[1:]))
+    taps = (taps / taps.sum()).reshape((1,) * (len(shape) - 2) + taps.shape)
+    mirrored = np.pad(mask * (image - mean), [(n // 2,) * 2 for n in taps.shape], "symmetric")
+    smooth = signal.convolve(mirrored, taps, "valid")[mask]
+    coarse, fine = np.mean(smooth**2), np.mean((image[mask] - mean - smooth) ** 2)
+    assert powers == pytest.approx((coarse / mean / np.sum(taps**2), fine / mean), rel=1e-3)
+    reference.assert_close(rest[mask], (image[mask] - smooth / 2).clip(0), 1e-4)
+    assert (rest[~mask] < 0).all()
+
+
+@pytest.mark.parametrize("deviations", [-3, -1, 0, 1, 2, 4])
+def test_a_cut_off_voxel_counts_as_at_most_the_black_level(engine, deviations):
+    black, point = 400 + 20 * deviations, np.float32(reference.gaussian(1.3, (4, 7)))
+    image = np.full((21, 26), 1000, np.float32)
+    image[10, 10] = black - 1
+    # The run starts on the background.
+    with started(Exposure(image, 400, None, black), point, 1) as run:
+        run.iterate(keeps_residuals=True)
+        residual = run.residuals()[10, 10]
+    assert residual / 20 == pytest.approx(stats.truncnorm(-np.inf, deviations).mean(), abs=0.11)
+
+
 def test_the_table_solves_the_equations_of_the_evidence(random):
     precision, roughness = 4 * random.random(3000) ** 6, random.random(3000) ** 2
     table = evidence._most_probable_weights(precision, roughness, smoothness=1.0)
@@ -105,7 +147,7 @@ def test_it_stays_stable_long_after_it_would_stop(
     cpu_engine, random, monkeypatch, sigma, smoothness
 ):
     monkeypatch.setattr("cle_fft._methods.adaptive.frame._TOLERANCE_AT_100_PHOTONS", 0)
-    monkeypatch.setattr("cle_fft._methods.adaptive.misfit._FINE_DOUBT", 1e9)
+    monkeypatch.setattr("cle_fft._methods.adaptive.misfit._SINCE", 0)
     point = reference.gaussian(sigma, (31, 31))
     image, truth = texture(random, (64, 64), point, 300)
     frame = restored(image, point, cap=400, smoothness=smoothness)

@@ -83,7 +83,7 @@ def restore_frame(
             is_measured &= True if exposure.mask is None else exposure.mask
             stand_in = np.minimum(image + np.float32(exposure.shift), exposure.black or np.inf)
             predicted = np.where(is_measured, exposure.photons - residuals, stand_in)
-            rest = (exposure.shift, kernel, count.iterations)
+            rest = (exposure.shift, kernel, misfit.distrust)
             image = with_unexplained(image, residuals, predicted, *rest)
         return Frame(image, count, misfit.deviations, run.data.warnings)
 
@@ -122,5 +122,5 @@ def _iterate(run: Run, misfit: Misfit, cap: int, watch: Watcher) -> tuple[Count,
 
 def _has_settled(check: Check, iteration: int, leeway: float) -> bool:
     tolerance = _TOLERANCE_AT_100_PHOTONS * (max(check.photons, 1) / 100) ** _TOLERANCE_EXPONENT
-    tolerance *= leeway * (1 + (iteration / _LATE) ** 8)
+    tolerance *= leeway * (1 + (iteration / _LATE) ** 12)
     return check.change < tolerance and iteration >= _EARLIEST

@@ -5,7 +5,8 @@ above, and all that more iterations do is to invent structure that explains a li
 each of two bands is fitted only for as long as its residual still falls:
 
 - The coarse band, smooth within each plane, holds haze that differs from the PSF's, and uneven
-  brightness. Once it levels off it is taken out of the data, and the detail goes on.
+  brightness. Once it levels off it is taken out of the data, and the detail goes on. If the PSF
+  has little haze, this band too is of its core, and ends the run.
 - The fine band is the rest. Once that levels off too, the run is over.
 """
 
@@ -23,19 +24,23 @@ from cle_fft._engines.interface import Triple
 _REACH_PER_SIGMA, _NEAREST, _FARTHEST = 5.5, 5, 48
 # A band has levelled off if its power falls more slowly than this power of the count. The later
 # the fine band does, the less is wrong with the model, so its slope goes as one over the root.
-_COARSE_SLOPE, _COMPACT_SLOPE, _FINE_SLOPE_AT_12 = 1.0, 1.2, 1.5
-# Of the noise's power: so much may be chance, or an error in the gain.
-_COARSE_DOUBT, _FINE_DOUBT, _GROSS = 3.0, 1.2, 15
+_HAZY_SLOPE, _COMPACT_SLOPE, _FINE_SLOPE_AT_12 = 1.0, 1.2, 1.5
 # The fall is measured from this share of the count on.
 _SINCE = 0.6
-# Through a hazy PSF, the residual starts to fall late.
-_EARLIEST_COARSE, _EARLIEST_FINE_PER_HAZE, _LATEST_EARLIEST = 20, 2.0, 40
-# Before this count, a dim image's coarse band may level off for an error in its background.
-_EARLIEST_COMPACT = 44
+# Of the noise's power: so much may be chance, or an error in the gain.
+_COARSE_DOUBT, _FINE_DOUBT = 3.0, 1.2
+# Early on, an error in a dim image's background leaves so much too. By count.
+_COMPACT_DOUBTS = ((40, 44), (15, 2))
+# Through a hazy PSF the residual starts to fall late. No compact one fails before the last count,
+# unless it fails grossly.
+_EARLIEST_ABSORBED, _EARLIEST_HAZY, _EARLIEST_COMPACT = 20, 40, 24
+# Without a limit, the stray light would go on to cancel ever more invented light.
+_MOST_ABSORPTIONS = 8
+# The shares of the coarse band's first power that a compact PSF may leave, from which on it has
+# failed grossly; and how much of the run's change of the image is then undone.
+_DISTRUST = ((0.06, 0.15), (0, 0.75))
 # Of the residual's local power, over the noise's.
 _SIGNIFICANT = 3
-# Counts at which a run may fail, and the shares of its change of the image that are then undone.
-_DISTRUST = ((20, 32), (0.75, 0))
 # The model's error is alike in neighbours, so it weighs more than noise of its power would.
 _DISPERSION = 1.5
 
@@ -68,9 +73,8 @@ class Misfit:
     """Follows the residual through a run."""
 
     def __init__(self, psf: np.ndarray, smoothing: Smoothing) -> None:
-        traits = traits_of(psf)
-        self._earliest = min(_EARLIEST_FINE_PER_HAZE * traits.haze, _LATEST_EARLIEST)
-        self._is_compact = not traits.is_hazy
+        self._is_hazy = traits_of(psf).is_hazy
+        self._absorptions_left: float = _MOST_ABSORPTIONS
         self._coarse_share = smoothing.kept
         self._iterations: list[int] = []
         self._lowest: list[Powers] = []
@@ -88,6 +92,12 @@ class Misfit:
     def dispersion(self) -> float:
         """The excess, once it is known to be the model's error and no want of iterations."""
         return self.excess**_DISPERSION if self._plateau else 1.0
+
+    @property
+    def distrust(self) -> float:
+        """The share of the run's change of the image to undo, if the residual ends it."""
+        left = self._lowest[-1].coarse / self._lowest[0].coarse
+        return 0.0 if self._is_hazy else float(np.interp(left, *_DISTRUST))
 
     @property
     def deviations(self) -> float | None:
@@ -110,20 +120,28 @@ class Misfit:
         )
         limit = _FINE_SLOPE_AT_12 * math.sqrt(12 / iteration)
         is_level = fine_slope < limit * (1 - _FINE_DOUBT / now.fine)
-        if iteration <= _EARLIEST_COARSE:
-            # A dim image shows a PSF that is far too wide only in the coarse band, and at once.
-            is_level |= coarse_slope < limit * (1 - _GROSS / now.coarse)
-        elif self._is_compact and now.coarse > _COARSE_DOUBT and iteration >= _EARLIEST_COMPACT:
-            # Without haze, the coarse band too is of the PSF's core.
-            is_level |= coarse_slope < _COMPACT_SLOPE
+        if self._is_hazy:
+            earliest = _EARLIEST_HAZY
+            self._absorb(iteration, powers, coarse_slope)
+        else:
+            earliest = 0 if self.distrust else _EARLIEST_COMPACT
+            doubt = np.interp(iteration, *_COMPACT_DOUBTS)
+            is_level |= now.coarse > doubt and coarse_slope < max(_COMPACT_SLOPE, limit)
         # Once may be a swing.
-        self.is_final = bool(self._was_level and is_level and iteration >= self._earliest)
+        self.is_final = bool(self._was_level and is_level and iteration >= earliest)
         self._was_level = is_level
-        limit = _COARSE_SLOPE * (1 - _COARSE_DOUBT / now.coarse)
-        if coarse_slope < limit and iteration >= _EARLIEST_COARSE:
+
+    def _absorb(self, iteration: int, powers: Powers, slope: float) -> None:
+        now = self._lowest[-1]
+        if (
+            slope < _HAZY_SLOPE * (1 - _COARSE_DOUBT / now.coarse)
+            and iteration >= _EARLIEST_ABSORBED
+        ):
             self._plateau = self._plateau or now
         if self._plateau:
-            self.absorbed = 1 - _COARSE_DOUBT / max(powers.coarse, _COARSE_DOUBT)
+            wanted = 1 - _COARSE_DOUBT / max(powers.coarse, _COARSE_DOUBT)
+            self.absorbed = min(wanted, self._absorptions_left)
+            self._absorptions_left -= self.absorbed
 
 
 def with_unexplained(
@@ -132,11 +150,11 @@ def with_unexplained(
     predicted: np.ndarray,
     shift: float,
     psf: np.ndarray,
-    count: int,
+    distrust: float,
 ) -> np.ndarray:
     """Add the residuals that are no noise: detail that the PSF denies is passed on as it is.
 
-    `shift` of the `predicted` photons are background. The run took `count` iterations.
+    `shift` of the `predicted` photons are background. `distrust` is as in `Misfit`.
     """
     sigmas, smoothed = core_sigmas(psf) / 3, scipy.ndimage.gaussian_filter
     impulse = scipy.signal.unit_impulse([2 * math.ceil(4 * one) + 1 for one in sigmas], "mid")
@@ -144,7 +162,5 @@ def with_unexplained(
     noise = np.float32(np.sum(smoothed(impulse, sigmas) ** 2)) * np.maximum(predicted, 1)
     power = smoothed(smooth**2 / noise, 3 * sigmas)
     share = 1 - _SIGNIFICANT / np.maximum(power, _SIGNIFICANT)
-    distrust = np.float32(np.interp(count, *_DISTRUST))
-    return (estimate + share * smooth + distrust * (predicted - np.float32(shift) - estimate)).clip(
-        0
-    )
+    undone = np.float32(distrust) * (predicted - np.float32(shift) - estimate)
+    return (estimate + share * smooth + undone).clip(0)
