@@ -6,18 +6,14 @@ With the argument `quality` or `cost`, only that part runs.
 import collections
 import itertools
 import math
-import os
-import subprocess
 import sys
-import tempfile
 import warnings
-from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
 import cle_fft
-from benchmarks.common import fastest_seconds, in_words, print_row, release_source, start_table
+from benchmarks.common import fastest_seconds, in_words, print_row, start_table
 from benchmarks.scenes import MICROSCOPES, OTHER_MICROSCOPES, simulation
 from benchmarks.stopping import PHOTONS, least_error
 from cle_fft._device.context import current_device
@@ -28,11 +24,6 @@ from cle_fft._simulation import relative_error
 SEED, STACK = 5, (32, 80, 80)
 EXTENDED, POINTS = ("cells", "plateaus", "texture"), ("beads", "points")
 GAIN, OFFSET = 2, 100
-RELEASE_JOB = """
-import sys, numpy as np, cle_fft
-for path in sys.argv[1:]:
-    np.save(path + ".npy", cle_fft.deconvolve(**np.load(path)).image)
-"""
 
 
 def scenes(specimens):
@@ -48,17 +39,6 @@ def restorations(image, psf):
     return [cle_fft.restore(counts, psf, background=one).image / GAIN for one in (OFFSET, "auto")]
 
 
-def released_results(cases):
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [str(Path(folder, f"{number}.npz")) for number in range(len(cases))]
-        for path, (_, psf, image, _) in zip(paths, cases, strict=True):
-            np.savez(path, image=image, psf=psf)
-        environment = os.environ | {"PYTHONPATH": release_source(folder)}
-        command = [sys.executable, "-W", "ignore", "-c", RELEASE_JOB, *paths]
-        subprocess.run(command, env=environment, check=True)
-        return [np.load(path + ".npy") for path in paths]
-
-
 def error_of_points(result, truth, psf):
     """Blur both by half the PSF's width. Sharp points would reward only the luck of a voxel."""
     sigmas = np.array(cle_fft.psf.fwhm(psf, voxel_size_um=(1, 1, 1))) / 2.355 / 2
@@ -72,14 +52,14 @@ def compare_errors():
         errors = [relative_error(one, truth) / least for one in restorations(image, psf)]
         for group in ["Widefield, extended"] * name.startswith("widefield") + ["All extended"]:
             ratios[group].append(errors)
-    cases = list(scenes(POINTS))
-    for (_, psf, image, truth), released in zip(cases, released_results(cases), strict=True):
+    for _, psf, image, truth in scenes(POINTS):
+        plain = cle_fft.deconvolve(image, psf).image
         theirs, *ours = (
-            error_of_points(one, truth, psf) for one in (released, *restorations(image, psf))
+            error_of_points(one, truth, psf) for one in (plain, *restorations(image, psf))
         )
         ratios["Beads and points"].append(np.divide(ours, theirs))
 
-    title = "Error over Richardson-Lucy's least, or for points over release 0.1.0's"
+    title = "Error over Richardson-Lucy's least, or for points over the automatic `deconvolve`'s"
     start_table(title, "Scenes", "Count", "Offset given", "Worst", "Offset estimated", "Worst")
     for group, values in ratios.items():
         pairs = zip(np.exp(np.log(values).mean(axis=0)), np.max(values, axis=0), strict=True)

@@ -128,6 +128,13 @@ def test_the_fit_of_the_model_and_what_was_steadied_are_told():
     assert "Channel 0 was passed on unchanged" in pages[2]
 
 
+def test_a_gain_that_was_replaced_is_not_told_as_given():
+    one = acquire("confocal, water", "spots", "none", 1000, 4)
+    _, shown = reported(batch.restore, one.image, psf=nominal_psf(one), gain=8)
+    assert "counts per photon, estimated" in shown.text
+    assert "a gain of 8" not in shown.text
+
+
 def test_stopping_early_is_not_blamed_on_the_psf(random):
     image = plane(random, 96)
     _, early = reported(batch.deconvolve, image, psf=PSF, iterations=1)

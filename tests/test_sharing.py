@@ -72,10 +72,12 @@ def test_a_given_background_is_no_estimate():
 def test_a_deconvolved_file_is_passed_on_and_the_others_are_restored():
     save("a", 100)
     batch.deconvolve("in/a.ome.tif", "in/b.ome.tif", psf=widefield(), iterations=5)
+    np.save("psf.npy", widefield())
     raw, deconvolved = batch.restore("in", "out", psf=widefield())
     assert [one.record["stop_reasons"] for one in (raw, deconvolved)] == [
         ["plateau"],
         ["unchanged"],
     ]
     assert "passed on unchanged" in deconvolved.warnings[0]
+    assert run("restore in/b.ome.tif --psf psf.npy -o b.tif --report b.png") == 0
     assert np.array_equal(io.read(deconvolved.output).data, io.read("in/b.ome.tif").data)

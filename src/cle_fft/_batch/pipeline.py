@@ -123,7 +123,7 @@ class _Batch:
             return []
         found = self.output.glob(f"*_{self.operation.participle}.*")
         paths = {path.with_name(path.name.removesuffix(".partial")) for path in found}
-        return sorted(paths if self.options.resume else paths - own)
+        return sorted(paths - own if self.options.overwrite and not self.options.resume else paths)
 
     def laid_out(self, job: Job) -> list[Tiles]:
         budget = budget_for(job, self.options, self.runner)

@@ -99,6 +99,8 @@ class _Channel:
             for name, values in output.record.items()
             if isinstance(values, list) and name != "tile_shape" and values[index] is not None
         }
+        if self._parameters.get("gain") != self._summary.get("gain"):
+            self._parameters = self._parameters | {"gain": None}  # The noise contradicted it.
         self._voxel_size = (None, *self._stack.voxel_size_um)[-3:]
         side = math.sqrt(max(room.pictures, 0) / _SQUARES / _LEAST_BYTES_PER_PIXEL)
         self._side = min(int(side), _LONGEST_SIDE)

@@ -24,8 +24,8 @@ from cle_fft._methods.interface import Amount, Record, Result, Survey, Tile, Wat
 from cle_fft._methods.stopping import Count
 from cle_fft._words import Message
 
-# On the host: the photons, and the marks of what is left out.
-_HOST_BYTES_PER_VOXEL = 8
+# On the host: the photons, the marks of what is left out, and copies that are steadied or smoothed.
+_HOST_BYTES_PER_VOXEL = 16
 # So few planes cannot tell their own light from that beyond them, so all is taken as their own.
 _THIN = 5
 # Of a point's light in the next pixel. A Gaussian has this at a full width of 1.1 pixels.

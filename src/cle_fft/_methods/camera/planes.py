@@ -5,6 +5,7 @@ of the field. What changes abruptly, and alike in all parts, is the microscope's
 """
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ import scipy
 
 from cle_fft._blur.traits import core_sigmas, traits_of
 
-_FEWEST_PLANES, _NARROWEST, _WIDEST = 8, 24, 256
+_FEWEST_PLANES, _NARROWEST = 8, 24
+# In the middle of the field, which is what is measured.
+_MOST_VOXELS = 1 << 20
 # In pixels. It keeps noise out of the gradients, and lets them reach a pixel or two.
 _SMOOTHING = 1.5
 _PARTS = 3
@@ -72,10 +75,8 @@ def steadied(
 
 def _steps(photons: np.ndarray, mask: np.ndarray | None, dark: float) -> tuple[np.ndarray, ...]:
     """Return how brightness, y and x change to the next plane: in the field, and in its parts."""
-    box = (
-        slice(None),
-        *(slice(max(n - _WIDEST, 0) // 2, (n + _WIDEST) // 2) for n in photons.shape[1:]),
-    )
+    side = max(math.isqrt(_MOST_VOXELS // len(photons)), 2 * _NARROWEST)
+    box = (slice(None), *(slice(max(n - side, 0) // 2, (n + side) // 2) for n in photons.shape[1:]))
     smooth = scipy.ndimage.gaussian_filter(photons[box], _SMOOTHING, axes=(1, 2))
     level, change = (smooth[1:] + smooth[:-1]) / 2, np.diff(smooth, axis=0)
     # Defocus spreads the light, as the Laplacian does.
