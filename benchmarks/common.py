@@ -4,13 +4,14 @@ import functools
 import os
 import subprocess
 import time
-from importlib import resources
 
 import numpy as np
 import pyclesperanto_prototype as cle
 
 from cle_fft._device.context import current_device
 from cle_fft._engines import select_engine
+
+RELEASE = "8fe42db"
 
 
 def fastest_seconds(calls, rounds):
@@ -33,23 +34,10 @@ def seconds_per_iteration(runs, rounds):
     return [(-next(seconds) + next(seconds)) / count for _, count in runs]
 
 
-_NAMING_THE_CPU = """
-@functools.lru_cache(maxsize=4)
-def _describe(queue, describe=_describe):
-    if getattr(_name_in(queue.device), "value", None) == b"generic":
-        name_unknown_cpu(queue.device)
-    return describe(queue)
-"""
-
-
 def release_source(folder):
-    """Unpack release 0.1.0 from this clone's history, and return what to put on PYTHONPATH."""
-    archive = subprocess.check_output(["git", "archive", "f6b8ae9", "src"])
+    """Unpack the last release from this clone's history, and return what to put on PYTHONPATH."""
+    archive = subprocess.check_output(["git", "archive", RELEASE, "src"])
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    # Without this it cannot compile on the newest processors.
-    with open(os.path.join(folder, "src/cle_fft/_device/context.py"), "a") as file:
-        file.write(resources.files("cle_fft").joinpath("_device/cpu_name.py").read_text())
-        file.write(_NAMING_THE_CPU)
     return os.path.join(folder, "src")
 
 

@@ -15,11 +15,10 @@ from pathlib import Path
 import numpy as np
 
 import cle_fft
-from benchmarks.common import print_row, start_table
+from benchmarks.common import print_row, release_source, start_table
 from benchmarks.judging import best_count_error, nominal_psf
 from benchmarks.simulator.acquisition import DECONVOLVED_FLAWS, FLAWS, acquire, error_of
 
-RELEASE = "8fe42db"
 SEED, PHOTONS = 12, (30, 1000, 30_000)
 SCENES = [
     ("widefield, water", "organelles"),
@@ -36,12 +35,10 @@ for path in sys.argv[1:]:
 
 def released_errors(acquisitions: list) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", RELEASE, "src"])
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         paths = [str(Path(folder, f"{number}.npz")) for number in range(len(acquisitions))]
         for path, one in zip(paths, acquisitions, strict=True):
             np.savez(path, image=one.image, psf=nominal_psf(one))
-        environment = os.environ | {"PYTHONPATH": str(Path(folder, "src"))}
+        environment = os.environ | {"PYTHONPATH": release_source(folder)}
         command = [sys.executable, "-W", "ignore", "-c", _RELEASE_JOB, *paths]
         subprocess.run(command, env=environment, check=True)
         pairs = zip(paths, acquisitions, strict=True)

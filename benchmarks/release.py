@@ -1,4 +1,4 @@
-"""The current code against release 0.1.0, in turns, each in processes of its own.
+"""The current code against the last release, in turns, each in processes of its own.
 
 Name the rows that you want, or none for all. Each figure is the best of a few rounds.
 """
@@ -51,19 +51,17 @@ for call in lambda: cle_fft.convolve_fft(*on_device), lambda: cle_fft.convolve_f
 
 
 class Row(NamedTuple):
-    """A figure of the release and of the current code, and the goals for their ratio."""
+    """A figure of the release and of the current code."""
 
     task: str
     figures: np.ndarray
     unit: str
-    least: float | str = ""
-    aim: float | str = ""
 
     def print(self):
         release, now = self.figures
         ratio = f"{now / release:.2f}" if self.unit == "MiB" else f"{release / now:.2f}x"
         figures = (f"{figure:.3g} {self.unit}" for figure in self.figures)
-        print_row(self.task, *figures, ratio, self.least, self.aim)
+        print_row(self.task, *figures, ratio)
 
 
 class Bench:
@@ -123,21 +121,21 @@ def command(bench) -> Iterator[Row]:
         seconds, cpu, peak = bench.command(
             f"deconvolve stack.tif -o results/ {flags} --iterations 40"
         )
-        yield Row(f"`deconvolve` {in_words(STACK)}, 40 iterations, {name}", seconds, "s", 1.3, 2)
+        yield Row(f"`deconvolve` {in_words(STACK)}, 40 iterations, {name}", seconds, "s")
         yield Row("Its CPU time", cpu, "s")
-        yield Row("Its peak memory", peak, "MiB", 0.8, 0.6)
+        yield Row("Its peak memory", peak, "MiB")
 
 
 def iteration(bench) -> Iterator[Row]:
     for shape, seconds in zip(ITERATION_SHAPES, bench.best("-c", _ITERATION), strict=True):
-        yield Row(f"An iteration, {in_words(shape)}", 1000 * seconds, "ms", 1.2, 1.6)
+        yield Row(f"An iteration, {in_words(shape)}", 1000 * seconds, "ms")
 
 
 def convolution(bench) -> Iterator[Row]:
     # Each round is short, so a busy second would spoil it.
     times = bench.best("-c", _CONVOLUTION, rounds=4 * bench.rounds)
     for place, seconds in zip(("on the device", "NumPy in and out"), times, strict=True):
-        yield Row(f"`convolve_fft`, 256x256, {place}", 1000 * seconds, "ms", 1.2, 2)
+        yield Row(f"`convolve_fft`, 256x256, {place}", 1000 * seconds, "ms")
 
 
 def folder(bench) -> Iterator[Row]:
@@ -146,7 +144,7 @@ def folder(bench) -> Iterator[Row]:
     flags = f"-o results/ {OPTICS} --iterations 10"
     bench.command(f"deconvolve stacks/0.tif {flags}", rounds=1)
     seconds, cpu, _ = bench.command(f"deconvolve stacks {flags}", rounds=1)
-    yield Row(f"{FILES} stacks of {in_words(SMALL_STACK)}, 10 iterations", seconds, "s", 2, 4)
+    yield Row(f"{FILES} stacks of {in_words(SMALL_STACK)}, 10 iterations", seconds, "s")
     yield Row("Their CPU time", cpu, "s")
 
 
@@ -158,7 +156,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.rows) - set(tasks):
         parser.error(f"there is no row {unknown.pop()!r}. Choose among: {', '.join(tasks)}.")
-    start_table("Against release 0.1.0", "Task", "Release", "Now", "Ratio", "At least", "Aim")
+    start_table("Against the last release", "Task", "Release", "Now", "Ratio")
     with tempfile.TemporaryDirectory() as name:
         bench = Bench(name, options.rounds)
         for task in options.rows or tasks:

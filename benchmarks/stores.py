@@ -1,19 +1,17 @@
 """The launches and the global memory traffic of one iteration, counted by the oclgrind simulator.
 
-The GPU engine is set beside the vkfft engine of release 0.1.0. No GPU is needed.
+They are those of the `gpu` engine. No GPU is needed.
 """
 
 import os
 import re
 import subprocess
 import sys
-import tempfile
 
-from benchmarks.common import in_words, print_row, release_source
+from benchmarks.common import in_words, print_row
 
 # The simulator takes seconds for a thousand voxels.
 CASES = [((4, 88, 94), (3, 3, 3)), ((8, 28, 44), (3, 5, 5)), ((90, 90), (7, 7)), ((4, 1000), (25,))]
-MOST_STORES = 0.8
 JOB = """
 import ast, sys
 import numpy as np, cle_fft
@@ -29,10 +27,12 @@ for mark in ("BEGIN", "END"):
 """
 
 
-def per_iteration(case, **environment):
+def per_iteration(case):
     """Return the launches of one iteration, and the bytes that they store."""
     command = ["oclgrind", "--inst-counts", sys.executable, "-c", JOB, repr(case)]
-    printed = subprocess.check_output(command, env=os.environ | environment, text=True)
+    printed = subprocess.check_output(
+        command, env=os.environ | {"CLE_FFT_ENGINE": "gpu"}, text=True
+    )
     printed = printed[printed.index("BEGIN") : printed.index("END")]
     stored = re.findall(r"store global \(([\d,]+) bytes", printed)
     launches = printed.count("Instructions executed for kernel")
@@ -40,17 +40,11 @@ def per_iteration(case, **environment):
 
 
 def main():
-    columns = ("Image", "PSF", "Launches", "vkfft's", "Stores", "vkfft's", "Ratio", "At most")
-    print_row(*columns)
-    print("|" + "---|" * len(columns))
-    with tempfile.TemporaryDirectory() as folder:
-        release = release_source(folder)
-        for case in CASES:
-            launches, stored = per_iteration(case, CLE_FFT_ENGINE="gpu")
-            theirs = per_iteration(case, CLE_FFT_ENGINE="vkfft", PYTHONPATH=release)
-            sizes = (f"{nbytes / 1e3:.0f} kB" for nbytes in (stored, theirs[1]))
-            ratio = f"{stored / theirs[1]:.2f}"
-            print_row(*map(in_words, case), launches, theirs[0], *sizes, ratio, MOST_STORES)
+    print_row("Image", "PSF", "Launches", "Stores")
+    print("|" + "---|" * 4)
+    for case in CASES:
+        launches, stored = per_iteration(case)
+        print_row(*map(in_words, case), launches, f"{stored / 1e3:.0f} kB")
 
 
 if __name__ == "__main__":

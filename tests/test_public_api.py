@@ -13,7 +13,7 @@ import scipy.signal
 from pyclesperanto_prototype._tier0 import Image
 
 import cle_fft
-from cle_fft._cli import main, parser
+from cle_fft._cli import main
 from cle_fft._methods.richardson_lucy import Iterate
 
 OPERATIONS = {
@@ -252,16 +252,3 @@ def test_flags(command, capsys, monkeypatch):
         main([command, "--help"])
     found = set(re.findall(r"--[a-z][a-z-]+", capsys.readouterr().out))
     assert found == {"--help", *FLAGS[command].split()}
-
-
-@pytest.mark.parametrize(
-    ("start", "short", "long"),
-    [
-        ("deconvolve", "--m=1GiB --n 1.4 --v 1 2", "--memory 1GiB --na 1.4 --voxel-size 1 2"),
-        ("convolve --kernel k.tif", "--c", "--correlate"),
-    ],
-)
-def test_the_releases_abbreviations_keep_their_meaning(start, short, long):
-    parse = parser().parse_args
-    first, second = (parse(f"{start} a.tif -o b.tif {flags}".split()) for flags in (short, long))
-    assert first == second

@@ -419,19 +419,6 @@ print(sorted({{"dask", "zarr", "ome_zarr"}} & set(sys.modules)))"""
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
 
 
-def test_pickles_of_the_release_load_in_a_fresh_process():
-    # Protocol 0, as the release wrote io.Channel(name="GFP") and named the rest.
-    pickles = [
-        b"ccopy_reg\n_reconstructor\n(ccle_fft.io._stack\nChannel\nc__builtin__\nobject\nNtR"
-        b"(dVname\nVGFP\nsb.",
-        b"ccle_fft.psf._beads\nBeadAverage\n.",
-        b"ccle_fft.psf._models\nwidefield\n.",
-    ]
-    program = f"import pickle; print(*map(pickle.loads, {pickles}))"
-    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert all(word in printed for word in ("Channel(name='GFP'", "BeadAverage", "widefield"))
-
-
 @pytest.mark.parametrize("counts", ["images=9\nslices=9", "images=4\nchannels=2\nslices=4"])
 def test_an_imagej_stack_with_fewer_planes_than_it_describes(path, values, counts):
     tifffile.imwrite(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import sys
 from pathlib import Path
 
 from cle_fft._device.warn import warn
@@ -15,9 +14,6 @@ from cle_fft._io.stack import Channel, Stack
 from cle_fft._words import worded
 
 __all__ = ["Channel", "Stack", "read", "write"]
-
-# Pickles from version 0.1.0 name this module.
-sys.modules[f"{__name__}._stack"] = sys.modules[Stack.__module__]
 
 
 def read(

@@ -4,8 +4,6 @@ Every PSF here is a float32 NumPy array that sums to one, with its peak at ``K /
 voxel sizes are in array order: (z, y, x), or (y, x) in 2-D. A `DepthVaryingPsf` holds several.
 """
 
-import sys
-
 from cle_fft._blur.varying import DepthVaryingPsf
 from cle_fft._psf.beads import from_beads
 from cle_fft._psf.depth import depth_varying
@@ -33,9 +31,3 @@ __all__ = [
     "two_photon",
     "widefield",
 ]
-
-# Pickles from version 0.1.0 name these modules.
-sys.modules.update(
-    (f"{__name__}._{name}", sys.modules[f"cle_fft._psf.{name}"])
-    for name in ("beads", "measured", "models", "widths")
-)

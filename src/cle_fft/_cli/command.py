@@ -7,9 +7,6 @@ from typing import Any
 
 from cle_fft._cli.numbers import Number, Numbers, continues_numbers, is_unit, without_comma
 
-# Version 0.1.0 took these abbreviations, which later flags would have made ambiguous.
-_ABBREVIATIONS = {"--c": "--correlate", "--m": "--memory", "--n": "--na", "--v": "--voxel-size"}
-
 
 class Parser(argparse.ArgumentParser):
     """Gives a flag the numbers and units that follow it as one value, and leaves it no file."""
@@ -20,7 +17,7 @@ class Parser(argparse.ArgumentParser):
     def _regrouped(self, arguments: Sequence[str]) -> list[str]:
         words, regrouped = list(arguments), []
         while words and words[0] != "--":
-            word = self._written_out(words.pop(0))
+            word = words.pop(0)
             action = self._numeric_action(word)
             if action and words and (continues_numbers(words[0]) or words[0][:1] != "-"):
                 word += "=" + words.pop(0)
@@ -28,12 +25,6 @@ class Parser(argparse.ArgumentParser):
                     word += " " + words.pop(0)
             regrouped.append(word)
         return regrouped + words
-
-    def _written_out(self, word: str) -> str:
-        start, equals, value = word.partition("=")
-        flag = _ABBREVIATIONS.get(start)
-        is_here = any(flag in action.option_strings for action in self._actions)
-        return f"{flag}{equals}{value}" if is_here else word
 
     def _numeric_action(self, word: str) -> argparse.Action | None:
         """Find it by its flag, which may be abbreviated."""

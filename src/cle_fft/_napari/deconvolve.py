@@ -293,6 +293,8 @@ def _outcome(word: str, summaries: list[Record]) -> str:
     if not summaries:
         return f"{word}."
     reasons = [one["stop_reason"] for one in summaries]
+    if set(reasons) == {"unchanged"}:
+        return "Passed on unchanged, since it is deconvolved already."
     ending = _ENDINGS.get("cap" if "cap" in reasons else reasons[0], "; it stopped by itself")
     text = f"{word} after {listed('iterations')} iterations{ending}."
     if "gain" in summaries[0]:
