@@ -80,7 +80,9 @@ def compare_errors(flaws: list[str]) -> None:
             max(found["iterations"]),
         ]
         if "release" in sys.argv:
-            cells.append(mean_and_worst(ours / released_errors(acquisitions)))
+            over_release = ours / released_errors(acquisitions)
+            cells.append(mean_and_worst(over_release))
+            print("over the release", over_release.round(2), file=sys.stderr)
         print_row(flaw + " before" * (flaw in DECONVOLVED_FLAWS), *cells)
         print(flaw, (ours / best).round(2), (ours / found["input"]).round(2), file=sys.stderr)
 

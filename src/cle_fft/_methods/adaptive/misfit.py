@@ -29,8 +29,9 @@ _HAZY_SLOPE, _COMPACT_SLOPE, _FINE_SLOPE_AT_12 = 1.0, 1.2, 1.5
 _SINCE = 0.6
 # Of the noise's power: so much may be chance, or an error in the gain.
 _COARSE_DOUBT, _FINE_DOUBT = 3.0, 1.2
-# Early on, an error in a dim image's background leaves so much too. By count.
-_COMPACT_DOUBTS = ((40, 44), (15, 2))
+# Early on, an error in a dim image's background leaves so much too. Then by count.
+_DIM_DOUBT = 15
+_COMPACT_DOUBTS = ((40, 44, 60), (_DIM_DOUBT, 4, 2))
 # Through a hazy PSF the residual starts to fall late. No compact one fails before the last count,
 # unless it fails grossly.
 _EARLIEST_ABSORBED, _EARLIEST_HAZY, _EARLIEST_COMPACT = 20, 40, 24
@@ -96,7 +97,7 @@ class Misfit:
     @property
     def distrust(self) -> float:
         """The share of the run's change of the image to undo, if the residual ends it."""
-        left = self._lowest[-1].coarse / self._lowest[0].coarse
+        left = (self._lowest[-1].coarse - _DIM_DOUBT) / self._lowest[0].coarse
         return 0.0 if self._is_hazy else float(np.interp(left, *_DISTRUST))
 
     @property

@@ -101,6 +101,9 @@ def noise_in(blocks: np.ndarray, psf: np.ndarray) -> Noise | None:
     darkest = _darkest(np.append(means[is_sound], level_blocks), deviations[is_sound].min())
     is_rounding = line.variances.max() < _ROUNDING and is_whole
     is_smoothed = is_rounding and is_filled.mean() > _SOME
+    # A counter's noise may be as small, but it grows with the light.
+    is_faint = is_whole and line.variance < _ROUNDING and line.slope < _SOME
+    is_smoothed |= is_faint and not has_floor
     silent = level_blocks[level_blocks <= means.min()]
     if is_silent := len(silent) > _SOME * len(blocks):
         darkest = float(np.median(silent)), len(silent) / len(blocks)
