@@ -71,7 +71,7 @@ class CpuConvolver:
         # A grid of one cell needs no twiddles, but a buffer cannot be empty.
         self._own_buffers = (
             zeroed(device, empty(device, (_COUNTERS,), np.int32)),
-            packed_copy(device, np.append(twiddles, 1), np.complex64),
+            packed_copy(device, np.concatenate([twiddles, [1]], axis=None), np.complex64),
             self._buffers.get("fold"),
             self._buffers["scratch"],
             # On a flat grid only the kernel is ever loaded, and its plane is the whole response.

@@ -42,7 +42,9 @@ class Stages:
         self._packed = {stage: longs(*fields) for stage, fields in self._fields.items()}
 
     def allocate(self) -> None:
-        tables = [np.append(self.twiddles_and_roots(axis)[0], 1) for axis in range(3)]
+        tables = [
+            np.concatenate([self.twiddles_and_roots(axis)[0], [1]], axis=None) for axis in range(3)
+        ]
         self._twiddles = packed_copy(self._device, np.concatenate(tables), np.complex64)
 
     def twiddles_and_roots(self, axis: int) -> tuple[np.ndarray, np.ndarray]:
