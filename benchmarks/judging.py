@@ -7,6 +7,7 @@ import numpy as np
 import cle_fft
 from benchmarks.simulator.acquisition import Acquisition, error_of
 from benchmarks.simulator.optics import Lens
+from cle_fft._blur.reach import cropped
 
 _MOST_ITERATIONS = 400
 
@@ -15,9 +16,7 @@ def nominal_psf(acquisition: Acquisition) -> np.ndarray:
     """Return the vectorial model of the stated optics, as far as it reaches within the field."""
     psf = _modelled(acquisition.stated)
     radii = np.minimum(np.array(psf.shape) // 2, np.array(acquisition.image.shape) - 1)
-    return psf[
-        tuple(slice(n // 2 - r, n // 2 + r + 1) for n, r in zip(psf.shape, radii, strict=True))
-    ]
+    return cropped(psf, radii.tolist())
 
 
 @functools.cache

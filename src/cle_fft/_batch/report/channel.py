@@ -247,8 +247,8 @@ class _Channel:
 
     def _camera(self, tile: Tile) -> Camera:
         if self._command == "restore":
-            stored = {name: self._summary.get(name) for name in Camera._fields}
-            return Camera(**stored | {"wedge_fill": stored["wedge_fill"] or 0.0})  # type: ignore[arg-type]
+            stored = Camera._field_defaults | self._summary
+            return Camera._make(map(stored.get, Camera._fields))
         psf, background = trimmed(self._part.method.kernel), self._parameters["background"]
         return camera_from(measured([sample_of(tile)], psf), background or None, None)
 

@@ -115,7 +115,7 @@ class AdaptiveMethod:
     def choose_shared(self, survey: Survey[Self]) -> Record:
         seen, given = self.measure(survey), self.settings
         camera = model.camera_from(seen, given.background, given.gain, self.known)
-        if self.is_deconvolved or _seems_deconvolved(survey, seen):
+        if self.is_deconvolved or _seems_deconvolved(survey, seen, camera.noise):
             warn(_DECONVOLVED if self.is_deconvolved else _SEEMS_DECONVOLVED)
             return camera._replace(background=0.0, noise="deconvolved")._asdict()
         if given.background and seen.is_mostly_below(given.background):
@@ -172,15 +172,15 @@ def _sample_of(_method: AdaptiveMethod, tile: Tile) -> model.Sample:
     return model.sample_of(tile)
 
 
-def _seems_deconvolved(survey: Survey[AdaptiveMethod], seen: model.Measurement) -> bool:
+def _seems_deconvolved(survey: Survey[AdaptiveMethod], seen: model.Measurement, kind: str) -> bool:
     """The user's options have no say, so that the recorded ones repeat the run."""
-    camera = model.camera_from(seen, None, None)
     # With most of it cut off, its noise cannot show whether an image is raw.
-    is_hidden = seen.noise and camera.black_level is not None and not seen.noise.has_floor
-    if not (camera.noise in _NOT_RAW or is_hidden):
+    is_hidden = seen.noise and seen.black_level is not None and not seen.noise.has_floor
+    if not (kind in _NOT_RAW or is_hidden):
         return False
+    camera = model.camera_from(seen, None, None)
     sharpness = np.median(survey.probe(functools.partial(_sharpness_of, camera)))
-    return bool(sharpness > (1 if camera.noise in _NOT_RAW else _BEYOND_DOUBT))
+    return bool(sharpness > (1 if kind in _NOT_RAW else _BEYOND_DOUBT))
 
 
 def _sharpness_of(camera: model.Camera, method: AdaptiveMethod, tile: Tile, _: Watcher) -> float:

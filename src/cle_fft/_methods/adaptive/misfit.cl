@@ -56,7 +56,7 @@ kernel void weigh_misfit(triple size, triple reach, float scale, float share, fl
         coarse += say * smooth * smooth, fine += say * (residual - smooth) * (residual - smooth);
         // A voxel that is left out, or cut off, stays so. No other becomes so.
         voxels rest = at_least(measured - share * smooth, 1.001f * black);
-        if (share > 0) write_voxels(data, at, (measured < 0) | (measured < black) ? measured : rest);
+        if (share > 0) write_voxels(data, at, measured < black ? measured : rest);
     }
     store_sums(light, coarse, fine, shared, sums + 3 * get_num_groups(0));
 }

@@ -37,8 +37,9 @@ def excess_sharpness(values: np.ndarray, mask: np.ndarray | None, psf: np.ndarra
     limit = max(_UNEXPLAINED, _UNEXPLAINED_PER_HAZE * traits_of(psf).haze)
     psf = reach.cropped(psf, np.minimum(np.array(psf.shape) // 2, sides - 1).tolist())
     with started(Exposure(photons, mask=None if counts.all() else counts), psf, 1.0) as run:
-        while run.iteration < _ITERATIONS:
-            run.iterate(keeps_residuals=True)
+        for _ in range(_ITERATIONS - 1):
+            run.iterate()
+        run.iterate(keeps_residuals=True)
         residuals = run.residuals()
     contrast = counts * (photons - photons[counts].mean())
     left, whole = (

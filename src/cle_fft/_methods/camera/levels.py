@@ -95,11 +95,10 @@ def gain_of(noise: Noise, background: float, value_range: float) -> float:
         return 1.0
     gains, gain = _gains(noise, np.array(background)), noise.slope
     misses, is_clear = _misses(noise, gains), _is_clear(noise)
-    likely = _median(gains, _READ_ODDS * np.exp((misses.min() - misses) / 2))
     if not is_clear and noise.is_dark_silent:
         gain = float(_gains(noise, np.array(min(background, noise.darkest)))[0])
     elif misses.min() < _CONTRADICTS**2 and not (is_clear and noise.slope_error < _PRECISE * gain):
-        gain = likely
+        gain = _median(gains, _READ_ODDS * np.exp((misses.min() - misses) / 2))
     elif noise.level > background and misses[0] < 1:
         gain = float(gains[0])
     return max(gain, noise.variance / max(_FARTHEST_ZERO * value_range, noise.level - background))

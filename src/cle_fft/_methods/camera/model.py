@@ -147,12 +147,14 @@ def camera_from(
     shared = next((one for one in known if background is None and one.explains(noise)), None)
     if shared:
         background, gain = shared.background, gain or shared.gain
-    dark = rounded(levels.background_of(noise)) if background is None else background
     if seen.black_level is not None and np.mean(seen.blocks == seen.black_level) > clipping.MOSTLY:
         # Light below the black level would be a guess nearly everywhere, so it is left out.
         background = seen.black_level if background is None else background
         dark = min(rounded(levels.background_of(noise)), background)
-    background = dark if background is None else background
+    else:
+        dark = background = (
+            rounded(levels.background_of(noise)) if background is None else background
+        )
     least = (highest - lowest) / _NOISELESS_PHOTONS if noise.is_correlated else 0
     gain = gain or rounded(max(levels.gain_of(noise, dark, highest - lowest), least))
     zero = min(levels.zero_of(noise, dark, gain), lowest)
