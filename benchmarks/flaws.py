@@ -1,4 +1,4 @@
-"""The error of `restore` on flawed microscopes, for lenses and a seed that it was not fitted on.
+"""The error of `restore` on flawed microscopes; docs/performance.md has the method.
 
 Arguments may name flaws. With `release` among them, the last release is measured too.
 """

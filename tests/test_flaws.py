@@ -12,7 +12,7 @@ from cle_fft._simulation import relative_error
 
 pytestmark = pytest.mark.usefixtures("cpu_engine")
 WIDEFIELD, CONFOCAL = "widefield, water", "confocal, water"
-# The constants were fitted on the oil lenses, with seed 0.
+# These scenes had a say in some constants, so they only guard against regressions.
 SEED, FIELD = 3, (16, 44, 44)
 
 
