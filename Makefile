@@ -9,7 +9,7 @@ PTXAS := "nvidia-cuda-nvcc-cu12; sys_platform == 'linux'"
 DATA ?= ../shared/data
 GALLERY ?= ../cle-fft-gallery
 
-.PHONY: demo gallery test drivers bench gpu clean
+.PHONY: demo gallery test test-fast docs drivers bench gpu clean
 
 # make demo IMAGE=stack.tif PSF=psf.tif deconvolves your own files.
 demo: $(VENV)/installed
@@ -30,6 +30,14 @@ test: $(VENV)/installed-test
 	$(BIN)/lint-imports
 	ulimit -s 65536 || true; $(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
 
+# The CPU engine alone, without the tests that are marked slow.
+test-fast: $(VENV)/installed-test
+	$(BIN)/pytest --numprocesses 2 -m "not slow" -q
+
+# The manual and the API reference, in build/docs.
+docs: $(VENV)/installed-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/docs
+
 # make drivers DRIVERS=rusticl tests on one of them.
 drivers: $(VENV)/installed-test
 	scripts/install_test_tools.sh
@@ -46,6 +54,7 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.stopping
 	$(BIN)/python -m benchmarks.restoring
 	$(BIN)/python -m benchmarks.flaws
+	$(BIN)/python -m benchmarks.constants
 	$(BIN)/python -m benchmarks.psfs
 	$(BIN)/python -m benchmarks.depth
 	$(BIN)/python -m benchmarks.release
@@ -74,6 +83,10 @@ $(VENV)/installed: setup.cfg | $(BIN)/python
 
 $(VENV)/installed-gallery: setup.cfg | $(BIN)/python
 	$(PIP) --editable ".[formats]"
+	touch $@ $(VENV)/installed
+
+$(VENV)/installed-docs: setup.cfg | $(BIN)/python
+	$(PIP) --editable ".[docs]"
 	touch $@ $(VENV)/installed
 
 $(VENV)/installed-test: setup.cfg | $(BIN)/python

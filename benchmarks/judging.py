@@ -9,7 +9,7 @@ from benchmarks.simulator.acquisition import Acquisition, error_of
 from benchmarks.simulator.optics import Lens
 from cle_fft._blur.reach import cropped
 
-_MOST_ITERATIONS = 400
+_MAX_ITERATIONS = 400
 
 
 def nominal_psf(acquisition: Acquisition) -> np.ndarray:
@@ -34,6 +34,6 @@ def best_count_error(acquisition: Acquisition) -> float:
         if step.iteration < 12 or step.iteration % 3 == 0:
             error = error_of(step.estimate().get(), acquisition.truth)
             least, best_count = min((least, best_count), (error, step.iteration))
-        if step.iteration > min(1.5 * best_count + 10, _MOST_ITERATIONS):
+        if step.iteration > min(1.5 * best_count + 10, _MAX_ITERATIONS):
             break
     return least

@@ -14,9 +14,10 @@ import tifffile
 import cle_fft
 from benchmarks.common import in_words, print_row, start_table
 from benchmarks.scenes import MICROSCOPES
-from cle_fft._methods.richardson_lucy import RichardsonLucyMethod, Settings
-from cle_fft._simulation import simulate
+from cle_fft._methods.richardson_lucy.method import RichardsonLucyMethod
+from cle_fft._methods.richardson_lucy.solver import Settings
 from cle_fft._tiled.layout import layout_with_core
+from cle_fft.simulation import simulate
 
 SMALL, LARGE = (64, 1296, 1296), (64, 4096, 4096)
 ITERATIONS = 10
@@ -65,7 +66,7 @@ def main():
                     "deconvolve", image, "--psf", point, "-o", output, *options
                 )
                 core = cle_fft.io.read(output, lazy=True).record["tile_shape"]
-            layout = layout_with_core(shape, RichardsonLucyMethod.of(psf, Settings()), core)
+            layout = layout_with_core(shape, RichardsonLucyMethod.of(psf, *Settings()), core)
             print_row(
                 in_words(shape),
                 f"{2 * math.prod(shape) / 2**30:.1f} GiB",

@@ -57,7 +57,7 @@ def peak_mib(name, shape, budget_mib):
         WRITERS[name](image, np.broadcast_to(plane, shape))
         np.save(psf, gaussian((3, 5, 5)))
         options = ["--memory", f"{budget_mib}MiB", *["--sequence", "Z"] * image.is_dir()]
-        _, peak = seconds_and_peak_bytes("convolve", image, "--psf", psf, "-o", output, *options)
+        _, peak = seconds_and_peak_bytes("convolve", image, "--kernel", psf, "-o", output, *options)
     return peak / 2**20
 
 

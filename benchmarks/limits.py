@@ -8,9 +8,10 @@ import tempfile
 
 import cle_fft
 from benchmarks.common import fastest_seconds, gaussian, in_words, noise, print_row, start_table
-from cle_fft._cli.measuring import bytes_per_iteration, copy_speed
+from cle_fft._cli.measuring import bytes_per_iteration
 from cle_fft._device.context import current_device
 from cle_fft._engines import select_engine
+from cle_fft.device import copy_speed
 
 PSF_SHAPE = (33, 33, 33)
 USUAL, TENFOLD = (64, 256, 256), (128, 576, 576)
@@ -36,7 +37,7 @@ def main():
         "Per n log n",
         "Plan",
     )
-    bandwidth = copy_speed(current_device())
+    bandwidth = copy_speed()
     start_table(f"PSF {in_words(PSF_SHAPE)}, copying at {bandwidth / 1e9:.0f} GB/s", *columns)
     for shape in (USUAL, TENFOLD):
         plan = cle_fft.RichardsonLucy(psf, shape)

@@ -14,7 +14,7 @@ from skimage.restoration import richardson_lucy
 import cle_fft
 from benchmarks.common import in_words, print_row, start_table
 from benchmarks.scenes import MICROSCOPES, simulation
-from cle_fft._simulation import relative_error
+from cle_fft.simulation import relative_error
 
 SHAPE = (48, 160, 160)
 COUNTS = (1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90)

@@ -16,10 +16,9 @@ import cle_fft
 from benchmarks.common import fastest_seconds, in_words, print_row, start_table
 from benchmarks.scenes import MICROSCOPES, OTHER_MICROSCOPES, simulation
 from benchmarks.stopping import PHOTONS, least_error
-from cle_fft._device.context import current_device
 from cle_fft._methods.adaptive.frame import Exposure, started
-from cle_fft._methods.adaptive.solver import cached_solver
-from cle_fft._simulation import relative_error
+from cle_fft._methods.adaptive.solver import AdaptiveSolver
+from cle_fft.simulation import relative_error
 
 SEED, STACK = 5, (32, 80, 80)
 EXTENDED, POINTS = ("cells", "plateaus", "texture"), ("beads", "points")
@@ -85,7 +84,7 @@ def compare_cost(shape):
             ],
             rounds=4,
         )
-    with cached_solver(current_device(), psf, shape) as solver:
+    with AdaptiveSolver.cached(psf, shape) as solver:
         grids = solver.nbytes / (4 * math.prod(np.add(shape, psf.shape) - 1))
     calls = [lambda: cle_fft.deconvolve(image, psf), lambda: cle_fft.restore(image, psf)]
     automatic, whole = fastest_seconds(calls, rounds=2)

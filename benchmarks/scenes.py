@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from cle_fft import psf
-from cle_fft._simulation import cells, observe
+from cle_fft.simulation import cells, observe
 
 _OIL = {"na": 1.4, "wavelength_nm": 520, "immersion_index": 1.515}
 MICROSCOPES = {

@@ -14,7 +14,7 @@ from benchmarks.common import gaussian, in_words, noise, print_row, start_table
 SHAPES = [(n % 5 + 1, 40 + n, 240 - n) for n in range(200)]
 ROUNDS, CALLS_PER_ROUND, THREADS = 5, 2000, 8
 # After the first round, which fills the caches.
-MOST_GROWTH = 0.05
+MAX_GROWTH = 0.05
 # Its byte offsets pass 2**32.
 HUGE = (32_800, 32_800)
 
@@ -41,7 +41,7 @@ def stays_flat():
             resident.append(psutil.Process().memory_info().rss)
             plans = cle_fft.cache_info().plans
             print_row(first + CALLS_PER_ROUND, f"{resident[-1] / 2**20:.0f} MiB", plans)
-    return resident[-1] <= (1 + MOST_GROWTH) * max(resident[:2])
+    return resident[-1] <= (1 + MAX_GROWTH) * max(resident[:2])
 
 
 def indices_do_not_wrap():

@@ -10,7 +10,7 @@ import pyclesperanto_prototype as cle
 import cle_fft
 from benchmarks.common import fastest_seconds, in_words, print_row, start_table
 from benchmarks.scenes import MICROSCOPES, SPECIMENS, simulation
-from cle_fft._simulation import relative_error
+from cle_fft.simulation import relative_error
 
 PHOTONS = (10, 100, 1000)
 # The rule was fitted with other seeds.

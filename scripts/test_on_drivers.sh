@@ -6,10 +6,10 @@ set -eu
 python=$1
 shift
 drivers=$PWD/build/drivers
-tests=${TESTS:-"tests/test_convolution.py tests/test_transforms.py tests/test_richardson_lucy.py
-tests/test_frames.py tests/test_gpu_engine.py
-tests/test_adaptive.py::test_the_iteration_follows_float64
-tests/test_adaptive.py::test_the_misfit_follows_float64"}
+tests=${TESTS:-"tests/cle/test_convolution.py tests/cle/test_transforms.py tests/methods/test_richardson_lucy.py
+tests/engines/test_frames.py tests/engines/test_gpu_engine.py
+tests/methods/test_adaptive.py::test_the_iteration_follows_float64
+tests/methods/test_adaptive.py::test_the_misfit_follows_float64"}
 
 from_conda() {
     [ -d "$prefix" ] || micromamba create --yes --quiet --prefix "$prefix" -c conda-forge "$1"

@@ -49,9 +49,9 @@ $python $install "$work/source"
 
 $python $install pytest hypothesis
 $python -m pytest --quiet "$@" -k "not vkfft and not gpu" \
-    tests/test_without_cle.py tests/test_signal.py tests/test_psf_models.py \
-    tests/test_stored_formats.py \
-    "tests/test_batch.py::test_it_tiles_by_itself_when_memory_is_short[out.ome.zarr]"
+    tests/cle/test_without_cle.py tests/test_signal.py tests/psf/test_psf_models.py \
+    tests/pipeline/test_stored_formats.py \
+    "tests/batch/test_batch.py::test_it_tiles_by_itself_when_memory_is_short[out.ome.zarr]"
 
 $python $install "$successor"
 test_with_successor "$python" "$@"

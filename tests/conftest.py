@@ -1,4 +1,5 @@
 import os
+import re
 import warnings
 from pathlib import Path
 
@@ -19,10 +20,18 @@ settings.register_profile("hunt", max_examples=600, **_QUICK)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+NO_DATA = "no real data"
+# These start processes or a window, or try many cases. The engines for GPUs compile for long.
+SLOW_FILES = re.compile(
+    r"in_napari|test_(bench|cli|cluster|flaws|gallery|gpu_engine|\w*properties|notebooks|oclgrind|"
+    r"processes|real_\w+|report|scipy_suite|imports|cpu_engine|cache|camera|grid|conv1d)\.py"
+)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+    parser.addoption(
+        "--no-skips", action="store_true", help="only tests of real data may be skipped"
+    )
     parser.addoption(
         "--platform", help="test on the OpenCL driver with this in its name or version"
     )
@@ -40,10 +49,26 @@ def pytest_sessionstart(session):
     raise pytest.UsageError(f"No driver is called {wanted!r}. OCL_ICD_DEBUG=7 may say why.")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        given = getattr(item, "callspec", None) and item.callspec.params
+        needs_gpu = {"gpu_engine", "vkfft_engine"} & set(getattr(item, "fixturenames", ()))
+        if (
+            SLOW_FILES.search(item.nodeid)
+            or needs_gpu
+            or (given or {}).get("engine", "cpu") != "cpu"
+        ):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("--no-skips"):
+    if (
+        report.skipped
+        and item.config.getoption("--no-skips")
+        and NO_DATA not in report.longrepr[-1]
+    ):
         report.outcome = "failed"
         report.longrepr = f"--no-skips: {report.longrepr[-1]}"
     return report
@@ -95,7 +120,7 @@ def queue():
 def data():
     folder = Path(os.environ.get("CLE_FFT_DATA", REPOSITORY.parent / "shared" / "data"))
     if not (folder / "microscopy").is_dir():
-        pytest.skip(f"no real data in {folder}; set CLE_FFT_DATA to its folder")
+        pytest.skip(f"{NO_DATA} in {folder}; set CLE_FFT_DATA to its folder")
     return folder
 
 

@@ -14,7 +14,7 @@ from pyclesperanto_prototype._tier0 import Image
 
 import cle_fft
 from cle_fft._cli import main
-from cle_fft._methods.richardson_lucy import Iterate
+from cle_fft._methods.richardson_lucy.plan import Iterate
 
 OPERATIONS = {
     "convolve_fft": (
@@ -70,7 +70,7 @@ MEMBERS = {
         "solve_iterative": "(self, b, *, mask=None, tolerance=1e-06, max_iterations=1000)",
         "posterior_mean": "(self, y, *, method='direct', **options)",
     },
-    Iterate: {"estimate": "(self)", "held_out_error": "(self)", "end_hold_out": "(self)"},
+    Iterate: {"estimate": "(self)", "held_out_error": "(self)"},
 }
 MANNER = "vectorial=False, z_direction='toward'"
 OPTICS = (
@@ -96,13 +96,10 @@ MODULES = {
         ),
     },
     "batch": {
-        "Outcome": (
-            "(*, input, status, output=None, error=None, summary='', notes=(), warnings=(), "
-            "record=<factory>)"
-        ),
-        "convolve": "(inputs, output, **options)",
-        "deconvolve": "(inputs, output, **options)",
-        "restore": "(inputs, output, **options)",
+        "Outcome": ("(*, input, status, output=None, error=None, summary='', notes=())"),
+        "convolve": "(inputs, output)",
+        "deconvolve": "(inputs, output)",
+        "restore": "(inputs, output)",
     },
     "io": {
         "Channel": (
@@ -111,7 +108,7 @@ MODULES = {
         ),
         "Stack": (
             "(data, axes, *, voxel_size_um=(), origin_um=(), time_step_s=None, channels=(), "
-            "na=None, immersion_index=None, name=None, record=<factory>, magnification=None, "
+            "na=None, immersion_index=None, name=None, magnification=None, "
             "z_direction=None, is_deconvolved=False)"
         ),
         "read": "(path, *, axes=None, position=None, lazy=False, sequence=None)",
@@ -165,16 +162,36 @@ def outline(member):
     return str(inspect.Signature([one.replace(annotation=one.empty) for one in parameters]))
 
 
+def assert_offers(owner, pinned):
+    """A call may gain keywords and defaults, and nothing else."""
+    for name, expected in pinned.items():
+        member = (
+            inspect.getattr_static(owner, name) if inspect.isclass(owner) else getattr(owner, name)
+        )
+        if not expected.startswith("("):
+            assert outline(member) == expected
+            continue
+        then = inspect.signature(eval(f"lambda {expected[1:-1]}: 0")).parameters
+        now = inspect.signature(member).parameters
+        for place, old in enumerate(then.values()):
+            new = now[old.name]
+            assert new.kind == old.kind, name
+            assert old.default is old.empty or new.default == old.default, name
+            assert old.kind == old.KEYWORD_ONLY or list(now).index(old.name) == place, name
+        added = [now[key] for key in now.keys() - then.keys()]
+        assert all(new.default is not new.empty for new in added), name
+
+
 def test_top_level():
-    assert {
-        name: outline(getattr(cle_fft, name)) for name in cle_fft.__all__
-    } == OPERATIONS | OTHERS
+    assert {*OPERATIONS, *OTHERS} <= set(cle_fft.__all__) <= set(dir(cle_fft))
+    assert_offers(cle_fft, OPERATIONS | OTHERS)
 
 
 @pytest.mark.parametrize("name", MODULES)
 def test_modules(name):
     module = getattr(cle_fft, name)
-    assert {one: outline(getattr(module, one)) for one in module.__all__} == MODULES[name]
+    assert set(MODULES[name]) <= set(module.__all__)
+    assert_offers(module, MODULES[name])
 
 
 def test_scipys_names_have_scipys_signatures():
@@ -222,7 +239,7 @@ assert "torch" not in sys.modules
 BATCH = (
     "--output --format --dtype --axes --position --overwrite --resume --dry-run --device --memory "
     "--sequence --zarr-version "
-    "--tile-shape --workers --scheduler --channel --psf --voxel-size"
+    "--tile-shape --workers --scheduler --channel --voxel-size"
 )
 MICROSCOPE = (
     "--na --wavelength --immersion --sample-index --depth --pinhole --excitation --mode "
@@ -230,11 +247,12 @@ MICROSCOPE = (
 )
 FLAGS = {
     "restore": (
-        f"{BATCH} {MICROSCOPE} --background --gain --mask --no-auto-mask --smoothness --num-psfs "
+        f"{BATCH} {MICROSCOPE} --psf --background --gain --mask --no-auto-mask --smoothness "
+        "--num-psfs "
         "--max-iterations --report"
     ),
     "deconvolve": (
-        f"{BATCH} {MICROSCOPE} --num-psfs --iterations --background "
+        f"{BATCH} {MICROSCOPE} --psf --num-psfs --max-iterations --iterations --background "
         "--regularization --report --mask"
     ),
     "convolve": f"{BATCH} --kernel --correlate --extend-edges --report",

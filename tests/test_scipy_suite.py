@@ -25,16 +25,16 @@ def reached_tests(files, selection):
     places = ["-c", os.devnull, "--rootdir", SCIPY, "--confcutdir", SCIPY]
     command = [sys.executable, "-m", "pytest", *options, *places, "-k", selection]
     command += [SCIPY / name for name in files]
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).with_name("support"))}
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-6000:] + run.stderr[-2000:]
     return int(re.search(r"(\d+) passing tests reached cle-fft", run.stdout)[1])
 
 
-@pytest.mark.parametrize("engine_name", ["cpu", "vkfft"])
+@pytest.mark.parametrize("engine_name", ["cpu", "gpu", "vkfft"])
 def test_fft(request, engine_name):
     request.getfixturevalue(f"{engine_name}_engine")
-    exact_zeros = " and not (TestIfftn and test_definition)" * (engine_name == "vkfft")
+    exact_zeros = " and not (TestIfftn and test_definition)" * (engine_name != "cpu")
     assert reached_tests(FFT_TESTS, FFT_SELECTION + exact_zeros) > 500
 
 

@@ -5,8 +5,7 @@ Importing this package gives either of them `convolve_fft`, `forward_fft`, `inve
 """
 
 import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cle_fft._cle.operations import (
     convolve_fft,
@@ -16,14 +15,28 @@ from cle_fft._cle.operations import (
 )
 from cle_fft._conv1d import conv1d
 from cle_fft._convolution import Convolution
-from cle_fft._deconvolve import deconvolve
 from cle_fft._engines.cache import cache_info, clear_cache, set_cache_limit
-from cle_fft._methods.richardson_lucy import RichardsonLucy
-from cle_fft._restore.arrays import restore
+from cle_fft._methods.richardson_lucy.plan import RichardsonLucy
 from cle_fft._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from cle_fft import assistant, batch, fft, grid, io, psf, signal, tiled
+    from cle_fft import (
+        assistant,
+        batch,
+        device,
+        fft,
+        grid,
+        io,
+        notes,
+        options,
+        pipeline,
+        psf,
+        report,
+        signal,
+        simulation,
+        tiled,
+    )
+    from cle_fft._pipeline.calls import deconvolve, restore
 
 # With this, the napari Assistant writes a function's whole path into the scripts it generates.
 __common_alias__ = "cle_fft"
@@ -39,21 +52,33 @@ __all__ = [
     "convolve_fft",
     "deconvolve",
     "deconvolve_richardson_lucy",
+    "device",
     "fft",
     "forward_fft",
     "grid",
     "inverse_fft",
     "io",
+    "notes",
+    "options",
+    "pipeline",
     "psf",
+    "report",
     "restore",
     "set_cache_limit",
     "signal",
+    "simulation",
     "tiled",
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    """Import the public modules on first use, since they bring in much of SciPy."""
+def __getattr__(name: str) -> Any:
+    """Import the pipeline and the public modules on first use, since they bring in much."""
+    if name in ("deconvolve", "restore"):
+        return getattr(importlib.import_module(f"{__name__}._pipeline.calls"), name)
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,6 +1,5 @@
 """Argument checks that the plans and operations share."""
 
-import math
 import numbers
 import operator
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ import numpy as np
 
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import AnyArray, as_array, on_host, require_numbers
+from cle_fft._model.kinds import Number
 
 EMPTY_PSF = "psf is empty: it has no positive value. Pass the image of a point source."
 
@@ -99,40 +99,13 @@ def _require_enough_axes(lengths: tuple[int, ...], kernel: AnyArray, kernel_name
         )
 
 
-def normalised_kernel(kernel: np.ndarray) -> np.ndarray:
-    if abs(kernel.sum()) <= 1e-6 * np.abs(kernel).sum():
-        raise ValueError("The kernel sums to zero, so it cannot be scaled to one. Turn that off.")
-    return kernel / kernel.sum()
-
-
 def non_negative(value: Any, name: str) -> float:
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, got {value!r}.")
-    number = float(value)
-    if not (math.isfinite(number) and number >= 0):
-        raise ValueError(f"{name} must be finite and not negative, got {value}.")
-    return number
+    return Number(least=0).checked(value, name)
 
 
 def iteration_count(value: Any, name: str = "num_iterations", least: int = 1) -> int:
     """Accept whole floats too, which is how napari's widgets pass integers."""
-    number = non_negative(value, name)
-    if number < least or not number.is_integer():
-        raise ValueError(f"{name} must be a whole number of at least {least}, got {value}.")
-    return int(number)
-
-
-def byte_count(value: Any, name: str) -> int:
-    from dask.utils import parse_bytes  # Slow to import, and only tiles need it.
-
-    try:
-        # dask would read a bare unit as one of it.
-        count = parse_bytes(value) if any(map(str.isdigit, str(value))) else 0
-    except (ValueError, TypeError, AttributeError, OverflowError):
-        count = 0
-    if count < 1:
-        raise ValueError(f"{name} must be a size such as 500MB or 4GiB, got {value!r}.")
-    return count
+    return Number(least=least, is_whole=True).checked(value, name)
 
 
 def integers(value: Any, name: str) -> tuple[int, ...]:

@@ -16,10 +16,9 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+import cle_fft
 from cle_fft import _checks, fft, tiled
-from cle_fft._deconvolve import deconvolve
-from cle_fft._device.warn import warn
-from cle_fft._restore import arrays
+from cle_fft.notes import tell_of
 from cle_fft.psf import gaussian
 
 try:
@@ -35,9 +34,6 @@ __all__ = [
     "richardson_lucy",
     "richardson_lucy_gaussian",
 ]
-
-# Up to here any device holds an untiled deconvolution.
-_SMALL_VOXELS = 1 << 24
 
 
 def convolve(
@@ -59,9 +55,14 @@ def convolve(
     if kernel is image and not correlate:
         return _unchanged(image, "kernel")
     weights = np.asarray(kernel, np.float32)
-    weights = _checks.normalised_kernel(weights) if normalize_kernel else weights
+    if normalize_kernel:
+        if abs(weights.sum()) <= 1e-6 * np.abs(weights).sum():
+            raise ValueError(
+                "The kernel sums to zero, so it cannot be scaled to one. Turn that off."
+            )
+        weights = weights / weights.sum()
     result = tiled.convolve(image, weights, correlate=correlate, extend_edges=extend_edges)
-    return _as_lazy_as(image, result)
+    return result if isinstance(image, da.Array) else result.compute()
 
 
 def restore(
@@ -82,9 +83,9 @@ def restore(
         "smoothness": smoothness,
         "mask": None if keep_bad_pixels else "auto",
     }
-    if _is_small(image):
-        return np.asarray(arrays.restore(image, psf, **options).image)
-    return _as_lazy_as(image, tiled.restore(image, psf, **options))
+    if isinstance(image, da.Array):
+        return tiled.restore(image, psf, **options)
+    return np.asarray(cle_fft.restore(image, psf, **options).image)
 
 
 def richardson_lucy(
@@ -108,9 +109,9 @@ def richardson_lucy(
         "regularization": regularization_per_mille / 1000,
         "background": background,
     }
-    if _is_small(image):
-        return np.asarray(deconvolve(image, psf, **options).image)
-    return _as_lazy_as(image, tiled.deconvolve(image, psf, **options))
+    if isinstance(image, da.Array):
+        return tiled.deconvolve(image, psf, **options)
+    return np.asarray(cle_fft.deconvolve(image, psf, **options).image)
 
 
 def richardson_lucy_gaussian(
@@ -202,15 +203,9 @@ def _spatial_axes(values: np.ndarray, slice_by_slice: bool) -> tuple[int, ...]:
     return tuple(range(values.ndim))[-2 if slice_by_slice else -3 :]
 
 
-def _is_small(image: Any) -> bool:
-    shape = np.shape(image)
-    return len(shape) <= 3 and math.prod(shape) <= _SMALL_VOXELS and not isinstance(image, da.Array)
-
-
 def _unchanged(image: Any, role: str) -> Any:
-    warn(f"The image is its own {role}, so it is left as it is. Choose the {role} as second image.")
+    tell_of(
+        "psf_is_image",
+        f"The image is its own {role}, so it is left as it is. Choose the {role} as second image.",
+    )
     return image.astype(np.float32) if isinstance(image, da.Array) else np.array(image, np.float32)
-
-
-def _as_lazy_as(image: Any, result: da.Array) -> Any:
-    return result if isinstance(image, da.Array) else result.compute()

@@ -4,16 +4,28 @@ import dataclasses
 import os
 from pathlib import Path
 
-from cle_fft._device.warn import warn
-from cle_fft._io.formats import checked_zarr_version, format_of, open_file
-from cle_fft._io.numbered import checked_sequence, numbered_like, open_numbered
-from cle_fft._io.outputs import check_output
+from cle_fft._io.axes import as_stored
+from cle_fft._io.formats import SUFFIXES, checked_zarr_version, contents_of, format_of
+from cle_fft._io.inputs import Input, find_inputs
+from cle_fft._io.outputs import Protected
 from cle_fft._io.saving import checked_stack, save
-from cle_fft._io.sources import as_dask
-from cle_fft._io.stack import Channel, Stack
-from cle_fft._words import worded
+from cle_fft._model.records import Record
+from cle_fft._model.stack import Channel, Stack
+from cle_fft.notes import tell, worded
 
-__all__ = ["Channel", "Stack", "read", "write"]
+__all__ = [
+    "SUFFIXES",
+    "Channel",
+    "Input",
+    "Protected",
+    "Record",
+    "Stack",
+    "find_inputs",
+    "format_of",
+    "read",
+    "stored_images",
+    "write",
+]
 
 
 def read(
@@ -41,11 +53,7 @@ def read(
         Also read the files whose names differ from this one's in numbers, as one stack. It has a
         letter for each number that counts them, such as "Z", or "TZ" for t01_z05.tif.
     """
-    if sequence is None:
-        opened = open_file(Path(path), axes)
-    else:
-        sequence = checked_sequence(sequence)
-        opened = open_numbered(numbered_like(Path(path), len(sequence)), sequence, axes)
+    opened = Input.at(Path(path), sequence).open(axes)
     stacks = opened.stacks
     if position is None and len(stacks) == 1:
         position = 0
@@ -53,10 +61,14 @@ def read(
         raise ValueError(
             f"{path} holds {len(stacks)} position(s). Pass a position from 0 to {len(stacks) - 1}."
         )
-    for note in (*opened.notes, *opened.warnings):
-        warn(note)
+    tell(*opened.notes, insist=True)
     stack = stacks[position]
-    return dataclasses.replace(stack, data=as_dask(stack.data) if lazy else stack.data[()])
+    return stack.lazy() if lazy else dataclasses.replace(stack, data=stack.data[()])
+
+
+def stored_images(path: str | os.PathLike[str]) -> list[Stack]:
+    """Return a file's images unread, with their axes in its order. "?" is one it leaves open."""
+    return [as_stored(raw) for raw in contents_of(Path(path)).stacks]
 
 
 def write(
@@ -85,7 +97,7 @@ def write(
     """
     version = checked_zarr_version(zarr_version, format_of(Path(path)))
     try:
-        check_output(Path(path), [], overwrite=overwrite)
+        Protected().check_output(Path(path), overwrite=overwrite)
     except FileExistsError as error:
         raise FileExistsError(worded(error, "{}=True".format)) from None
     save(Path(path), checked_stack(stack), version)

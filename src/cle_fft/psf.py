@@ -6,7 +6,9 @@ voxel sizes are in array order: (z, y, x), or (y, x) in 2-D. A `DepthVaryingPsf`
 
 from cle_fft._blur.varying import DepthVaryingPsf
 from cle_fft._psf.beads import from_beads
+from cle_fft._psf.choice import models_for
 from cle_fft._psf.depth import depth_varying
+from cle_fft._psf.making import MadePsfs, make
 from cle_fft._psf.measured import prepare
 from cle_fft._psf.models import (
     confocal,
@@ -20,12 +22,15 @@ from cle_fft._psf.widths import fwhm
 
 __all__ = [
     "DepthVaryingPsf",
+    "MadePsfs",
     "confocal",
     "depth_varying",
     "from_beads",
     "fwhm",
     "gaussian",
     "light_sheet",
+    "make",
+    "models_for",
     "prepare",
     "spinning_disk",
     "two_photon",

@@ -5,18 +5,32 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-import pyopencl.array as cl_array
 
 from cle_fft import _checks
-from cle_fft._device.inputs import on_host, require_numbers
-from cle_fft._methods.interface import Method, unwatched
-from cle_fft._methods.richardson_lucy import RichardsonLucyMethod, Settings
-from cle_fft._restore.setup import method_for
-from cle_fft._tiled.convolution import ConvolutionMethod
-from cle_fft._tiled.driver import Part, lay_out, prepare
+from cle_fft._device.inputs import lazy_array
+from cle_fft._methods.convolution import ConvolutionMethod
+from cle_fft._methods.interface import unwatched
+from cle_fft._methods.richardson_lucy.method import median_count
+from cle_fft._model.records import ChannelRecord
+from cle_fft._pipeline.pipeline import Pipeline
+from cle_fft._tiled.driver import lay_out, prepare
+from cle_fft._tiled.graph import lazy_result
 from cle_fft._tiled.survey import TileSurvey
+from cle_fft._tiled.tiles import Part, Tiles
+from cle_fft.notes import Message, list_options
+from cle_fft.options import (
+    CommandOptions,
+    DeconvolveOptions,
+    Files,
+    Hardware,
+    Output,
+    RestoreOptions,
+    takes_options,
+)
 
-__all__ = ["choose_num_iterations", "convolve", "deconvolve", "restore"]
+__all__ = ["choose_num_iterations", "convolve", "deconvolve", "estimate_camera", "restore"]
+# dask decides where the tiles run, and what becomes of them.
+_NOT_LAZY = (*Files.declared(), *Output.declared(), "device", "workers", "scheduler")
 
 
 def convolve(
@@ -55,41 +69,20 @@ def convolve(
     >>> tiled.convolve([1, 1, 2, 1, 1], [1, 2, 4], tile_shape=(2,)).compute().round(3)
     array([ 3.,  8.,  9., 11.,  6.], dtype=float32)
     """
-    flags = {"correlate": bool(correlate), "extend_edges": bool(extend_edges)}
-    method = ConvolutionMethod.of(kernel, **flags)
-    image = _lazy_image(image, method, "kernel")
-    (tiles,) = prepare([Part(method, image)], tile_shape, _budget(tile_shape, memory))
-    is_complex = "c" in (np.dtype(image.dtype).kind, method.kernel.dtype.kind)
-    return tiles.array(np.complex64 if is_complex else np.float32)
+    options = Hardware(tile_shape=tile_shape, memory=memory)  # type: ignore[arg-type]
+    values, image = _checks.finite_kernel(kernel, "kernel"), lazy_array(image, "image")
+    _checks.planned_shape(image.shape, values, "kernel")
+    part = Part(ConvolutionMethod.of(values, bool(correlate), bool(extend_edges)), image)
+    is_complex = "c" in (image.dtype.kind, values.dtype.kind)
+    return _result(_prepared([part], options), options, np.complex64 if is_complex else np.float32)
 
 
-def deconvolve(
-    image: Any,
-    psf: Any,
-    *,
-    num_iterations: int | None = None,
-    tile_shape: Sequence[int] | None = None,
-    memory: int | str | None = None,
-    regularization: float = 0.0,
-    background: float = 0.0,
-    mask: Any = None,
-) -> da.Array:
+@takes_options(DeconvolveOptions, without=_NOT_LAZY)
+def deconvolve(image: Any, psf: Any = None, **options: Any) -> da.Array:
     """Deconvolve tile by tile, within 1% of what `cle_fft.deconvolve` gives with the same count.
 
-    Parameters
-    ----------
-    image, tile_shape, memory
-        As for `convolve`.
-    psf, regularization, background, mask
-        As for `cle_fft.deconvolve`. The mask may be lazy too.
-    num_iterations : int, optional
-        For all tiles. Without it, several tiles run `choose_num_iterations` at once; the rest stays
-        lazy.
-
-    Returns
-    -------
-    dask array
-        float32, in the image's units.
+    `image` is as for `convolve`, and the mask may be lazy too. Without a count, several tiles run
+    `choose_num_iterations` at once; the rest stays lazy. The result is float32.
 
     Examples
     --------
@@ -99,39 +92,16 @@ def deconvolve(
     >>> restored.compute().round().astype(int).tolist()
     [0, 0, 0, 100, 0, 0, 0, 0, 0, 0, 40, 0, 0, 0]
     """
-    method = RichardsonLucyMethod.of(psf, Settings(num_iterations, regularization, background))
-    (tiles,) = prepare([_part(method, image, mask)], tile_shape, _budget(tile_shape, memory))
-    return tiles.array()
+    checked = DeconvolveOptions.of({"psf": psf, **options})
+    return _result(_prepared(_parts(image, checked), checked), checked)
 
 
-def restore(
-    image: Any,
-    psf: Any,
-    *,
-    tile_shape: Sequence[int] | None = None,
-    memory: int | str | None = None,
-    background: float | str = "auto",
-    gain: float | str = "auto",
-    mask: Any = "auto",
-    smoothness: float = 1.0,
-    max_iterations: int = 250,
-) -> da.Array:
-    """Restore tile by tile, within 1.5% of what `cle_fft.restore` gives.
+@takes_options(RestoreOptions, without=_NOT_LAZY)
+def restore(image: Any, psf: Any = None, **options: Any) -> da.Array:
+    """Restore tile by tile, within 1.5% of what `cle_fft.restore` gives for the whole.
 
-    Up to 12 frames are read at once, for the estimates that all tiles share. The rest stays lazy,
-    and each tile stops by itself.
-
-    Parameters
-    ----------
-    image, tile_shape, memory
-        As for `convolve`.
-    psf, background, gain, mask, smoothness, max_iterations
-        As for `cle_fft.restore`. The mask may be lazy too.
-
-    Returns
-    -------
-    dask array
-        float32, in the image's units and free of the background.
+    `image` is as for `convolve`, and the mask may be lazy too. `estimate_camera` runs at once. The
+    rest stays lazy, and each tile stops by itself. The result is float32.
 
     Examples
     --------
@@ -143,62 +113,48 @@ def restore(
     >>> restored.chunks, round(float(restored.mean().compute()))
     (((1, 1), (100, 100), (200,)), 20)
     """
-    image, budget = _lazy(image, "image"), _budget(tile_shape, memory)
-    method, mask = method_for(psf, image.shape, background, gain, mask, smoothness, max_iterations)
-    (tiles,) = prepare([_part(method, image, mask)], tile_shape, budget)
-    return tiles.array()
+    checked = RestoreOptions.of({"psf": psf, **options})
+    return _result(_prepared(_parts(image, checked), checked), checked)
 
 
-def choose_num_iterations(
-    image: Any,
-    psf: Any,
-    *,
-    tile_shape: Sequence[int] | None = None,
-    memory: int | str | None = None,
-    regularization: float = 0.0,
-    background: float = 0.0,
-    mask: Any = None,
-) -> int:
+@takes_options(RestoreOptions, without=_NOT_LAZY)
+def estimate_camera(image: Any, psf: Any = None, **options: Any) -> ChannelRecord:
+    """Return what `restore` would take as ``background``, ``gain`` and the like, from 12 frames.
+
+    For the count and the masked voxels too, give `cle_fft.restore` an `output` file.
+    """
+    checked = RestoreOptions.of({"psf": psf, **options})
+    return _prepared(_parts(image, checked), checked).shared
+
+
+@takes_options(DeconvolveOptions, without=_NOT_LAZY)
+def choose_num_iterations(image: Any, psf: Any = None, **options: Any) -> int:
     """Return the count that `deconvolve` would choose with these arguments.
 
     It reads up to 12 frames, lets up to three tiles that are typical of the specimen stop by
     themselves, and takes the median.
     """
-    method = RichardsonLucyMethod.of(psf, Settings(None, regularization, background))
-    group = lay_out([_part(method, image, mask)], tile_shape, _budget(tile_shape, memory))
-    return method.median_count(TileSurvey(group, unwatched, None)).iterations
+    checked = DeconvolveOptions.of({"psf": psf, **options})
+    group = lay_out(_parts(image, checked), checked.tile_shape, checked.memory)
+    return median_count(TileSurvey(group, unwatched, None)).iterations
 
 
-def _budget(tile_shape: Sequence[int] | None, memory: int | str | None) -> int | None:
-    if memory is None:
-        return None
-    if tile_shape is not None:
-        raise ValueError("Both the tile shape and the memory set the size of a tile. Give one.")
-    return _checks.byte_count(memory, "memory")
+def _parts(image: Any, options: CommandOptions) -> list[Part]:
+    if misplaced := [name for name in options.given() if name in _NOT_LAZY]:
+        text = "{names} has no effect on a lazy array. Leave it out."
+        raise TypeError(Message(text, names=list_options(*misplaced)))
+    pipeline = Pipeline(options)
+    return pipeline.plan([pipeline.stack_of(lazy_array(image, "image"))]).parts
 
 
-def _part(method: Method, image: Any, mask: Any) -> Part:
-    image = _lazy_image(image, method, "psf")
-    _checks.require_real(image, "image")
-    if mask is not None:
-        mask = _lazy(mask, "mask")
-        _checks.require_fitting_mask(mask.shape, image.shape)
-    return Part(method, image, mask)
+def _prepared(parts: list[Part], options: Hardware) -> Tiles:
+    return prepare(parts, options.tile_shape, options.memory)[0]
 
 
-def _lazy(value: Any, name: str) -> Any:
-    if isinstance(value, cl_array.Array):
-        value = value.get()
-    is_sliceable = hasattr(value, "shape") and isinstance(getattr(value, "dtype", None), np.dtype)
-    if not is_sliceable or np.ma.is_masked(value) or hasattr(value, "__cuda_array_interface__"):
-        value = on_host(value, name)
-    if np.isnan(value.shape).any():
-        raise ValueError(f"{name} has chunks of unknown size. Call {name}.compute_chunk_sizes().")
-    require_numbers(value, name)
-    return value
-
-
-def _lazy_image(value: Any, method: Method, kernel_name: str) -> Any:
-    image = _lazy(value, "image")
-    _checks.planned_shape(image.shape, method.kernel, kernel_name)
-    return image
+def _result(tiles: Tiles, options: Hardware, dtype: type = np.float32) -> da.Array:
+    """A tile is of one frame, and a chunk may be of several."""
+    result, frames = (
+        lazy_result(tiles, dtype),
+        (options.tile_shape or ())[: -tiles.part.method.kernel.ndim],
+    )
+    return result.rechunk(dict(enumerate(frames, tiles.batch_axes - len(frames))))

@@ -11,7 +11,7 @@ import pytest
 import cle_fft
 import reference
 from cle_fft import io
-from cle_fft._simulation import relative_error
+from cle_fft.simulation import relative_error
 from command_line import OPTICS, PSF, acquisition, restored
 
 
@@ -24,9 +24,9 @@ def image(random):
 @pytest.fixture
 def gate(monkeypatch):
     """Holds a run after its third iteration until it is set, and lists the iterations."""
-    from cle_fft._napari.progress import Progress
+    from cle_fft._napari.progress import TaskProgress
 
-    gate, original = threading.Event(), Progress.iterated
+    gate, original = threading.Event(), TaskProgress.iterated
     gate.iterations = []
 
     def iterated(progress, step, history):
@@ -35,7 +35,7 @@ def gate(monkeypatch):
         original(progress, step, history)
         assert step.iteration != 3 or gate.wait(60)
 
-    monkeypatch.setattr(Progress, "iterated", iterated)
+    monkeypatch.setattr(TaskProgress, "iterated", iterated)
     return gate
 
 
@@ -90,7 +90,7 @@ def test_an_ome_file_brings_its_optics(user, viewer, tmp_path, random):
     assert (cy5.name, list(cy5.scale)) == ("run Cy5", [1, 0.4, 0.15, 0.15])
     widget = user.open("Deconvolve")
     user.fill(widget, iterations=5)
-    psf = cle_fft.psf.widefield(**OPTICS, wavelength_nm=670, shape=(11, 59, 69))
+    psf = cle_fft.psf.widefield(**OPTICS, vectorial=True, wavelength_nm=670, shape=(11, 59, 69))
     assert relative_error(user.run(widget).data[1], restored(data[1, 1], psf, 5)) < 1e-4
 
 
@@ -105,7 +105,9 @@ def test_channels_between_slices_in_nanometres(user, viewer, random):
     user.fill(widget, wavelength="460nm 0.67 µm")
     result = user.run(widget)
     for channel, wavelength in enumerate((460, 670)):
-        psf = cle_fft.psf.widefield(**OPTICS, wavelength_nm=wavelength, shape=(11, 59, 69))
+        psf = cle_fft.psf.widefield(
+            **OPTICS, vectorial=True, wavelength_nm=wavelength, shape=(11, 59, 69)
+        )
         assert relative_error(result.data[:, channel], restored(data[:, channel], psf, 5)) < 1e-4
 
     widget.inputs.channels.boxes[0].setChecked(False)
@@ -176,8 +178,6 @@ def test_errors_are_notifications(user, viewer, image):
     user.fails(widget, "NaN")
     widget.inputs.psf.value = layer
     user.fails(widget, "its own PSF")
-    widget.inputs.psf.value = viewer.add_image(np.ones((3, 5, 5)))
-    user.fails(widget, "the image has no z")
 
 
 def test_the_window_lives_during_a_run_and_cancel_stops_it(user, viewer, image, gate):

@@ -27,7 +27,7 @@ def test_a_confocal_file_gives_the_same_array_and_record_three_ways(user, viewer
     assert run("deconvolve cell.ome.tif -o command.ome.tif --pinhole 0.8 --background 100") == 0
     command = io.read("command.ome.tif")
     ((psf,),) = command.record["parameters"]["psf"]
-    assert (psf["model"], psf["excitation_nm"], psf["na"]) == ("confocal", 488, 1.406)
+    assert (psf["model"], psf["excitation_nm"], psf["na"]) == ("spinning_disk", 488, 1.406)
 
     (outcome,) = batch.deconvolve("cell.ome.tif", "python.ome.tif", pinhole=0.8, background=100)
     python = io.read("python.ome.tif")

@@ -14,11 +14,21 @@ def test_make_psf_from_the_optics_for_the_open_image(user, viewer, random):
     user.fill(widget, na=1.4, wavelength=520, immersion="oil", pinhole=0.5)
     layer = user.run(widget)
     optics = {"na": 1.4, "wavelength_nm": 520, "immersion_index": 1.515, "pinhole_au": 0.5}
-    expected = cle_fft.psf.confocal(**optics, voxel_size_um=(0.1, 0.04, 0.04))
+    expected = cle_fft.psf.confocal(
+        **optics, excitation_nm=481, vectorial=True, voxel_size_um=(0.1, 0.04, 0.04)
+    )
     assert np.array_equal(layer.data, expected)
     assert list(layer.scale) == [0.1, 0.04, 0.04]
     depth = cle_fft.psf.fwhm(expected, voxel_size_um=layer.scale)[0]
     assert f"FWHM z {depth:.3g}" in widget.status.text()
+
+
+def test_make_psf_for_two_photons_needs_only_the_laser(user):
+    widget = user.open("Make PSF")
+    user.fill(
+        widget, mode="two_photon", excitation=920, na=1, immersion="water", voxel_size=".1 .1"
+    )
+    assert user.run(widget).name == "PSF 920 nm"
 
 
 def test_make_psf_from_real_beads(user, viewer, data, random):

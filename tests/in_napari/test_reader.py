@@ -11,7 +11,7 @@ import yaml
 import cle_fft
 from cle_fft import io
 from cle_fft._io.readers import READERS
-from cle_fft._simulation import relative_error
+from cle_fft.simulation import relative_error
 from command_line import PSF, acquisition, restored
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")

@@ -9,11 +9,8 @@ import tifffile
 
 import reference
 from cle_fft import batch, io
-from cle_fft._batch.operations import deconvolution, restoration
-from cle_fft._batch.options import Options
 from cle_fft._cli import main
-from cle_fft._psf.microscope import Microscope
-from cle_fft._simulation import relative_error
+from cle_fft.simulation import relative_error
 from command_line import PSF
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -157,15 +154,20 @@ def test_a_copy_has_the_chosen_axes_and_saves_layers_that_are_in_no_file(
     assert next(names, None) is None
 
 
-@pytest.mark.parametrize(
-    ("name", "make"), [("Restore", restoration), ("Deconvolve", deconvolution)]
-)
-def test_no_option_that_suits_a_window_is_missing(user, name, make):
-    keywords = {
-        key for one in (make, Microscope, Options) for key in inspect.signature(one).parameters
-    }
+@pytest.mark.parametrize("name", ["Restore", "Deconvolve"])
+def test_no_option_that_suits_a_window_is_missing(user, name):
+    keywords = set(inspect.signature(getattr(batch, name.lower())).parameters)
     for_files = {"format", "zarr_version", "overwrite", "resume", "dry_run", "report", "position"}
-    elsewhere = {"optics", "sequence", "workers", "scheduler", *for_files}
+    elsewhere = {
+        "inputs",
+        "output",
+        "listener",
+        "num_iterations",
+        "sequence",
+        "workers",
+        "scheduler",
+        *for_files,
+    }
     widget = user.open(name)
     assert widget.fields.keys() == keywords - elsewhere - {"axes", "channel", "psf", "mask"}
     assert all(widget.isAncestorOf(field.native) for field in widget.fields.values())

@@ -24,11 +24,11 @@ kernel void move_planes(long plane_size, long count, global const float *weights
 }
 
 kernel void finish_sums(long frame_size, global const float *sums, global float *finished,
-                        global float *tallies FORMULA_PARAMETERS) {
+                        global float *partial_sums FORMULA_PARAMETERS) {
     FOR_EACH_PLACE(at, frame_size) {
-        voxels tally = 0;
-        voxels value = apply_formula(read_voxels(sums, at), at, &tally FORMULA_ARGUMENTS);
+        voxels partial_sum = 0;
+        voxels value = apply_formula(read_voxels(sums, at), at, &partial_sum FORMULA_ARGUMENTS);
         write_voxels(finished, at, value);
-        if (tallies) write_voxels(tallies, at, tally);
+        if (partial_sums) write_voxels(partial_sums, at, partial_sum);
     }
 }

@@ -82,7 +82,7 @@ class Blend:
 
     @property
     def buffer_bytes(self) -> list[int]:
-        sizes = [*self._sizes, *(len(n) for one in self._slabs for n in (one.sources, one.lit))]
+        sizes = [*self._sizes, *(len(n) for slab in self._slabs for n in (slab.sources, slab.lit))]
         theirs = [nbytes for slab in self._slabs for nbytes in slab.convolver.buffer_bytes]
         return [4 * size for size in sizes] + theirs
 
@@ -92,7 +92,7 @@ class Blend:
         for slab in self._slabs:
             slab.allocate(device)
         arrays = (empty(device, (size,)) for size in self._sizes)
-        self._sources, self._lit, self._estimate, self._image, self.tallies = arrays
+        self._sources, self._lit, self._estimate, self._image, self.partial_sums = arrays
 
     def load_kernels(self, psfs: np.ndarray) -> None:
         profiles = psfs.sum(axis=(2, 3), dtype=float)
@@ -111,7 +111,7 @@ class Blend:
         result: cl_array.Array,
         formula: Sequence[Argument] = (),
     ) -> None:
-        """Apply H, or H' if the step correlates. Only H makes tallies."""
+        """Apply H, or H' if the step correlates. Only H makes partial_sums."""
         is_adjoint, frames = step.correlate, self._job.frames
         sums = self._estimate if is_adjoint else self._image
         buffer, zero = cast(cl.Buffer, sums.data), np.zeros(1, np.float32)
@@ -130,8 +130,8 @@ class Blend:
             slab.convolver.run(own, taken, made)
             whole, part = longs(far[0], step.result_shape[0]), longs(0, len(far))
             self._move(own.result_shape, after, np.int32(True), part, made, whole, sums)
-        tallies = None if is_adjoint else self.tallies
-        arguments = (sums, result, tallies, *(formula or self._job.formulas.idle_arguments))
+        partial_sums = None if is_adjoint else self.partial_sums
+        arguments = (sums, result, partial_sums, *(formula or self._job.formulas.idle_arguments))
         over_frames(self._program, "finish_sums", frames, sums.size, *arguments)
 
     def start_cycles(self, state: cl_array.Array) -> None:

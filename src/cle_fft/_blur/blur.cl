@@ -3,7 +3,7 @@
 // A voxel that sends less light into the field of view than this, relative to the best-seen one,
 // is barely seen. Rounding would decide its steps, so they are damped: it divides by this instead.
 // Setting it to zero would darken the edges.
-#define SMALLEST_WEIGHT 1e-3f
+#define MIN_WEIGHT 1e-3f
 // For a frame in which no voxel counts.
 #define NO_WEIGHT 1e-20f
 
@@ -31,7 +31,7 @@ kernel void mark_counted(long size, global const float *data, global float *mark
 kernel void invert_weights(long frame_size, global const summary *frames, global float *weights) {
     FOR_EACH_PLACE(at, frame_size) {
         voxels weight = read_voxels(weights, at);
-        float smallest = SMALLEST_WEIGHT * frames[at.frame].peak + NO_WEIGHT;
+        float smallest = MIN_WEIGHT * frames[at.frame].peak + NO_WEIGHT;
         write_voxels(weights, at, 1 / (weight > smallest ? weight : (voxels)(-smallest)));
     }
 }

@@ -8,12 +8,12 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft import _checks
-from cle_fft._blur import summary
 from cle_fft._blur.blend import OWN_BYTES_PER_VOXEL, Blend
 from cle_fft._blur.passes import SOURCES, WEIGHTS, copy_into, first_voxels, over_frames
 from cle_fft._blur.short_planes import ShortPlanes
 from cle_fft._blur.traits import Traits, traits_of
 from cle_fft._blur.varying import DepthVaryingPsf, typical
+from cle_fft._device import summary
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import AnyArray, is_packed
 from cle_fft._device.memory import empty
@@ -98,8 +98,8 @@ class Blur:
         if self._short:
             self._short.allocate(device)
         self._psf = empty(device, self.psf_shape)
-        tallies = (1, self._convolver.tallies.size)
-        self.summariser = summary.Summariser(device, [*self._summarised, tallies])
+        partial_sums = (1, self._convolver.partial_sums.size)
+        self.summariser = summary.Summariser(device, [*self._summarised, partial_sums])
         self.summariser.allocate()
 
     def load_psf(self, psf: AnyArray | DepthVaryingPsf, scratch: cl_array.Array) -> None:
@@ -108,6 +108,7 @@ class Blur:
             self._load_varying(psf)
             return
         assert not isinstance(self._convolver, Blend)
+        _checks.require_real(psf, "psf")
         scratch = first_voxels(scratch, self.psf_shape)
         host_psf = np.array(psf, np.float32, order="C") if isinstance(psf, np.ndarray) else None
         values = psf if host_psf is None else host_psf
@@ -188,10 +189,10 @@ class Blur:
         if previous is not None:
             previous.wait()
 
-    def tally(self) -> float:
+    def total(self) -> float:
         """Read back the sum that f made in the last cycle. Its terms must not be negative."""
-        tallies = self._convolver.tallies
-        return self.summariser.update(tallies).totals().mean * tallies.size
+        partial_sums = self._convolver.partial_sums
+        return self.summariser.update(partial_sums).totals().mean * partial_sums.size
 
     def crop(self, estimate: cl_array.Array, units: cl_array.Array, image: cl_array.Array) -> None:
         """Write the estimate's field of view to `image`, each frame times its unit."""

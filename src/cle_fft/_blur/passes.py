@@ -7,7 +7,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 
-from cle_fft._blur import summary
+from cle_fft._device import summary
 from cle_fft._device.context import Device
 from cle_fft._device.convert import convert
 from cle_fft._device.inputs import AnyArray, is_packed

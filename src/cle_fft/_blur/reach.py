@@ -7,13 +7,13 @@ import numpy as np
 # Of a convolution kernel's weight; float32 rounds off as much.
 NEGLIGIBLE_SHARE = 1e-7
 # Of a PSF's light.
-FAINT_SHARE = 1e-5
+_FAINT_SHARE = 1e-5
 
 _BRIGHT_REACH_SHARE = 0.02
 _HALO_PER_REACH = 2.25
 _HALO_PER_WIDTH = 10
 # Up to this count the halo is at its narrowest. It then grows with the root, and at last in step.
-NARROWEST_HALO_ITERATIONS = 40
+MIN_HALO_ITERATIONS = 40
 _ITERATIONS_PER_HALO = 100
 
 
@@ -34,6 +34,10 @@ def cropped(kernel: np.ndarray, radii: list[int]) -> np.ndarray:
     return kernel[tuple(box)].copy()
 
 
+def without_faint_rim(psf: np.ndarray) -> np.ndarray:
+    return cropped(psf, reaches(psf, _FAINT_SHARE))
+
+
 def deconvolution_halo(psf: np.ndarray, num_iterations: int) -> tuple[int, ...]:
     """Return how far the edge of a tile disturbs its deconvolution.
 
@@ -45,7 +49,7 @@ def deconvolution_halo(psf: np.ndarray, num_iterations: int) -> tuple[int, ...]:
         math.sqrt(np.average(np.arange(len(profile)) ** 2, weights=profile))
         for profile in _radial_profiles(bright.astype(float) ** 2)
     ]
-    root = math.sqrt(num_iterations / NARROWEST_HALO_ITERATIONS)
+    root = math.sqrt(num_iterations / MIN_HALO_ITERATIONS)
     growth = max(1, root, num_iterations / _ITERATIONS_PER_HALO)
     return tuple(
         math.ceil(growth * max(_HALO_PER_REACH * (taps // 2), _HALO_PER_WIDTH * width))

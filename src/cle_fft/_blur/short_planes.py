@@ -17,7 +17,7 @@ from cle_fft._device.memory import uploaded
 # As in weights.cl. All voxels of a block are moved by one offset, which spares a kernel divisions.
 _BLOCK_VOXELS = 1024
 # Smaller weights stay in the cache anyway.
-_FEWEST_VOXELS = 1 << 20
+_MIN_VOXELS = 1 << 20
 
 
 class ShortPlanes:
@@ -33,9 +33,7 @@ class ShortPlanes:
     def if_useful(cls, device: Device, shape: tuple[int, int, int], taps: int) -> Self | None:
         planes = cls(shape, taps)
         is_shorter = planes._top + planes._bottom < 0.75 * shape[1]
-        return (
-            planes if device.is_cpu and is_shorter and math.prod(shape) >= _FEWEST_VOXELS else None
-        )
+        return planes if device.is_cpu and is_shorter and math.prod(shape) >= _MIN_VOXELS else None
 
     def allocate(self, device: Device) -> None:
         _, height, width = self._shape

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cle_fft._words import Message
+from cle_fft.notes import Note
 
 # A smaller kernel has no room to show a level floor around its peak.
-_FEWEST_VOXELS = 49
-_SHORTEST_AXIS = 7
+_MIN_VOXELS = 49
+_MIN_AXIS = 7
 # The floor is level if its quantiles, and those further in, lie within this factor.
 _LEVEL = 1.2
 _PEAK_OVER_MEDIAN = 10
@@ -35,11 +35,12 @@ class Traits(NamedTuple):
         return self.haze > _HAZY
 
     @property
-    def warnings(self) -> tuple[Message, ...]:
+    def notes(self) -> tuple[Note, ...]:
         if self.pedestal_share < _HARMFUL_SHARE:
             return ()
         return (
-            Message(
+            Note(
+                "psf_pedestal",
                 "The PSF stands on a pedestal that holds {share:.0%} of its light, as a bead does "
                 "that still has the camera's offset. That spoils the result. Subtract the pedestal "
                 "first; cle_fft.psf.prepare and `cle-fft psf` do.",
@@ -71,10 +72,10 @@ def core_sigmas(psf: np.ndarray) -> np.ndarray:
 
 def _pedestal(psf: np.ndarray) -> float:
     """Light falls off towards the array's edges, however slowly. A camera's offset does not."""
-    if psf.size < _FEWEST_VOXELS or max(psf.shape) < _SHORTEST_AXIS:
+    if psf.size < _MIN_VOXELS or max(psf.shape) < _MIN_AXIS:
         return 0.0
     lowest, low, median = np.quantile(psf, [0.02, 0.1, 0.5])
-    rims = [max(taps // 8, 1) if taps >= _SHORTEST_AXIS else 0 for taps in psf.shape]
+    rims = [max(taps // 8, 1) if taps >= _MIN_AXIS else 0 for taps in psf.shape]
     inner = psf[tuple(slice(rim, taps - rim) for rim, taps in zip(rims, psf.shape, strict=True))]
     is_level = low <= _LEVEL * lowest and np.quantile(inner, 0.1) <= _LEVEL * low
     has_peak = psf.max() - low > _PEAK_OVER_MEDIAN * (median - low)

@@ -34,8 +34,8 @@ class DepthVaryingPsf:
     """
 
     def __init__(self, psfs: Sequence[ArrayLike], planes: Sequence[float]) -> None:
-        arrays = [_checks.finite_kernel(one, "psfs") for one in psfs]
-        shapes = [one.shape for one in arrays]
+        arrays = [_checks.finite_kernel(psf, "psfs") for psf in psfs]
+        shapes = [array.shape for array in arrays]
         if len(set(shapes)) != 1 or arrays[0].ndim != 3 or shapes[0][0] < 2:
             raise ValueError(f"psfs must be z stacks of one shape, got shapes {shapes}.")
         values = np.stack(arrays)
@@ -76,11 +76,6 @@ def planes_of(psf: object) -> tuple[float, ...]:
     return psf.planes if isinstance(psf, DepthVaryingPsf) else ()
 
 
-def is_same(one: Psf, other: Psf) -> bool:
-    ours, theirs = (psf.psfs if isinstance(psf, DepthVaryingPsf) else psf for psf in (one, other))
-    return planes_of(one) == planes_of(other) and np.array_equal(ours, theirs)
-
-
 def for_window(kernel: np.ndarray, varying: DepthVaryingPsf | None, window: Sequence[slice]) -> Psf:
     """Return the PSF of a window of a frame. `kernel` is the typical one, perhaps cropped."""
     if varying is None or kernel.ndim < 3 or len(kernel) < 2:
@@ -88,4 +83,4 @@ def for_window(kernel: np.ndarray, varying: DepthVaryingPsf | None, window: Sequ
     starts = np.array(varying.shape) // 2 - np.array(kernel.shape) // 2
     box = tuple(map(slice, starts, starts + kernel.shape))
     planes = [plane - window[0].start for plane in varying.planes]
-    return DepthVaryingPsf([one[box] for one in varying.psfs], planes)
+    return DepthVaryingPsf([psf[box] for psf in varying.psfs], planes)

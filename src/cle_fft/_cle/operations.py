@@ -16,8 +16,9 @@ from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import check_destination, deliver
 from cle_fft._engines.cache import within_memory
 from cle_fft._engines.interface import Boundary, Fourier
-from cle_fft._methods.richardson_lucy import Settings, fixed_count
+from cle_fft._methods.richardson_lucy.solver import Settings, cached_solver
 from cle_fft._operators.fourier import transform
+from cle_fft.options import DeconvolveOptions
 
 # An array of either cle, of pyopencl or of NumPy, or whatever else NumPy can read.
 Image: TypeAlias = Any
@@ -179,8 +180,14 @@ def deconvolve_richardson_lucy(
     """
     device = current_device()
     image, point = _checks.image_and_kernel(device, source, "source", psf, "psf")
-    settings = Settings(_checks.iteration_count(num_iterations), regularization)
-    return fixed_count(image, point, settings, destination, accelerate=accelerate)
+    weight = DeconvolveOptions.checked("regularization", regularization)
+    settings = Settings(_checks.iteration_count(num_iterations), weight)
+
+    def attempt() -> Image:
+        with cached_solver(point, image.shape, settings, accelerate=accelerate) as solver:
+            return solver.solve(image, settings, destination)
+
+    return within_memory(device, [4 * image.size], attempt)
 
 
 def _transform(source: Image, destination: Image, *, inverse: bool) -> Image:

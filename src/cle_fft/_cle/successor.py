@@ -27,7 +27,7 @@ from cle_fft._device.cpu_name import name_unknown_cpu
 from cle_fft._device.device_array import DeviceArray
 from cle_fft._device.hardware import all_devices
 from cle_fft._device.memory import reporting_exhaustion
-from cle_fft._device.warn import warn
+from cle_fft.notes import tell_of
 
 NAME = "pyclesperanto"
 # Each of its back ends has classes of its own, and none has type stubs.
@@ -229,7 +229,7 @@ def _warn_of_host(device: Device, array: CleArray) -> None:
             f"This call runs on another OpenCL context ({device.name}). Keep its arrays on one "
             "device, and make a plan from a kernel that is one of them."
         )
-    warn(f"pyclesperanto's arrays go through the host, which is slow. {reason}")
+    tell_of("slow_path", f"pyclesperanto's arrays go through the host, which is slow. {reason}")
 
 
 def _as_its_operation(operation: Callable[..., Any]) -> Callable[..., CleArray]:

@@ -1,6 +1,5 @@
 """`cle-fft bench`."""
 
-import argparse
 import json
 import os
 import platform
@@ -9,14 +8,10 @@ import sys
 import time
 from typing import Any
 
-from cle_fft import __version__
+import cle_fft
 from cle_fft._cli.command import add_command
-from cle_fft._device.context import Device, current_device
-from cle_fft._device.hardware import all_devices
-from cle_fft._device.selection import select_device
-from cle_fft._engines import VARIABLE, select_engine, takes_cpu_kernels
-from cle_fft._engines.vkfft.library import import_problem
-from cle_fft._words import format_shape
+from cle_fft.device import DeviceInfo
+from cle_fft.notes import format_shape
 
 _EXAMPLES = """\
 examples:
@@ -39,33 +34,33 @@ def register(commands: Any) -> None:
         description="Time a deconvolution on each engine, in under a minute. The table is "
         "Markdown, to paste into a bug report.",
     )
-    parser.add_argument("--device", help="time this one: a number, or part of a name")
+    parser.add_argument(
+        "--device",
+        dest="wanted",
+        metavar="DEVICE",
+        help="time this one: a number, or part of a name",
+    )
 
 
-def run(options: argparse.Namespace) -> int:
-    from cle_fft._cli.measuring import copy_speed
-
+def run(wanted: str | None) -> int:
     deadline = time.monotonic() + _SECONDS
-    if options.device:
-        select_device(options.device)
-    device = current_device()
-    shape, speed = stack_shape(device), copy_speed(device)
+    device = cle_fft.device.select(wanted) if wanted else cle_fft.device.current()
+    shape, speed = stack_shape(device), cle_fft.device.copy_speed()
     print(
-        f"cle-fft {__version__}, Python {platform.python_version()}, "
+        f"cle-fft {cle_fft.__version__}, Python {platform.python_version()}, "
         f"{platform.system()} {platform.machine()}\n"
         f"{device.name} ({device.compute_units} units, {device.memory_bytes / 2**30:.1f} GiB), "
-        f"{device.platform} {device.queue.device.driver_version}\n"
+        f"{device.platform} {device.driver}\n"
         f"Richardson-Lucy on {format_shape(shape)} with a PSF of {format_shape(_PSF_SHAPE)}. "
         f"The device copies at {speed / 1e9:.0f} GB/s.\n"
     )
     _print_row(*_COLUMNS)
     _print_row(*["---"] * len(_COLUMNS))
 
-    chosen, problem = select_engine(device).name, import_problem()
-    usable = {"cpu": takes_cpu_kernels(device), "gpu": True, "vkfft": problem is None}
-    engines = sorted((name for name in usable if usable[name]), key=lambda name: name != chosen)
+    chosen, problems = cle_fft.device.engine(), cle_fft.device.engines()
+    engines = sorted((name for name in problems if not problems[name]), key=chosen.__ne__)
     notes = [f"{chosen} is the engine in use."]
-    notes += [f"vkfft was left out: {problem}"] if problem else []
+    notes += [f"{name} was left out: {problem}" for name, problem in problems.items() if problem]
     has_failed = False
     for done, engine in enumerate(engines):
         seconds = (deadline - time.monotonic()) / (len(engines) - done)
@@ -89,21 +84,22 @@ def run(options: argparse.Namespace) -> int:
     return int(has_failed)
 
 
-def stack_shape(device: Device) -> tuple[int, int, int]:
+def stack_shape(device: DeviceInfo) -> tuple[int, int, int]:
     """Return a stack that overflows the caches, and that an old device still does in seconds."""
     is_card = not device.shares_host_memory and device.memory_bytes > 1500 << 20
     return (64, 512, 512) if is_card else (48, 256, 256)
 
 
-def _measure(device: Device, engine: str, shape: tuple[int, ...], seconds: float) -> dict[str, Any]:
+def _measure(
+    device: DeviceInfo, engine: str, shape: tuple[int, ...], seconds: float
+) -> dict[str, Any]:
     """Use a process of its own, since a driver can crash, or compile for minutes."""
-    number = all_devices().index(device.queue.device)
-    job = json.dumps([str(number), shape, _PSF_SHAPE])
+    job = json.dumps([device.number, shape, _PSF_SHAPE])
     command = [sys.executable, "-m", "cle_fft._cli.measuring", job]
     try:
         ended = subprocess.run(
             command,
-            env=os.environ | {VARIABLE: engine},
+            env=os.environ | {"CLE_FFT_ENGINE": engine},
             capture_output=True,
             text=True,
             errors="replace",

@@ -1,6 +1,5 @@
 """`cle-fft demo`."""
 
-import argparse
 import dataclasses
 import time
 from pathlib import Path
@@ -9,17 +8,9 @@ from typing import Any
 import numpy as np
 
 import cle_fft
-from cle_fft._batch.picture import write_picture
 from cle_fft._cli.command import add_command
-from cle_fft._cli.messages import tell_all
-from cle_fft._device.context import current_device
-from cle_fft._device.warn import warnings_to
-from cle_fft._engines import select_engine
-from cle_fft._io.formats import read_channels
-from cle_fft._io.outputs import check_output
-from cle_fft._psf.choice import KernelOptions, kernels_for
-from cle_fft._psf.microscope import Microscope
-from cle_fft._words import format_shape
+from cle_fft._cli.messages import tell_remarks
+from cle_fft.notes import collecting, format_shape
 
 _EXAMPLES = """\
 examples:
@@ -47,78 +38,52 @@ def register(commands: Any) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
 
 
-def run(options: argparse.Namespace) -> None:
-    # SciPy is slow to import.
-    from cle_fft._simulation import DEMO_OPTICS, DEMO_PSF_SHAPE, relative_error, simulate
-
-    if (options.image is None) != (options.psf is None):
+def run(image: Path | None, psf: Any, output: Path, overwrite: bool) -> None:
+    io, simulation = cle_fft.io, cle_fft.simulation
+    if (image is None) != (psf is None):
         raise ValueError("Give both an image and its PSF, or neither for the simulation.")
-    inputs = [options.image, options.psf] if options.image else []
-    name = options.image.stem if options.image else "simulated"
-    stack, picture = (options.output / f"{name}_restored.{kind}" for kind in ("tif", "png"))
-    options.output.mkdir(parents=True, exist_ok=True)
+    name = image.stem if image else "simulated"
+    stack, picture = (output / f"{name}_restored.{kind}" for kind in ("tif", "png"))
+    output.mkdir(parents=True, exist_ok=True)
     for path in (stack, picture):
-        check_output(path, inputs, overwrite=options.overwrite)
+        io.Protected([image, psf] if image else []).check_output(path, overwrite=overwrite)
 
-    device = current_device()
-    print(f"Device: {device.name} ({select_engine(device).name} engine)")
+    print(f"Device: {cle_fft.device.current().name} ({cle_fft.device.engine()} engine)")
     truth = None
-    if inputs:
-        raw, (image, *others), notes = read_channels(options.image, "the demo's image")
-        if others:
-            raise ValueError(f"{options.image} has several channels. Use `cle-fft restore`.")
-        choice = kernels_for(raw, KernelOptions(Microscope(), options.psf))
-        tell_all("note", [*notes, *choice.notes])
-        tell_all("warning", choice.warnings)
-        psf = choice.kernels[0].values
+    if image:
+        with collecting() as notes:
+            raw = io.read(image)
+        tell_remarks(notes)
+        if raw.axes != raw.spatial_axes:
+            raise ValueError(f"{image} has several channels or times. Use `cle-fft restore`.")
     else:
-        voxel_size = DEMO_OPTICS["voxel_size_um"]
-        psf = cle_fft.psf.widefield(**DEMO_OPTICS, shape=DEMO_PSF_SHAPE)
-        widths = cle_fft.psf.fwhm(psf, voxel_size_um=voxel_size)
-        print(
-            f"PSF from the optics: widefield, NA {DEMO_OPTICS['na']}, "
-            f"{DEMO_OPTICS['wavelength_nm']} nm; "
-            f"FWHM {' x '.join(f'{width:.2f}' for width in widths)} um"
-        )
-        image, truth = simulate(_SHAPE, psf)
-        image = _as_a_camera_sees(image)
-        raw = cle_fft.io.Stack(image, "ZYX", voxel_size_um=voxel_size)
-    print(f"Image: {format_shape(image.shape)}, PSF: {format_shape(psf.shape)}")
+        raw, psf, truth = simulation.blurred_cells(_SHAPE)
+        raw = dataclasses.replace(raw, data=_as_a_camera_sees(raw.data))
+        print(f"PSF from the optics: widefield, NA {raw.na}, {raw.channels[0].wavelength_nm} nm")
+    print(f"Image: {format_shape(raw.data.shape)}")
 
     print("Preparing the kernels; the first time takes a few seconds.", flush=True)
-    with warnings_to(lambda _: None):
-        cle_fft.restore(image, psf, max_iterations=4)
+    with collecting():
+        cle_fft.restore(raw, psf, max_iterations=4)
     started = time.perf_counter()
-    result = cle_fft.restore(image, psf, progress=True)
+    result = cle_fft.restore(raw, psf, progress=True)
+    tell_remarks(result.notes)
     print(
         f"Time: {time.perf_counter() - started:.2f} s; it stopped by itself after "
-        f"{result.num_iterations} iterations ({result.stop_reason})"
-    )
-    print(
+        f"{result.num_iterations} iterations ({result.stop_reason})\n"
         f"Found: background {result.background:g}, gain {result.gain:g}, and "
         f"{result.num_masked:,} bad voxels"
     )
-    images = {"Raw": image, "Restored": result.image}
-    if truth is not None:
-        images["Truth"] = truth
-        before, after = relative_error(image - _OFFSET, truth), relative_error(result.image, truth)
+    stacks = {"Raw": raw, "Restored": result.stack}
+    if truth:
+        stacks["Truth"] = truth
+        before, after = (
+            simulation.relative_error(values, truth.data)
+            for values in (raw.data - _OFFSET, result.image)
+        )
         print(f"Error against the truth: {before:.2f} raw, {after:.2f} restored")
-    record = {
-        "version": cle_fft.__version__,
-        "iterations": [result.num_iterations],
-        "background": [result.background],
-        "gain": [result.gain],
-        "masked": [result.masked],
-    }
-    restored = dataclasses.replace(raw, data=result.image, record=record)
-    cle_fft.io.write(stack, restored, overwrite=options.overwrite)
-    summary = {
-        "iterations": result.num_iterations,
-        "stop_reason": result.stop_reason,
-        "history": result.history,
-        "gain": result.gain,
-    }
-    write_picture(picture, images, summary, raw.voxel_size_um)
+    io.write(stack, result.stack, overwrite=overwrite)
+    cle_fft.report.write_picture(picture, stacks, result.channels[0])
     print(f"Wrote {stack} and {picture}")
 
 

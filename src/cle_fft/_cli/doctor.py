@@ -1,6 +1,5 @@
 """`cle-fft doctor`."""
 
-import argparse
 import platform
 import shutil
 import subprocess
@@ -9,14 +8,10 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from cle_fft import __version__
+import cle_fft
 from cle_fft._cli import remedies
 from cle_fft._cli.command import add_command
-from cle_fft._device.context import Device, current_device
-from cle_fft._device.hardware import all_devices, is_cpu
-from cle_fft._device.selection import select_device
-from cle_fft._engines import select_engine
-from cle_fft._engines.vkfft.library import import_problem
+from cle_fft.device import DeviceInfo
 
 _EXAMPLES = """\
 examples:
@@ -33,43 +28,42 @@ def register(commands: Any) -> None:
         help="check the installation and say how to fix it",
         description="List the devices, run a self-test, and say how to fix what is missing.",
     )
-    parser.add_argument("--device", help="test this one: a number, or part of a name")
+    parser.add_argument(
+        "--device",
+        dest="wanted",
+        metavar="DEVICE",
+        help="test this one: a number, or part of a name",
+    )
 
 
-def run(options: argparse.Namespace) -> int:
+def run(wanted: str | None) -> int:
     print(
-        f"cle-fft {__version__}, Python {platform.python_version()}, "
+        f"cle-fft {cle_fft.__version__}, Python {platform.python_version()}, "
         f"{platform.system()} {platform.machine()}"
     )
-    devices = all_devices()
-    if not devices:
+    if not (devices := cle_fft.device.devices()):
         _report("no OpenCL device was found.", remedies.DRIVER)
         return 1
-    if options.device:
-        select_device(options.device)
-    selected = current_device()
+    selected = cle_fft.device.select(wanted) if wanted else cle_fft.device.current()
     print("Devices (* is the one in use):")
-    for number, device in enumerate(devices):
+    for device in devices:
         print(
-            f"  {'*' if device == selected.queue.device else ' '} {number}: {device.name.strip()} "
-            f"({'CPU' if is_cpu(device) else 'GPU'}, {device.global_mem_size / 2**30:.1f} GiB, "
-            f"{device.platform.name})"
+            f"  {'*' if device == selected else ' '} {device.number}: {device.name} "
+            f"({'CPU' if device.is_cpu else 'GPU'}, {device.memory_bytes / 2**30:.1f} GiB, "
+            f"{device.platform})"
         )
-    if all(map(is_cpu, devices)) and shutil.which("nvidia-smi"):
+    if all(device.is_cpu for device in devices) and shutil.which("nvidia-smi"):
         _report("NVIDIA's tools are installed, but OpenCL sees no GPU.", remedies.DRIVER, "Note")
 
-    checks = [
-        _check_pyvkfft(selected),
-        _check_self_test(selected, devices.index(selected.queue.device)),
-    ]
+    checks = [_check_pyvkfft(selected), _check_self_test(selected)]
     print("Everything works." if all(checks) else "Fix the above, then run `cle-fft doctor` again.")
     return 0 if all(checks) else 1
 
 
-def _check_pyvkfft(device: Device) -> bool:
-    problem = import_problem()
+def _check_pyvkfft(device: DeviceInfo) -> bool:
+    problem = cle_fft.device.engines()["vkfft"]
     try:
-        engine = select_engine(device).name
+        engine = cle_fft.device.engine()
     except RuntimeError:
         engine = None
     print(f"Engine: {engine or 'none'}")
@@ -85,17 +79,18 @@ def _check_pyvkfft(device: Device) -> bool:
     return True
 
 
-def _check_self_test(device: Device, number: int) -> bool:
+def _check_self_test(device: DeviceInfo) -> bool:
     print("Self-test:", flush=True)
     # A driver that cannot link aborts its process.
-    command = [sys.executable, "-m", "cle_fft._cli.self_test", str(number)]
+    command = [sys.executable, "-m", "cle_fft._cli.self_test", str(device.number)]
     test = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     print(textwrap.indent(test.stdout, "  "), end="")
     if test.returncode == 0:
         return True
     last_words = "\n".join(test.stderr.strip().splitlines()[-4:])
     print(textwrap.indent(last_words, "  "))
-    if device.is_pocl and any(sign in test.stderr for sign in ("linker", "ld: ", "Final linking")):
+    is_pocl = device.platform == "Portable Computing Language"
+    if is_pocl and any(sign in test.stderr for sign in ("linker", "ld: ", "Final linking")):
         _report("the driver cannot link kernels.", remedies.LINKER)
     else:
         _report("the self-test failed. A newer driver may cure it.", remedies.DRIVER)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import signal
 
 import cle_fft
-from cle_fft._device.selection import select_device
 
 _TOLERANCE = 1e-5
 
@@ -41,5 +40,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    select_device(sys.argv[1])
+    cle_fft.device.select(sys.argv[1])
     sys.exit(main())

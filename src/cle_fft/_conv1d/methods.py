@@ -13,12 +13,12 @@ from cle_fft._device import views
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import AnyArray, fill, packed, padded, readable
 from cle_fft._device.memory import empty, zeroed
-from cle_fft._device.warn import warn
 from cle_fft._engines.cache import within_memory
 from cle_fft._engines.interface import Fourier
 from cle_fft._operators import products
 from cle_fft._operators.fourier import fast_length, transform_cost, transform_on_device
-from cle_fft._operators.fused import FUSED_COST, SMALLEST_SEPARATE_SIZE, convolve_fused
+from cle_fft._operators.fused import FUSED_COST, MIN_SEPARATE_SIZE, convolve_fused
+from cle_fft.notes import tell_of
 
 # In the unit of `transform_cost`.
 _MIXING_COST = 0.8  # for each sample and pair of channels
@@ -45,7 +45,10 @@ def correlate_channels(
 ) -> cl_array.Array:
     if dtype == np.float64 and not device.has_doubles:
         dtype = np.dtype(np.float32)
-        warn(f"{device.name} has no double precision, so conv1d computes and returns float32.")
+        tell_of(
+            "single_precision",
+            f"{device.name} has no double precision, so conv1d computes and returns float32.",
+        )
     task = _Task(device, geometry, dtype, signals, weight)
     costs = method_costs(device, geometry, dtype)
     method = min(costs, key=costs.__getitem__)
@@ -69,7 +72,7 @@ def method_costs(
         _directly: math.prod(g.output_shape) * g.inputs * g.taps * product_cost,
         _in_blocks: min(_block_costs(g, dtype).values()),
     }
-    is_long = g.batch * g.length >= SMALLEST_SEPARATE_SIZE
+    is_long = g.batch * g.length >= MIN_SEPARATE_SIZE
     if g.inputs == 1 and dtype == np.float32 and is_long and max(g.before, g.after) < g.reach:
         samples = g.batch * (g.length + g.reach) + g.reach
         costs[_channel_by_channel] = g.groups * g.outputs * samples * 2 * FUSED_COST

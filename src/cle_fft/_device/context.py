@@ -30,7 +30,6 @@ class Device:
     largest_group: int
     memory_bytes: int
     largest_buffer_bytes: int
-    local_bytes: int
     shares_host_memory: bool
 
     @property
@@ -84,6 +83,5 @@ def _describe(queue: cl.CommandQueue) -> Device:
         largest_group=device.max_work_group_size,
         memory_bytes=device.global_mem_size,
         largest_buffer_bytes=device.max_mem_alloc_size,
-        local_bytes=device.local_mem_size,
         shares_host_memory=shares_host_memory(device),
     )

@@ -14,7 +14,9 @@ def all_devices() -> list[cl.Device]:
     except cl.Error:
         return []
     # A driver that is registered in two places is listed twice.
-    return list(dict.fromkeys(device for one in platforms for device in one.get_devices()))
+    return list(
+        dict.fromkeys(device for platform in platforms for device in platform.get_devices())
+    )
 
 
 def is_cpu(device: cl.Device) -> bool:
@@ -51,5 +53,5 @@ def device_called(wanted: str) -> cl.Device:
         for device in devices:
             if wanted.lower() in device.name.lower():
                 return device
-    listed = ", ".join(f"{n} ({one.name.strip()})" for n, one in enumerate(devices))
+    listed = ", ".join(f"{n} ({device.name.strip()})" for n, device in enumerate(devices))
     raise ValueError(f"No device is called {wanted!r}. Choose among: {listed or 'none found'}.")

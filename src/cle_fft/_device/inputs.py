@@ -184,3 +184,15 @@ def on_host(value: Any, name: str) -> np.ndarray:
         return np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} cannot be read as an array: {error}") from error
+
+
+def lazy_array(value: Any, name: str) -> Any:
+    """Return an array of numbers that can be sliced, without reading one that is lazy."""
+    is_sliceable = hasattr(value, "shape") and isinstance(getattr(value, "dtype", None), np.dtype)
+    is_elsewhere = isinstance(value, cl_array.Array) or hasattr(value, "__cuda_array_interface__")
+    if not is_sliceable or is_elsewhere or isinstance(value, np.ndarray | np.generic):
+        value = on_host(value, name)
+    if np.isnan(value.shape).any():
+        raise ValueError(f"{name} has chunks of unknown size. Call {name}.compute_chunk_sizes().")
+    require_numbers(value, name)
+    return value

@@ -36,7 +36,7 @@ _OUT_OF_MEMORY = (
 _VKFFT_OUT_OF_MEMORY = ("VkFFT error 1:", "VkFFT error 4001:", "VkFFT error 4039:")
 _PYCLESPERANTO_OUT_OF_MEMORY = "Error: Failed to allocate"
 # NVIDIA's driver hangs or fails on a fill of 2 GiB or more.
-_LARGEST_FILL_BYTES = 1 << 30
+_MAX_FILL_BYTES = 1 << 30
 _REMEDY = "Work in smaller tiles with cle_fft.tiled, or select a device with more memory."
 
 
@@ -99,8 +99,8 @@ class _LentBuffer(cl.Buffer):
 
 def zeroed(device: Device, array: cl_array.Array) -> cl_array.Array:
     buffer = cast(cl.Buffer, array.data)
-    for start in range(0, array.nbytes, _LARGEST_FILL_BYTES):
-        length = min(array.nbytes - start, _LARGEST_FILL_BYTES)
+    for start in range(0, array.nbytes, _MAX_FILL_BYTES):
+        length = min(array.nbytes - start, _MAX_FILL_BYTES)
         cl.enqueue_fill_buffer(device.queue, buffer, np.zeros(1, np.uint8), start, length)
     return array
 

@@ -15,7 +15,7 @@ from cle_fft._device.device_array import DeviceArray
 from cle_fft._device.inputs import AnyArray, adopt, is_packed, mapped, packed
 from cle_fft._device.libraries import array_type
 from cle_fft._device.memory import lend
-from cle_fft._device.warn import warn
+from cle_fft.notes import tell_of
 
 
 def check_destination(
@@ -76,9 +76,10 @@ def deliver(device: Device, result: cl_array.Array, destination: AnyArray | None
         else:
             saturated = convert(device, result, destination)
         if saturated:
-            warn(
+            tell_of(
+                "output_saturated",
                 f"{saturated} of {result.size} voxels lie outside the range of "
-                f"{destination.dtype} and were saturated. A float32 destination keeps them."
+                f"{destination.dtype} and were saturated. A float32 destination keeps them.",
             )
     if isinstance(destination, np.ndarray):
         return destination

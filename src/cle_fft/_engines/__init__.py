@@ -4,12 +4,12 @@ import functools
 import os
 
 from cle_fft._device.context import Device
-from cle_fft._device.warn import warn
 from cle_fft._engines.cpu import CpuEngine
 from cle_fft._engines.gpu import GpuEngine
 from cle_fft._engines.interface import Engine
 from cle_fft._engines.vkfft import VkfftEngine
 from cle_fft._engines.vkfft.library import import_problem
+from cle_fft.notes import tell_of
 
 VARIABLE = "CLE_FFT_ENGINE"
 INSTALL_HINT = "pyvkfft (the `gpu` extra; `cle-fft doctor` shows how)"
@@ -45,7 +45,8 @@ def takes_cpu_kernels(device: Device) -> bool:
 
 @functools.cache
 def _warn_of_cpu_kernels(device_name: str) -> None:
-    warn(
+    tell_of(
+        "slow_path",
         f"{VARIABLE} is 'cpu', but {device_name} is a GPU, so it gets the 'gpu' engine. "
-        "To compute on the CPU, select that device."
+        "To compute on the CPU, select that device.",
     )

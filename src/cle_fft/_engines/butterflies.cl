@@ -4,7 +4,7 @@
 // t^r = c and w is the r-th root of unity. So a block needs only the powers of its own t, and any
 // c costs the same. The spectrum comes out in scrambled order, which a convolution never notices.
 
-#define LARGEST_RADIX 8
+#define MAX_RADIX 8
 
 // Repeats a statement for j from 0 to count - 1. PoCL does not unroll loops reliably.
 #define ONCE(number, count, statement) if (number < count) { const int j = number; statement; }

@@ -13,9 +13,9 @@ from cle_fft._device.context import Device
 from cle_fft._device.memory import reporting_exhaustion, require_memory
 
 # Plans also hold compiled code, which no byte count covers.
-_MOST_ENTRIES = 32
+_MAX_ENTRIES = 32
 # The memory of a CPU, or of a GPU beside it, is the host's, which the user's program needs too.
-_LARGEST_CPU_DEFAULT = 2 << 30
+_MAX_CPU_DEFAULT = 2 << 30
 
 
 class _Plan(Protocol):
@@ -63,7 +63,7 @@ def dedicated() -> Iterator[None]:
 @contextlib.contextmanager
 def cached_plan(device: Device, key: Hashable, build: Callable[[], PlanT]) -> Iterator[PlanT]:
     """Give sole access to the plan for `key`, which is built if the cache does not hold it."""
-    entry = _making_room(lambda: _entry_for(device, key, build))
+    entry = within_memory(device, [], _entry_for, device, key, build)
     try:
         with entry.in_use:
             yield entry.plan
@@ -91,32 +91,24 @@ def _entry_for(device: Device, key: Hashable, build: Callable[[], _Plan]) -> _En
 
 
 def within_memory(
-    device: Device, buffer_bytes: Sequence[int], work: Callable[[], ResultT]
+    device: Device, buffer_bytes: Sequence[int], work: Callable[..., ResultT], *arguments: Any
 ) -> ResultT:
-    """Do work that needs buffers of these sizes but no plan, or raise MemoryError."""
+    """Do work that needs buffers of these sizes, or raise MemoryError.
 
-    def attempt() -> ResultT:
-        require_memory(device, buffer_bytes)
-        with reporting_exhaustion(device, sum(buffer_bytes)):
-            return work()
-
-    return _making_room(attempt)
-
-
-def _making_room(attempt: Callable[[], ResultT]) -> ResultT:
-    """Call `attempt`. If memory runs out while plans are cached, free them and try once more."""
-    had_plans = bool(_entries)
-    try:
-        return attempt()
-    except MemoryError:
-        clear_cache()
-        if not had_plans:
-            raise
-    try:
-        return attempt()
-    except MemoryError:
-        clear_cache()
-        raise
+    If memory runs out while plans are cached, they are freed and it is tried once more.
+    """
+    may_retry = bool(_entries)
+    while True:
+        try:
+            if buffer_bytes:
+                require_memory(device, buffer_bytes)
+            with reporting_exhaustion(device, sum(buffer_bytes)):
+                return work(*arguments)
+        except MemoryError:
+            clear_cache()
+            if not may_retry:
+                raise
+        may_retry = False
 
 
 def clear_cache() -> None:
@@ -158,11 +150,11 @@ def _limit(device: Device) -> int:
     if _is_dedicated.get():
         return device.memory_bytes
     quarter = device.memory_bytes // 4
-    return min(quarter, _LARGEST_CPU_DEFAULT) if device.shares_host_memory else quarter
+    return min(quarter, _MAX_CPU_DEFAULT) if device.shares_host_memory else quarter
 
 
 def _trim(device: Device) -> None:
     for stale in [key for key in _entries if key[0] is not device]:
         del _entries[stale]
-    while len(_entries) > _MOST_ENTRIES or cache_info().nbytes > _limit(device):
+    while len(_entries) > _MAX_ENTRIES or cache_info().nbytes > _limit(device):
         _entries.popitem(last=False)

@@ -3,4 +3,4 @@
 #define FORMULA_PARAMETERS
 #define FORMULA_ARGUMENTS
 
-INLINE voxels apply_formula(voxels value, place at, voxels *tally) { return value; }
+INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum) { return value; }

@@ -53,10 +53,10 @@ class Formulas:
 
         #define FORMULA_PARAMETERS , <parameters>
         #define FORMULA_ARGUMENTS , <their names>
-        voxels apply_formula(voxels value, place at, voxels *tally FORMULA_PARAMETERS)
+        voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_PARAMETERS)
 
     `at` locates `value` in the result, and what the function returns is stored there.
-    What it adds to `tally` in the first step of a cycle ends up in `Convolver.tallies`.
+    What it adds to `partial_sum` in the first step of a cycle ends up in `Convolver.partial_sums`.
     With `idle_arguments` it returns `value` unchanged.
     """
 
@@ -94,8 +94,8 @@ class Convolver(Protocol):
         """The sizes of the buffers that `allocate` makes. They change if it has to fall back."""
 
     @property
-    def tallies(self) -> cl_array.Array:
-        """Partial sums of the last cycle's tally, in an order that never varies."""
+    def partial_sums(self) -> cl_array.Array:
+        """Partial sums of the last cycle's partial_sum, in an order that never varies."""
 
     def allocate(self) -> None: ...
 

@@ -5,9 +5,10 @@ import itertools
 from pathlib import Path
 from typing import NamedTuple
 
-from cle_fft._io.sources import Stacked, View
-from cle_fft._io.stack import AXES, Channel, Stack, by_axis
-from cle_fft._words import Message
+from cle_fft._io.sources import Stacked
+from cle_fft._model.lazy import View
+from cle_fft._model.stack import AXES, Channel, Stack, by_axis
+from cle_fft.notes import Note, invalid
 
 # Beyond those of AXES, readers use these codes. A bare array has only unlabelled axes.
 UNLABELLED = "Q"
@@ -23,8 +24,7 @@ class Arranged(NamedTuple):
     """A stack for each position, and what to tell the user about its axes."""
 
     stacks: list[Stack]
-    notes: list[str]
-    warnings: list[str]
+    notes: list[Note]
 
 
 def arranged(path: Path, raw: Stack, override: str | None, *, takes_axes: bool) -> Arranged:
@@ -41,19 +41,17 @@ def arranged(path: Path, raw: Stack, override: str | None, *, takes_axes: bool) 
         meaning, notes = _guessed(
             path, found, lengths, takes_axes=takes_axes, is_spectrum=is_spectrum
         )
-        return Arranged(_stacks(raw, meaning, numbers), notes, [])
+        return Arranged(_stacks(raw, meaning, numbers), notes)
     if len(override) != len(lengths):
-        raise ValueError(
-            Message(
-                "{path} has shape {shape}, so {axes} takes {count} letters, not {given}.",
-                path=path,
-                shape=lengths,
-                count=len(lengths),
-                given=override,
-            )
+        raise invalid(
+            "{path} has shape {shape}, so {axes} takes {count} letters, not {given}.",
+            path=path,
+            shape=lengths,
+            count=len(lengths),
+            given=override,
         )
     warnings = [] if is_bare else _turning_warnings(path, found, override, lengths)
-    return Arranged(_stacks(raw, override, numbers), [], warnings)
+    return Arranged(_stacks(raw, override, numbers), warnings)
 
 
 def checked_axes(text: str) -> str:
@@ -65,6 +63,15 @@ def checked_axes(text: str) -> str:
             "each once and in the file's order, such as ZCYX."
         )
     return axes
+
+
+def as_stored(raw: Stack) -> Stack:
+    """Keep the file's order, without axes of length one and with no guess among the others."""
+    kept = [n for n, code in enumerate(raw.axes) if raw.data.shape[n] > 1 or code in "YX"]
+    axes = "".join(raw.axes[n] for n in kept)
+    axes = axes if "C" in axes else axes.replace(COLOUR, "C")
+    axes = "".join(c if c in AXES + POSITION and axes.count(c) == 1 else UNRELIABLE for c in axes)
+    return dataclasses.replace(raw, data=View(raw.data, kept), axes=axes)
 
 
 def with_rows(raw: Stack) -> Stack:
@@ -107,11 +114,11 @@ def _stacks(raw: Stack, meaning: str, stored_axes: list[int]) -> list[Stack]:
 
 def _guessed(
     path: Path, found: str, lengths: tuple[int, ...], *, takes_axes: bool, is_spectrum: bool
-) -> tuple[str, list[str]]:
+) -> tuple[str, list[Note]]:
     """Return the meaning of the axes, and notes on what was assumed."""
 
-    def advised(finding: str, remedy: str) -> str:
-        return Message("{finding} " + remedy, finding=finding) if takes_axes else finding
+    def advised(finding: str, remedy: str) -> Note:
+        return Note("axes_assumed", "{finding}" + f" {remedy}" * takes_axes, finding=finding)
 
     notes = []
     meaning = found if "C" in found else found.replace(COLOUR, "C")
@@ -143,14 +150,15 @@ def _guessed(
     return meaning, notes
 
 
-def _turning_warnings(path: Path, found: str, given: str, lengths: tuple[int, ...]) -> list[str]:
+def _turning_warnings(path: Path, found: str, given: str, lengths: tuple[int, ...]) -> list[Note]:
     """Fiji and OME name axes fastest first, as XYZ, so users do too, and turn the stack."""
     # A stack that is 3 or 4 wide is often stored as colour, with its planes mislabelled.
     plane = [given[found.rindex(code)] for code in "YX" if code in found]
     if found.endswith(COLOUR) or set(plane) <= set("YX"):
         return []
     return [
-        Message(
+        Note(
+            "axes_turned",
             "{path} has axes {found} of shape {shape}, so {axes} {given} turns it on its side. "
             "Name them in the file's order, slowest first: Fiji's XYZ is ZYX here.",
             path=path,

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 # A damaged header could otherwise exhaust the memory.
-_MOST_PLANES = 1_000_000
-_MOST_BYTES = 16 << 40
-_MOST_CHUNK_BYTES = 4 << 30
+_MAX_PLANES = 1_000_000
+_MAX_BYTES = 16 << 40
+_MAX_CHUNK_BYTES = 4 << 30
 # The best that Zstandard does on zeros is about 30,000.
 _HIGHEST_COMPRESSION = 50_000
 
@@ -54,14 +54,14 @@ def _came_through(libraries: Collection[str], error: Exception) -> bool:
 
 
 def check_planes(planes: float) -> None:
-    if planes > _MOST_PLANES:
-        raise Unreadable(f"it claims {planes:,.0f} planes, and the limit is {_MOST_PLANES:,}")
+    if planes > _MAX_PLANES:
+        raise Unreadable(f"it claims {planes:,.0f} planes, and the limit is {_MAX_PLANES:,}")
 
 
 def check_image(shape: Sequence[int], itemsize: int, chunk: Sequence[int] = ()) -> None:
-    if math.prod(shape) * itemsize > _MOST_BYTES:
+    if math.prod(shape) * itemsize > _MAX_BYTES:
         raise Unreadable(f"it claims a shape of {tuple(shape)}, and the limit is 16 TiB")
-    if math.prod(chunk) * itemsize > _MOST_CHUNK_BYTES:
+    if math.prod(chunk) * itemsize > _MAX_CHUNK_BYTES:
         raise Unreadable(f"it claims chunks of {tuple(chunk)}, and the limit is 4 GiB")
 
 

@@ -11,17 +11,10 @@ import numpy as np
 from cle_fft._io.axes import arranged, checked_axes
 from cle_fft._io.damage import Unreadable, check_image, check_planes, reading
 from cle_fft._io.outputs import is_zarr
-from cle_fft._io.readers import (
-    READERS,
-    TIFF_SUFFIXES,
-    UNREAD_FORMATS,
-    Contents,
-    is_data_set,
-    reader_for,
-)
-from cle_fft._io.sources import Box
-from cle_fft._io.stack import Stack
-from cle_fft._words import Message
+from cle_fft._io.readers import TIFF_SUFFIXES, Contents, is_data_set, reader_for
+from cle_fft._model.lazy import Box
+from cle_fft._model.stack import Stack
+from cle_fft.notes import Note, invalid, tell
 
 # Of the formats that are written.
 SUFFIXES = {"ome-tiff": ".ome.tif", "imagej": ".tif", "ome-zarr": ".ome.zarr"}
@@ -35,13 +28,10 @@ class Opened(NamedTuple):
     stacks: list[Stack]
     # All that belong to the data set.
     files: set[Path]
-    # What had to be assumed, for the user to check.
-    notes: list[str]
-    # What is probably a mistake.
-    warnings: list[str]
+    notes: list[Note]
 
 
-class Sink(Protocol):
+class Writer(Protocol):
     """An output file. Making one writes nothing. Of a stack's data it takes only shape and type."""
 
     def create(self, stacks: Sequence[Stack], cores: Sequence[Sequence[int]], /) -> None:
@@ -66,13 +56,12 @@ def open_file(path: Path, axes: str | None = None, *, takes_axes: bool = True) -
     """
     override = None if axes is None else checked_axes(axes)
     contents = contents_of(path)
-    stacks, notes = [], []
-    warnings = [f"{path} {finding}" for finding in contents.warnings]
+    stacks = []
+    notes = [Note.of("file_incomplete", f"{path} {finding}") for finding in contents.warnings]
     for raw in contents.stacks:
         found = arranged(path, raw, override, takes_axes=takes_axes)
         stacks += found.stacks
         notes += found.notes
-        warnings += found.warnings
     if len(contents.positions) == len(stacks):
         stacks = [
             dataclasses.replace(
@@ -83,32 +72,18 @@ def open_file(path: Path, axes: str | None = None, *, takes_axes: bool = True) -
             for stack, position in zip(stacks, contents.positions, strict=True)
         ]
     files = {path.resolve(), *contents.other_files}
-    return Opened(stacks, files, list(dict.fromkeys(notes)), list(dict.fromkeys(warnings)))
+    return Opened(stacks, files, list(dict.fromkeys(notes)))
 
 
-def read_channels(path: Path, what: str) -> tuple[Stack, list[np.ndarray], list[str]]:
-    """Read a file that has no times or positions. Returns it, each channel's values, and notes."""
+def open_still(path: Path, what: str) -> Stack:
+    """Open a file that has no times or positions, such as a PSF's."""
     opened = open_file(path, takes_axes=False)
-    stack = opened.stacks[0]
-    if len(opened.stacks) > 1 or "T" in stack.axes:
+    if len(opened.stacks) > 1 or "T" in opened.stacks[0].axes:
         raise ValueError(
             f"{path} has several times or positions, and {what} has one. Save one apart."
         )
-    return stack, list(stack.data[()]) if "C" in stack.axes else [stack.data[()]], opened.notes
-
-
-def is_image_name(path: Path) -> bool:
-    """Tell whether the suffix is that of a format that is read."""
-    return any(path.suffix.lower() in reader.suffixes for reader in READERS)
-
-
-def is_vendor_name(path: Path) -> bool:
-    return is_image_name(path) and path.suffix.lower() not in (*TIFF_SUFFIXES, ".zarr", ".npy")
-
-
-def unread_format(path: Path) -> str | None:
-    """Name the format of an image that no reader takes, such as "Olympus OIB"."""
-    return UNREAD_FORMATS.get(path.suffix.lower())
+    tell(*opened.notes)
+    return opened.stacks[0]
 
 
 def bare_name(path: Path) -> str:
@@ -133,24 +108,24 @@ def checked_zarr_version(version: object, kind: str | None) -> str | None:
     if version is None:
         return None
     if str(version) not in ZARR_VERSIONS:
-        raise ValueError(Message("{zarr_version} is {value!r}. Give 0.4 or 0.5.", value=version))
+        raise invalid("{zarr_version} is {value!r}. Give 0.4 or 0.5.", value=version)
     if kind != "ome-zarr":
-        raise ValueError(Message("{zarr_version} is for an output that ends in .ome.zarr."))
+        raise invalid("{zarr_version} is for an output that ends in .ome.zarr.")
     return str(version)
 
 
-def sink_for(path: Path, stacks: Sequence[Stack], zarr_version: str | None = None) -> Sink:
+def writer_for(path: Path, stacks: Sequence[Stack], zarr_version: str | None = None) -> Writer:
     kind = format_of(path)
     if kind is None:
         raise ValueError(f"End the name of {path.name} in .ome.tif, .tif (ImageJ) or .ome.zarr.")
     # Each writer's library is slow to import.
     if kind == "ome-zarr":
-        from cle_fft._io.zarr_writer import ZarrSink
+        from cle_fft._io.zarr_writer import ZarrWriter
 
-        return ZarrSink(path, stacks, zarr_version or ZARR_VERSIONS[-1])
-    from cle_fft._io.tiff_writer import ImagejSink, OmeTiffSink
+        return ZarrWriter(path, stacks, zarr_version or ZARR_VERSIONS[-1])
+    from cle_fft._io.tiff_writer import ImagejWriter, OmeTiffWriter
 
-    return (OmeTiffSink if kind == "ome-tiff" else ImagejSink)(path, stacks)
+    return (OmeTiffWriter if kind == "ome-tiff" else ImagejWriter)(path, stacks)
 
 
 def contents_of(path: Path) -> Contents:

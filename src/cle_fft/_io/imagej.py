@@ -9,7 +9,7 @@ import numpy as np
 
 from cle_fft._io import own_metadata, values
 from cle_fft._io.sources import Scaled
-from cle_fft._io.stack import Channel, Stack, by_axis, channels_of, lengths_of
+from cle_fft._model.stack import Channel, Stack, by_axis, channels_of
 
 _RECORD_KEY = "cle_fft = "
 # ImageJ drops this entry when it saves, so it cannot outlive a change of the channels.
@@ -83,7 +83,7 @@ def resolution(stack: Stack) -> tuple[float, float] | None:
 def extras(stack: Stack, padding: int = 0) -> dict[str, Any]:
     """Return what goes into ImageJ's own tags."""
     entries: dict[str, Any] = {"Info": _RECORD_KEY + json.dumps(dict(stack.record)) + " " * padding}
-    names, lengths = [channel.name or "" for channel in channels_of(stack)], lengths_of(stack)
+    names, lengths = [channel.name or "" for channel in channels_of(stack)], stack.lengths
     if any(names):
         entries["Labels"] = names * lengths["T"] * lengths["Z"]
     return entries
@@ -103,4 +103,4 @@ def _channels(metadata: Mapping[str, Any]) -> tuple[Channel, ...]:
     if not 1 <= count <= len(lines):
         return ()
     names = [set(lines[number::count]) for number in range(count)]
-    return tuple(Channel(name=(one.pop() or None) if len(one) == 1 else None) for one in names)
+    return tuple(Channel(name=(name.pop() or None) if len(name) == 1 else None) for name in names)

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cle_fft._io.formats import Opened, bare_name, open_file
-from cle_fft._io.sources import Stacked, View
-from cle_fft._io.stack import AXES, Stack, by_axis, channels_of
-from cle_fft._words import Message
+from cle_fft._io.sources import Stacked
+from cle_fft._model.lazy import View
+from cle_fft._model.stack import AXES, Stack, by_axis, channels_of
+from cle_fft.notes import Note, invalid
 
-_FEWEST_SLICES = 3
+_MIN_SLICES = 3
 _NUMBER = re.compile(r"(\d+)")
 _LABELLED_NUMBER = r"(?:(?:^|[\W_]+)(?:[a-z]|ch|slice|plane|time))?[\W_]*\0"
 
@@ -34,12 +35,10 @@ class Numbered(NamedTuple):
 def checked_sequence(text: object) -> str:
     axes = str(text).upper()
     if not axes or len(set(axes)) < len(axes) or not set(axes) <= set("TCZ"):
-        raise ValueError(
-            Message(
-                "{sequence} is {value!r}. Give Z, T or C for each number that counts the files, in "
-                "the order in which their names have them, such as Z or TZ.",
-                value=text,
-            )
+        raise invalid(
+            "{sequence} is {value!r}. Give Z, T or C for each number that counts the files, in "
+            "the order in which their names have them, such as Z or TZ.",
+            value=text,
         )
     return axes
 
@@ -70,7 +69,7 @@ def numbered_among(paths: Iterable[Path], count: int) -> list[Numbered]:
 
 def numbered_like(path: Path, count: int) -> Numbered:
     """Return the files in its folder that a file belongs to."""
-    siblings = (one for one in path.parent.iterdir() if one.suffix == path.suffix)
+    siblings = (entry for entry in path.parent.iterdir() if entry.suffix == path.suffix)
     groups = numbered_among(siblings, count)
     own = (group for group in groups if path in group.files.values())
     return next(own, Numbered(bare_name(path), {(): path}))
@@ -83,12 +82,10 @@ def open_numbered(numbered: Numbered, sequence: str, axes: str | None = None) ->
         return first
     lengths = _lengths(numbered, sequence)
     if shared := set(sequence) & {axis for stack in first.stacks for axis in stack.axes}:
-        raise ValueError(
-            Message(
-                "{path} has a {axis} axis of its own. Give {sequence} another letter.",
-                path=numbered.first,
-                axis=min(shared),
-            )
+        raise invalid(
+            "{path} has a {axis} axis of its own. Give {sequence} another letter.",
+            path=numbered.first,
+            axis=min(shared),
         )
     every = [first, *(open_file(path, axes) for path in list(numbered.files.values())[1:])]
     for path, opened in zip(numbered.files.values(), every, strict=True):
@@ -100,15 +97,17 @@ def open_numbered(numbered: Numbered, sequence: str, axes: str | None = None) ->
     by_position = zip(*(opened.stacks for opened in every), strict=True)
     stacks = [_joined(pieces, sequence, lengths) for pieces in by_position]
     files = {file for opened in every for file in opened.files}
-    return Opened(stacks, files, first.notes, [text for one in every for text in one.warnings])
+    warnings = [note for opened in every for note in opened.notes if note.is_warning]
+    return Opened(stacks, files, [*dict.fromkeys(first.notes + warnings)])
 
 
-def notes_on_planes(numbered: Numbered, first: Opened) -> list[str]:
+def notes_on_planes(numbered: Numbered, first: Opened) -> list[Note]:
     """Return a note if files that are taken one by one may be the slices of a stack."""
     is_plane = len(first.files) == len(first.stacks) == 1 and first.stacks[0].axes in ("YX", "CYX")
-    if len(numbered.files) < _FEWEST_SLICES or not is_plane:
+    if len(numbered.files) < _MIN_SLICES or not is_plane:
         return []
-    note = Message(
+    note = Note(
+        "numbered_planes",
         "{path} is the first of {count} numbered planes, and each is taken alone. If they are the "
         "slices of one stack, give {sequence} Z.",
         path=numbered.first,
@@ -121,18 +120,17 @@ def _lengths(numbered: Numbered, sequence: str) -> list[int]:
     """Raise unless the numbers fill a grid."""
     counts = [sorted(set(column)) for column in zip(*numbered.files, strict=True)]
     if len(counts) != len(sequence):
-        raise ValueError(
-            Message(
-                "{count} number(s) vary in the names like {path}, so {sequence} takes as many "
-                "letters, not {given}.",
-                count=len(counts),
-                path=numbered.first,
-                given=sequence,
-            )
+        raise invalid(
+            "{count} number(s) vary in the names like {path}, so {sequence} takes as many "
+            "letters, not {given}.",
+            count=len(counts),
+            path=numbered.first,
+            given=sequence,
         )
     # Channels may be numbered by wavelength. Slices and times need an even step.
     lengths = [
-        len(one) if axis == "C" else _span(one) for axis, one in zip(sequence, counts, strict=True)
+        len(count) if axis == "C" else _span(count)
+        for axis, count in zip(sequence, counts, strict=True)
     ]
     if math.prod(lengths) != len(numbered.files):
         raise ValueError(
@@ -148,7 +146,9 @@ def _span(numbers: list[int]) -> int:
 
 
 def _layout(opened: Opened) -> str:
-    return ", ".join(f"{one.axes} {one.data.shape} of {one.data.dtype}" for one in opened.stacks)
+    return ", ".join(
+        f"{stack.axes} {stack.data.shape} of {stack.data.dtype}" for stack in opened.stacks
+    )
 
 
 def _joined(pieces: Sequence[Stack], sequence: str, lengths: list[int]) -> Stack:

@@ -11,14 +11,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from cle_fft._io import own_metadata, values
 from cle_fft._io.damage import check_planes
-from cle_fft._io.stack import (
-    Channel,
-    Stack,
-    by_axis,
-    channels_of,
-    lengths_of,
-    ome_mode,
-)
+from cle_fft._model.stack import Channel, Stack, by_axis, channels_of, ome_mode
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 _RECORD_NAMESPACE = "cle-fft/record"
@@ -51,7 +44,7 @@ def companion_name(root: Element) -> str | None:
 def file_uuids(root: Element) -> dict[str, str]:
     """Return the identity of each file of the set, by name."""
     entries = root.iterfind("{*}Image/{*}Pixels/{*}TiffData/{*}UUID")
-    return {one.get("FileName", ""): one.text.strip() for one in entries if one.text}
+    return {entry.get("FileName", ""): entry.text.strip() for entry in entries if entry.text}
 
 
 def stack_fields(root: Element) -> list[dict[str, Any]]:
@@ -151,7 +144,7 @@ def _objective(root: Element, image: Element) -> Element:
     objectives = root.findall("{*}Instrument/{*}Objective")
     wanted = _child(image, "ObjectiveSettings").get("ID")
     if wanted is not None:
-        objectives = [one for one in objectives if one.get("ID") == wanted]
+        objectives = [objective for objective in objectives if objective.get("ID") == wanted]
     elif len(root.findall("{*}Image")) > 1 and root.find("*/{*}ObjectiveSettings") is not None:
         return _NOTHING
     return objectives[0] if len(objectives) == 1 else _NOTHING
@@ -181,7 +174,7 @@ def _add_image(root: Element, number: int, stack: Stack, first_plane: int) -> in
         _add(image, "InstrumentRef", ID=f"Instrument:{number}")
         index = stack.immersion_index
         _add(image, "ObjectiveSettings", ID=f"Objective:{number}", RefractiveIndex=index)
-    lengths, dtype = lengths_of(stack), stack.data.dtype.name
+    lengths, dtype = stack.lengths, stack.data.dtype.name
     pixels = _add(
         image,
         "Pixels",
@@ -202,8 +195,8 @@ def _add_image(root: Element, number: int, stack: Stack, first_plane: int) -> in
             Name=channel.name,
             EmissionWavelength=channel.wavelength_nm,
             ExcitationWavelength=channel.excitation_nm,
-            AcquisitionMode=(ome_mode(channel) or "Other") if channel.mode else None,
-            IlluminationType="Transmitted" if ome_mode(channel) == "BrightField" else None,
+            AcquisitionMode=(ome_mode(channel.mode) or "Other") if channel.mode else None,
+            IlluminationType="Transmitted" if ome_mode(channel.mode) == "BrightField" else None,
             PinholeSize=channel.pinhole_um,
             Color=channel.colour
             and int.from_bytes(bytes.fromhex(channel.colour[1:] + "FF"), signed=True),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cle_fft._io import values
-from cle_fft._io.stack import Z_DIRECTIONS, Channel, Stack, channels_of
+from cle_fft._model.stack import Z_DIRECTIONS, Channel, Stack, channels_of
 
 _NUMBERS = ("na", "immersion_index", "magnification")
 
@@ -19,7 +19,9 @@ def optics_of(stack: Stack) -> dict[str, Any]:
 def optics_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return the known fields of `Stack`."""
     channels, direction = stored.get("channels"), stored.get("z_direction")
-    is_listed = isinstance(channels, list) and all(isinstance(one, dict) for one in channels)
+    is_listed = isinstance(channels, list) and all(
+        isinstance(channel, dict) for channel in channels
+    )
     return _known(
         {name: values.positive(stored.get(name)) for name in _NUMBERS}
         | {

@@ -4,44 +4,40 @@ import dataclasses
 import json
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from cle_fft._device.inputs import on_host
+from cle_fft._device.inputs import lazy_array
 from cle_fft._io import values
-from cle_fft._io.formats import Sink, sink_for
+from cle_fft._io.formats import Writer, writer_for
 from cle_fft._io.outputs import appearing_when_complete
-from cle_fft._io.sources import Box
-from cle_fft._io.stack import AXES, Z_DIRECTIONS, Channel, Stack, lengths_of, spatial_axes
+from cle_fft._model.lazy import Box, as_dask, is_dask
+from cle_fft._model.stack import AXES, Z_DIRECTIONS, Channel, Stack
 
 _DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
 
 
 def checked_stack(stack: Stack) -> Stack:
-    """Return a user's stack with data that can be written."""
+    """Return a user's stack with plain metadata, and with its data as lazy as it was."""
     if not isinstance(stack, Stack):
         raise TypeError('Pass an io.Stack, such as io.Stack(array, "ZYX").')
-    data = stack.data if _is_dask(stack.data) else on_host(stack.data, "data")
-    in_order = "".join(axis for axis in AXES if axis in stack.axes)
-    if stack.axes != in_order or not in_order.endswith("YX") or len(in_order) != data.ndim:
+    stack = dataclasses.replace(stack, data=lazy_array(stack.data, "data"))
+    in_order, shape = "".join(axis for axis in AXES if axis in stack.axes), stack.data.shape
+    if stack.axes != in_order or not in_order.endswith("YX") or len(in_order) != len(shape):
         raise ValueError(
-            f"axes is {stack.axes!r} and the data has shape {data.shape}. Give a letter for each "
+            f"axes is {stack.axes!r} and the data has shape {shape}. Give a letter for each "
             f"axis, in the order of {AXES}; transpose the data if need be."
         )
-    if data.dtype.name not in _DTYPES or data.size == 0:
-        raise TypeError(
-            f"{data.dtype} of shape {data.shape} cannot be written. Pass values of a type among "
-            f"{', '.join(_DTYPES)}."
-        )
-    stack = dataclasses.replace(stack, data=data)
-    spatial, channels = len(spatial_axes(stack)), lengths_of(stack)["C"]
+    spatial, channels = len(stack.spatial_axes), stack.lengths["C"]
     for name, count in (("voxel_size_um", spatial), ("origin_um", spatial), ("channels", channels)):
         if len(getattr(stack, name)) not in (0, count):
             raise ValueError(f"{name} needs {count} entries for axes {stack.axes}, or none.")
     if not all(isinstance(channel, Channel) for channel in stack.channels):
         raise TypeError('channels must be io.Channel objects, such as io.Channel(name="GFP").')
-    texts = [stack.name, *(text for one in stack.channels for text in (one.name, one.mode))]
+    texts = [
+        stack.name,
+        *(text for channel in stack.channels for text in (channel.name, channel.mode)),
+    ]
     if wrong := [text for text in texts if not isinstance(text, str | None)]:
         raise TypeError(f"A name or a mode must be text or None, got {wrong[0]!r}.")
     if stack.z_direction not in (None, *Z_DIRECTIONS):
@@ -98,17 +94,23 @@ def _number(value: object, name: str, *, signed: bool = False) -> float | None:
 
 def save(path: Path, stack: Stack, zarr_version: str | None = None) -> None:
     """Write what `checked_stack` returned. The file appears only when it is complete."""
+    if stack.data.dtype.name not in _DTYPES:
+        raise TypeError(
+            f"{stack.data.dtype} of shape {stack.data.shape} cannot be written. Pass values of a "
+            f"type among {', '.join(_DTYPES)}."
+        )
     with appearing_when_complete(path) as partial:
-        sink = sink_for(partial, [stack], zarr_version)
-        target, data = _Target(sink, stack), stack.data
-        if _is_dask(data):
+        writer = writer_for(partial, [stack], zarr_version)
+        target, data = _Target(writer, stack), stack.data
+        if not isinstance(data, np.ndarray):
+            data = data if is_dask(data) else as_dask(data)
             data = data.rechunk(data.chunksize)
-            sink.create([stack], [data.chunksize])
+            writer.create([stack], [data.chunksize])
             data.store(target, lock=False, scheduler="threads", num_workers=2)
         else:
-            sink.create([stack], [data.shape])
+            writer.create([stack], [data.shape])
             target[tuple(slice(0, length) for length in data.shape)] = data
-        sink.finish([stack], [[widest(ranges) for ranges in target.ranges]])
+        writer.finish([stack], [[widest(ranges) for ranges in target.ranges]])
 
 
 def value_range(block: np.ndarray) -> tuple[float, float]:
@@ -124,19 +126,15 @@ def widest(ranges: list[tuple[float, float]]) -> tuple[float, float]:
     return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 
-def _is_dask(data: Any) -> bool:
-    return hasattr(data, "chunksize") and hasattr(data, "store")
-
-
 class _Target:
-    """What dask stores into. It passes blocks to a sink, and notes each channel's range."""
+    """What dask stores into. It passes blocks to a writer, and notes each channel's range."""
 
-    def __init__(self, sink: Sink, stack: Stack) -> None:
-        self._sink, self._channel_axis = sink, stack.axes.find("C")
-        self.ranges: list[list[tuple[float, float]]] = [[] for _ in range(lengths_of(stack)["C"])]
+    def __init__(self, writer: Writer, stack: Stack) -> None:
+        self._writer, self._channel_axis = writer, stack.axes.find("C")
+        self.ranges: list[list[tuple[float, float]]] = [[] for _ in range(stack.lengths["C"])]
 
     def __setitem__(self, box: Box, block: np.ndarray) -> None:
-        self._sink.write(0, box, block)
+        self._writer.write(0, box, block)
         axis = self._channel_axis
         first, channels = (
             (0, [block]) if axis < 0 else (box[axis].start, np.moveaxis(block, axis, 0))

@@ -1,17 +1,16 @@
-"""Arrays that read only what is asked of them, and can be sent to another process."""
+"""The arrays of files, which can be sent to another process."""
 
 import contextlib
 import copy
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cle_fft._io.damage import Unreadable, reading
-
-Box = tuple[slice, ...]
+from cle_fft._model.lazy import Box, Piecewise, Source
 
 
 class _Unchanged:
@@ -28,24 +27,6 @@ class _Unchanged:
     def _stamp_of(path: Path) -> tuple[int, int] | None:
         details = path.stat()
         return None if path.is_dir() else (details.st_size, details.st_mtime_ns)
-
-
-class Source:
-    """An array on disk, in native byte order. Indexing it, by slices and integers, reads."""
-
-    def __init__(self, shape: Sequence[int], dtype: np.dtype) -> None:
-        self.shape = tuple(shape)
-        self.ndim = len(self.shape)
-        self.dtype = dtype.newbyteorder("=")
-
-    def __getitem__(self, index: Any) -> np.ndarray:
-        parts = index if isinstance(index, tuple) else (index,)
-        parts += (slice(None),) * (self.ndim - len(parts))
-        box = tuple(one if isinstance(one, slice) else slice(one, one + 1 or None) for one in parts)
-        return self._read(box)[tuple(slice(None) if isinstance(one, slice) else 0 for one in parts)]
-
-    def _read(self, box: Box) -> np.ndarray:
-        raise NotImplementedError
 
 
 class Raw(Source):
@@ -106,25 +87,6 @@ class Decoded(Source):
             return np.asarray(array[box], self.dtype)
 
 
-class Piecewise(Source):
-    """An array with a piece, such as a plane or a file, at each place along its `outer` axes."""
-
-    def __init__(self, outer: Sequence[int], piece: Sequence[int], dtype: np.dtype) -> None:
-        super().__init__((*outer, *piece), dtype)
-        self._outer = len(outer)
-
-    def _read(self, box: Box) -> np.ndarray:
-        ranges = [range(*part.indices(n)) for part, n in zip(box, self.shape, strict=True)]
-        values = np.empty(tuple(map(len, ranges)), self.dtype)
-        for place in np.ndindex(values.shape[: self._outer]) if values.size else ():
-            stored = tuple(ranges[axis][step] for axis, step in enumerate(place))
-            values[place] = self._piece(stored, box[self._outer :])
-        return values
-
-    def _piece(self, place: tuple[int, ...], box: Box) -> np.ndarray:
-        raise NotImplementedError
-
-
 class Scattered(Piecewise):
     """Uncompressed planes. The last axis of `places` has each one's file, by number, and offset."""
 
@@ -166,26 +128,3 @@ class Scaled(Source):
         values *= self._slope
         values += self._offset
         return values.astype(self.dtype, copy=False)
-
-
-class View(Source):
-    """The axes `order` of another array, whose remaining axes stand at `fixed` or at zero."""
-
-    def __init__(self, base: Any, order: Sequence[int], fixed: Mapping[int, int] | None = None):
-        super().__init__([base.shape[axis] for axis in order], base.dtype)
-        self._base, self._order, self._fixed = base, list(order), dict(fixed or {})
-
-    def _read(self, box: Box) -> np.ndarray:
-        parts = dict(zip(self._order, box, strict=True))
-        index = (parts.get(axis, self._fixed.get(axis, 0)) for axis in range(len(self._base.shape)))
-        kept = sorted(self._order)
-        return np.asarray(self._base[tuple(index)]).transpose([kept.index(n) for n in self._order])
-
-
-def as_dask(source: Source, chunks: tuple[int, ...] | None = None) -> Any:
-    """Return a dask array. By default a chunk is a plane, or part of a large one."""
-    import dask.array as da  # Slow to import.
-
-    chunks = chunks or (1,) * (source.ndim - 2) + (4096, 4096)
-    meta = np.empty((0,) * source.ndim, source.dtype)
-    return da.from_array(source, chunks, name=False, fancy=False, meta=meta)

@@ -10,20 +10,20 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from cle_fft._device.warn import warn
 from cle_fft._io import imagej, ome_xml
 from cle_fft._io.outputs import require_space
-from cle_fft._io.sources import Box
-from cle_fft._io.stack import Stack, by_axis, lengths_of, ome_mode
+from cle_fft._model.lazy import Box
+from cle_fft._model.stack import Stack, by_axis, ome_mode
 from cle_fft._version import __version__
+from cle_fft.notes import tell_of
 
-_LARGEST_CLASSIC_BYTES = (4 << 30) - (32 << 20)
+_MAX_CLASSIC_BYTES = (4 << 30) - (32 << 20)
 _IFD_BYTES = 400
 # Room for the counts that the record gains later. Beyond 4 GiB a tag could not move to the end.
 _SPARE_PER_CHANNEL = 200
 
 
-class _TiffSink:
+class _TiffWriter:
     """Uncompressed planes, one after another in the order `_ORDER`."""
 
     _ORDER: str
@@ -31,7 +31,7 @@ class _TiffSink:
     def __init__(self, path: Path, stacks: Sequence[Stack]) -> None:
         self._path = path.absolute()
         self._axes = [stack.axes for stack in stacks]
-        self._shapes = [[lengths_of(stack)[axis] for axis in self._ORDER] for stack in stacks]
+        self._shapes = [[stack.lengths[axis] for axis in self._ORDER] for stack in stacks]
         self._dtype = stacks[0].data.dtype.newbyteorder("<")
         self._offsets: list[int] = []
         planes = sum(math.prod(shape[:3]) for shape in self._shapes)
@@ -79,16 +79,21 @@ class _TiffSink:
         raise NotImplementedError
 
 
-class OmeTiffSink(_TiffSink):
+class OmeTiffWriter(_TiffWriter):
     """An OME-TIFF, with an image for each position."""
 
     _ORDER = "TCZYX"
 
     def _lay_out(self, stacks: Sequence[Stack]) -> None:
         channels = (channel for stack in stacks for channel in stack.channels)
-        for mode in {one.mode for one in channels if one.mode and not ome_mode(one)}:
-            warn(f'OME has no acquisition mode {mode!r}, so it is written as "Other".')
-        is_big = self._nbytes > _LARGEST_CLASSIC_BYTES
+        for mode in {
+            channel.mode for channel in channels if channel.mode and not ome_mode(channel.mode)
+        }:
+            tell_of(
+                "mode_unknown",
+                f'OME has no acquisition mode {mode!r}, so it is written as "Other".',
+            )
+        is_big = self._nbytes > _MAX_CLASSIC_BYTES
         with tifffile.TiffWriter(self._path, bigtiff=is_big, byteorder="<", ome=False) as file:
             for number, (stack, shape) in enumerate(zip(stacks, self._shapes, strict=True)):
                 sizes = by_axis(stack.voxel_size_um)
@@ -107,7 +112,7 @@ class OmeTiffSink(_TiffSink):
         tags["ImageDescription"].overwrite(_xml(stacks))
 
 
-class ImagejSink(_TiffSink):
+class ImagejWriter(_TiffWriter):
     """An ImageJ hyperstack."""
 
     _ORDER = "TZCYX"
@@ -122,7 +127,7 @@ class ImagejSink(_TiffSink):
 
     def _lay_out(self, stacks: Sequence[Stack]) -> None:
         (stack,), (shape,) = stacks, self._shapes
-        extras = imagej.extras(stack, _SPARE_PER_CHANNEL * lengths_of(stack)["C"])
+        extras = imagej.extras(stack, _SPARE_PER_CHANNEL * stack.lengths["C"])
         with warnings.catch_warnings():
             # Beyond 4 GiB only the first plane is listed, which is how ImageJ does it.
             warnings.filterwarnings("ignore", ".*truncating ImageJ file")
@@ -133,7 +138,7 @@ class ImagejSink(_TiffSink):
                     photometric="minisblack",
                     resolution=imagej.resolution(stack),
                     metadata=imagej.description(stack) | extras,
-                    truncate=self._nbytes > _LARGEST_CLASSIC_BYTES,
+                    truncate=self._nbytes > _MAX_CLASSIC_BYTES,
                 )
 
     def _describe(self, tags: tifffile.TiffTags, stacks: Sequence[Stack]) -> None:

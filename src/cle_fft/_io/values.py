@@ -3,61 +3,15 @@
 import json
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from cle_fft._io.stack import REFRACTIVE_INDICES
+from cle_fft._model.stack import MIN_TWO_PHOTON_NM, REFRACTIVE_INDICES
+from cle_fft._model.units import MICROMETRES, NANOMETRES, SECONDS
 
-_PREFIXES = {
-    24: ("Y", "yotta"), 21: ("Z", "zetta"), 18: ("E", "exa"), 15: ("P", "peta"), 12: ("T", "tera"),
-    9: ("G", "giga"), 6: ("M", "mega"), 3: ("k", "kilo"), 2: ("h", "hecto"), 1: ("da", "deca"),
-    0: ("", ""), -1: ("d", "deci"), -2: ("c", "centi"), -3: ("m", "milli"), -6: ("μ", "micro"),
-    -9: ("n", "nano"), -12: ("p", "pico"), -15: ("f", "femto"), -18: ("a", "atto"),
-    -21: ("z", "zepto"), -24: ("y", "yocto"),
-}  # fmt: skip
-
-
-def _units(symbol: str, word: str, size: float, others: dict[float, str]) -> dict[str, float]:
-    """Return the size of each unit, with every SI prefix. `others` has spellings by size."""
-    units = {name: factor for factor, names in others.items() for name in names.split()}
-    for power, (short, long) in _PREFIXES.items():
-        units[short + symbol] = units[long + word] = size * 10.0**power
-    return units
-
-
-_MICROMETRES = _units(
-    "m",
-    "meter",
-    1e6,
-    {
-        1e-4: "å angstrom",
-        1.0: "um micron \\u00b5m \\u03bcm",
-        25.4: "thou",
-        25400 / 72: "pt",
-        25400 / 12: "li",
-        25400.0: "in inch inches",
-        304800.0: "ft foot",
-        914400.0: "yd yard",
-        1609344e3: "mi mile",
-        1.495978707e17: "ua",
-        9.4607304725808e21: "ly",
-        3.0856775814914e22: "pc parsec",
-    },
-)
-_SECONDS = _units(
-    "s",
-    "second",
-    1.0,
-    {1e-6: "us", 1e-3: "msec", 1.0: "sec", 60.0: "min minute", 3600.0: "h hr hour", 864e2: "d day"},
-)
 _EVEN_STEPS = 0.1
-_SHORTEST_TWO_PHOTON_NM = 690
-_TRANSMITTED = re.compile(
-    r"(?<![a-z])(bf|bright.?field|dic|dia|phase|t.?pmt|td|tl|trans(mitted|mission)?)(?![a-z])", re.I
-)
 _IMMERSIONS = {
     "silicone": r"sil(icone?)?",
     "glycerol": r"glyc?(erol|erine?)?",
@@ -85,7 +39,7 @@ def text(value: Any) -> str | None:
 
 
 def coordinate_um(value: Any, unit: Any) -> float | None:
-    return _converted(value, unit, _MICROMETRES)
+    return MICROMETRES.converted(number(value), unit)
 
 
 def size_um(value: Any, unit: Any) -> float | None:
@@ -93,15 +47,14 @@ def size_um(value: Any, unit: Any) -> float | None:
 
 
 def wavelength_nm(value: Any, unit: Any) -> float | None:
-    size = size_um(value, unit)
-    return size and positive(f"{1000 * size:.12g}")
+    return positive(NANOMETRES.converted(number(value), unit))
 
 
 def duration_s(value: Any, unit: Any) -> float | None:
-    return positive(_converted(value, unit, _SECONDS))
+    return positive(SECONDS.converted(number(value), unit))
 
 
-def record(as_json: Any) -> dict[str, Any]:
+def record(as_json: Any) -> Any:
     try:
         value = json.loads(as_json)
     except (TypeError, ValueError, RecursionError):
@@ -128,11 +81,7 @@ def middle(band: Sequence[Any]) -> float | None:
 def exciting_line(lines: Sequence[float], emission: float | None) -> float | None:
     """Of lasers that shine at once, choose the nearest below the emission, or an infrared one."""
     below = [line for line in lines if 0 < line < (emission or 0)]
-    return max(below or [line for line in lines if line >= _SHORTEST_TWO_PHOTON_NM], default=None)
-
-
-def names_transmitted_light(name: Any) -> bool:
-    return bool(_TRANSMITTED.search(str(name)))
+    return max(below or [line for line in lines if line >= MIN_TWO_PHOTON_NM], default=None)
 
 
 def colour(channels: Iterable[Any]) -> str | None:
@@ -166,12 +115,3 @@ def objective_fields(name: Any) -> dict[str, float | None]:
         "na": na,
         "immersion_index": immersion_index(name) or (1.0 if is_dry else None),
     }
-
-
-def _converted(value: Any, unit: Any, units: dict[str, float]) -> float | None:
-    amount, name = number(value), unicodedata.normalize("NFKC", str(unit)).strip()
-    # Mm is not mm, but MM and Microns are what they seem.
-    word = name.lower().replace("metre", "meter")
-    singular = word.removesuffix("s")
-    factor = units.get(name) or units.get(word) or units.get(singular)
-    return None if amount is None or factor is None else number(f"{amount * factor:.12g}")

@@ -14,19 +14,19 @@ from zarr.codecs import BloscCodec
 from cle_fft._io import own_metadata
 from cle_fft._io.outputs import require_space
 from cle_fft._io.readers.ome_zarr import OWN_KEY, SERIES_KEY
-from cle_fft._io.sources import Box
-from cle_fft._io.stack import Stack, by_axis, channels_of, steps_of
+from cle_fft._model.lazy import Box
+from cle_fft._model.stack import Stack, by_axis, channels_of
 
 _CHUNK_SIDE = 1024
 _CHUNK_VOXELS = 1 << 20
-_SMALLEST_LEVEL_SIDE = 256
+_MIN_LEVEL_SIDE = 256
 _COLOURS = ("00FF00", "FF00FF", "00FFFF", "FFFF00", "FF0000", "0000FF")
 _KINDS = {"T": "time", "C": "channel"}
 # Only an image that is nearly all zeros shrinks more.
 _BEST_COMPRESSION = 20
 
 
-class ZarrSink:
+class ZarrWriter:
     """An OME-Zarr. Several positions become numbered groups, as bioformats2raw lays them out."""
 
     def __init__(self, path: Path, stacks: Sequence[Stack], version: str) -> None:
@@ -35,7 +35,7 @@ class ZarrSink:
 
     def create(self, stacks: Sequence[Stack], cores: Sequence[Sequence[int]]) -> None:
         """`cores` are the shapes of the blocks to come, no two of which may share a chunk."""
-        nbytes = sum(math.prod(one.data.shape) * one.data.dtype.itemsize for one in stacks)
+        nbytes = sum(math.prod(stack.data.shape) * stack.data.dtype.itemsize for stack in stacks)
         require_space(self._path, nbytes // _BEST_COMPRESSION)
         root = zarr.create_group(self._path, zarr_format=2 if self._version == "0.4" else 3)
         if len(stacks) > 1:
@@ -62,7 +62,8 @@ class ZarrSink:
             display = {"channels": _display(stack, ranges[position])}
             version = {"version": self._version} if self._version == "0.4" else {}
             self._describe(group, {"multiscales": [pyramid | version], "omero": display | version})
-            group.attrs[OWN_KEY] = own_metadata.optics_of(stack) | {"record": dict(stack.record)}
+            own: dict[str, Any] = {"record": dict(stack.record)}
+            group.attrs[OWN_KEY] = own_metadata.optics_of(stack) | own
         # What a killed writer was about to rename.
         for leftover in self._path.rglob("*.partial"):
             leftover.unlink()
@@ -120,7 +121,7 @@ def _create_level(
 def _add_pyramid(group: zarr.Group, stack: Stack) -> int:
     """Halve y and x until a plane is small. Returns the number of levels."""
     finer, level = _finest(group), 1
-    while max(finer.shape[-2:]) > _SMALLEST_LEVEL_SIDE and min(finer.shape[-2:]) > 1:
+    while max(finer.shape[-2:]) > _MIN_LEVEL_SIDE and min(finer.shape[-2:]) > 1:
         shape = (*finer.shape[:-2], *(side // 2 for side in finer.shape[-2:]))
         coarser = _create_level(group, level, stack, shape, finer.chunks)
         _store_halved(finer, coarser)
@@ -140,12 +141,12 @@ def _store_halved(finer: zarr.Array, coarser: zarr.Array) -> None:
 
 
 def _axis(stack: Stack, axis: str) -> dict[str, str]:
-    unit = {"unit": "second" if axis == "T" else "micrometer"} if axis in steps_of(stack) else {}
+    unit = {"unit": "second" if axis == "T" else "micrometer"} if axis in stack.steps else {}
     return {"name": axis.lower(), "type": _KINDS.get(axis, "space"), **unit}
 
 
 def _dataset(stack: Stack, level: int) -> dict[str, Any]:
-    steps, origin = steps_of(stack), by_axis(stack.origin_um)
+    steps, origin = stack.steps, by_axis(stack.origin_um)
     scale, translation = [], []
     for axis in stack.axes:
         step, factor = float(steps.get(axis, 1)), 2**level if axis in "YX" else 1

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cle_fft._words import Message
+from cle_fft.notes import Note
 
-_MOST_SAMPLED = 1 << 17
+_MAX_SAMPLED = 1 << 17
 # So many voxels may be dead, or hot, without a say in the levels.
 _OUTLYING_SHARE = 1e-3
 # With less, noise in dark regions is fitted before the specimen is.
@@ -38,8 +38,8 @@ class Levels(NamedTuple):
 def sample_stride(frame_shape: Sequence[int]) -> int:
     """Return n, where the sample is every nth voxel along each axis, from the first on."""
     axes = max(sum(length > 1 for length in frame_shape), 1)
-    stride = max(int((math.prod(frame_shape) / _MOST_SAMPLED) ** (1 / axes)), 1)
-    while math.prod(-(-length // stride) for length in frame_shape) > _MOST_SAMPLED:
+    stride = max(int((math.prod(frame_shape) / _MAX_SAMPLED) ** (1 / axes)), 1)
+    while math.prod(-(-length // stride) for length in frame_shape) > _MAX_SAMPLED:
         stride += 1
     return stride
 
@@ -59,8 +59,9 @@ def levels_of(sample: np.ndarray, background: float) -> Levels:
     return Levels(shift, start, bool(np.mean(signal < 0) > _TOO_MANY_BELOW))
 
 
-def above_the_image(background: float) -> Message:
-    return Message(
+def above_the_image(background: float) -> Note:
+    return Note(
+        "background_too_high",
         "{background} is {level:g}, which is above nearly all of the image, so little or nothing "
         "is left. Give the level that the camera shows without light, in the image's units.",
         level=background,

@@ -18,7 +18,8 @@ kernel void take_sample(triple size, triple sampled, long stride, global const f
     long row = ((frame * size.z + z * stride) * size.y + y * stride) * size.x;
     FOR_EACH_COLUMN(x, part) {
         long from = row + x * stride;
-        sample[part.row * sampled.x + x] = !mask || mask[from] != 0 ? image[from] : NAN;
+        bool counts = !mask || mask[from] > 0 || mask[from] < 0;
+        sample[part.row * sampled.x + x] = counts ? image[from] : NAN;
     }
 }
 
@@ -46,7 +47,7 @@ kernel void normalise(long frame_size, global const float *cuts, global const fl
     FOR_EACH_PLACE(at, frame_size) {
         float cut = cuts ? cuts[at.frame] : 0;
         voxels value = at_least(read_voxels(image, at) - cut, 0) / divisor(units[at.frame]);
-        if (mask) value = read_voxels(mask, at) != 0 ? value : (voxels)(MASKED);
+        if (mask) value = one_where_valid(read_voxels(mask, at)) > 0 ? value : (voxels)(MASKED);
         write_voxels(data, at, value);
     }
 }

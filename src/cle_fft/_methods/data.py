@@ -1,6 +1,7 @@
 """From an image to the data that a method fits: checked, masked, free of its offset, and scaled."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,24 +10,26 @@ import pyopencl.array as cl_array
 from cle_fft import _checks
 from cle_fft._blur.blur import Blur
 from cle_fft._blur.passes import SOURCES, copy_into, first_voxels, over_frames
-from cle_fft._blur.summary import Totals
 from cle_fft._device import views
 from cle_fft._device.inputs import AnyArray, as_array, packed
 from cle_fft._device.memory import empty
 from cle_fft._device.programs import load_program, longs
+from cle_fft._device.summary import Totals
 from cle_fft._engines.interface import as_triple
 from cle_fft._methods.background import above_the_image, levels_of, sample_stride
-from cle_fft._words import Message
+from cle_fft._model.tile import valid_voxels
+from cle_fft.notes import Note, invalid
 
 # Formulas that read the data have this in front of them.
 MARKS = "_methods/marks.cl"
 _LEVELS_FIELDS = 3
 _HELD_OUT_SHARE = 0.05
 # The transforms round to 1e-7 of the peak, and the methods take no prediction below 1e-6 of it.
-_LARGEST_DYNAMIC_RANGE = 1e5
-_TOO_WIDE_A_RANGE = Message(
+_MAX_DYNAMIC_RANGE = 1e5
+_TOO_WIDE_A_RANGE = Note(
+    "dynamic_range",
     "The image's dynamic range is too wide for float32: its peak is over 100,000 times its typical "
-    "value, and spoils dim regions even far away. Leave the brightest voxels out with {mask}."
+    "value, and spoils dim regions even far away. Leave the brightest voxels out with {mask}.",
 )
 
 
@@ -36,7 +39,7 @@ class Data:
 
     values: cl_array.Array
     is_masked: bool
-    warnings: tuple[Message, ...]
+    notes: tuple[Note, ...]
     holds_out: bool = False
 
     @property
@@ -75,30 +78,27 @@ class Intake:
         into: cl_array.Array | None = None,
     ) -> Data:
         """Allocate at most the data. `sample` is given if the image is only a tile of its frame."""
+        _checks.require_real(image, "image")
         blur, device = self._blur, self._blur.device
         marks = None if mask is None else self._mask_on_device(mask)
         values = packed(device, image)
-        warnings, cuts = [], None
+        notes, cuts = [], None
         if background:
-            samples = self._samples(values, marks, scratch) if sample is None else sample[None]
-            warnings, cuts = self._load_levels(samples, background), self._cuts
+            samples = self._samples(values, marks, scratch) if sample is None else [sample]
+            notes, cuts = self._load_levels(samples, background), self._cuts
 
         totals = blur.summariser.update(values, blur.frames, marks, cuts).totals()
         if not totals.counted:
-            raise ValueError(
-                Message("{mask} leaves out every voxel. Make it true where a voxel counts.")
-            )
+            raise invalid("{mask} leaves out every voxel. Make it true where a voxel counts.")
         if totals.non_finite:
-            raise ValueError(
-                Message(
-                    "The image has {count:.0f} voxels that are NaN or infinite as float32. Leave "
-                    "them out with {mask}; in Python, cle_fft.deconvolve(image, psf, "
-                    "mask=numpy.isfinite(image)).",
-                    count=totals.non_finite,
-                )
+            raise invalid(
+                "The image has {count:.0f} voxels that are NaN or infinite as float32. Leave "
+                "them out with {mask}; in Python, cle_fft.deconvolve(image, psf, "
+                "mask=numpy.isfinite(image)).",
+                count=totals.non_finite,
             )
-        if totals.dynamic_range > _LARGEST_DYNAMIC_RANGE:
-            warnings.append(_TOO_WIDE_A_RANGE)
+        if totals.dynamic_range > _MAX_DYNAMIC_RANGE:
+            notes.append(_TOO_WIDE_A_RANGE)
 
         if into is None:
             into = empty(device, blur.shape) if values is image else values
@@ -106,7 +106,7 @@ class Intake:
         over_frames(self._program, "find_units", 1, blur.frames, *per_frame)
         arguments = (cuts, self.units, marks, values, into)
         over_frames(self._program, "normalise", blur.frames, into.size, *arguments)
-        return Data(into, mask is not None, tuple(warnings))
+        return Data(into, mask is not None, tuple(notes))
 
     def light(self, image: AnyArray, mask: object, scratch: cl_array.Array) -> Totals:
         """Summarise the voxels that count, without making data of them."""
@@ -125,8 +125,8 @@ class Intake:
         data.holds_out = True
 
     def held_out_error(self, data: Data) -> float:
-        """Return the mean of the `held_out_error` that the last cycle tallied."""
-        return self._blur.tally() / (_HELD_OUT_SHARE * data.values.size)
+        """Return the mean of the `held_out_error` that the last cycle summed."""
+        return self._blur.total() / (_HELD_OUT_SHARE * data.values.size)
 
     def readmit(self, data: Data) -> None:
         """Undo `hold_out`."""
@@ -137,7 +137,7 @@ class Intake:
         blur = self._blur
         mask = as_array(blur.device, value, "mask")
         if isinstance(mask, np.ndarray):
-            mask = np.asarray(mask != 0)  # A tiny value must not vanish in float32.
+            mask = np.asarray(valid_voxels(mask))  # A tiny value must not vanish in float32.
         _checks.require_fitting_mask(mask.shape, blur.shape)
         # A mask needs new weights in any case.
         marks = first_voxels(blur.borrow_weights(), blur.shape)
@@ -163,9 +163,11 @@ class Intake:
         )
         return samples.get()
 
-    def _load_levels(self, samples: np.ndarray, background: float) -> list[Message]:
+    def _load_levels(self, samples: Iterable[np.ndarray], background: float) -> list[Note]:
         frames, device = [levels_of(sample, background) for sample in samples], self._blur.device
-        copy_into(device, self._cuts, np.array([background - one.shift for one in frames]))
-        copy_into(device, self.levels, np.array([(one.shift, one.start, 0) for one in frames]))
-        is_too_high = any(one.is_below_background for one in frames)
+        copy_into(device, self._cuts, np.array([background - frame.shift for frame in frames]))
+        copy_into(
+            device, self.levels, np.array([(frame.shift, frame.start, 0) for frame in frames])
+        )
+        is_too_high = any(frame.is_below_background for frame in frames)
         return [above_the_image(background)] if is_too_high else []

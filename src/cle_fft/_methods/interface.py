@@ -1,24 +1,25 @@
 """What a method offers to the tiles, the files and the front ends, which know no method by name."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import pyopencl.array as cl_array
 
-from cle_fft._words import Message
+from cle_fft._blur.varying import DepthVaryingPsf
+from cle_fft._model.records import ChannelRecord
+from cle_fft._model.stack import Stack
+from cle_fft._model.tile import Tile
 
-# What JSON can hold. An iterative method's have "iterations", "stop_reason" and "history".
-Record = dict[str, Any]
-Box = tuple[slice, ...]
 # A number of voxels or of bytes, or an array of them.
 Amount = TypeVar("Amount", float, np.ndarray)
 FindingT = TypeVar("FindingT")
 MethodT_co = TypeVar("MethodT_co", covariant=True)
-_MOST_SURVEYED = 12
+_MAX_SURVEYED = 12
 
 
-class Progress(Protocol):
+class Iteration(Protocol):
     """A run after one of its iterations. It lasts until the next."""
 
     @property
@@ -28,42 +29,25 @@ class Progress(Protocol):
 
 
 # Called after each iteration, with the stopping rule's errors so far. It cancels by raising.
-Watcher = Callable[[Progress, Sequence[float]], object]
+Watcher = Callable[[Iteration, Sequence[float]], object]
 
 
-def unwatched(_progress: Progress, _history: Sequence[float]) -> None:
+def unwatched(_step: Iteration, _history: Sequence[float]) -> None:
     """The watcher of a run that nobody follows."""
 
 
 def surveyed_frames(count: int) -> list[int]:
     """Return the numbers of some evenly spaced frames."""
-    return np.linspace(0, count - 1, min(count, _MOST_SURVEYED)).round().astype(int).tolist()
+    return np.linspace(0, count - 1, min(count, _MAX_SURVEYED)).round().astype(int).tolist()
 
 
-class Tile(NamedTuple):
-    """A window of one frame, as it was read."""
-
-    image: np.ndarray
-    # True where a voxel counts.
-    mask: np.ndarray | None
-    # Where the window lies in the frame, and the part of the window that is wanted.
-    window: Box
-    core: Box
-    frame_shape: tuple[int, ...]
-    # Of the whole frame, by background.py's `sample_stride`, with NaN where a voxel does not count.
-    # None unless the method `needs_sample` and the frame is larger than the window.
-    sample: np.ndarray | None = None
-
-
-class Result(NamedTuple):
+class TileResult(NamedTuple):
     """What a method made of a tile."""
 
-    # The core.
-    image: np.ndarray
+    # The core. It is on the device if the tile was.
+    image: Any
     # What only this tile knows, such as where it stopped by itself.
-    record: Record
-    # As data, since the tile may have run on another host.
-    warnings: tuple[Message, ...] = ()
+    record: ChannelRecord
 
 
 class Survey(Protocol[MethodT_co]):
@@ -82,47 +66,60 @@ class Survey(Protocol[MethodT_co]):
         """Look, with the device, at a few tiles that are typical of the specimen."""
 
 
-class Method(Protocol):
-    """What is done to each tile of one channel. It is immutable, and travels to dask's workers."""
+@dataclass(frozen=True, eq=False)
+class Method:
+    """What is done to each tile of one channel. This one copies it.
 
-    @property
-    def kernel(self) -> np.ndarray:
-        """The PSF. Its number of dimensions is that of a frame."""
+    A method is immutable, and travels to dask's workers.
+    """
 
-    @property
-    def halo(self) -> tuple[int, ...]:
-        """How far the edge of a window disturbs the result, along each axis of a frame."""
+    # Its number of dimensions is that of a frame. Of a PSF that varies, it is the typical one.
+    kernel: np.ndarray
+    # How far the edge of a window disturbs the result, along each axis of a frame.
+    halo: tuple[int, ...]
+    varying: DepthVaryingPsf | None = None
+    # How often `run` calls its watcher, or None if each tile stops by itself.
+    iterations: int | None = 0
+
+    # The options that `of` takes, for one channel.
+    option_names: ClassVar[Sequence[str]] = ()
+    # Whether a tile may be several whole frames, on the host or the device.
+    takes_batches: ClassVar[bool] = False
+    clips_negatives: ClassVar[bool] = False
+    # Whether a supplied PSF is freed of its background and centred first.
+    prepares_psf: ClassVar[bool] = False
+    # How deep a hazy PSF from the optics should be, over the stack's depth.
+    psf_depth: ClassVar[float] = 0
+
+    @classmethod
+    def of(cls, psf: Any, *options: Any) -> Self:
+        """`psf` and the options are checked."""
+        return cls(psf, (0,) * psf.ndim)
+
+    def for_stack(self, stack: Stack) -> Self:
+        """Return the method with what it needs to know of a stack's metadata."""
+        return self
 
     @property
     def needs_sample(self) -> bool:
         """Whether a tile has to know something of its whole frame; see `Tile.sample`."""
-
-    @property
-    def num_iterations(self) -> int | None:
-        """How often `run` calls its watcher, or None if each tile stops by itself."""
-
-    @property
-    def parameters(self) -> Record:
-        """The user's options, as outputs record them."""
-
-    @property
-    def revision(self) -> int:
-        """It rises when a release changes these results, so that old and new are never mixed."""
-
-    @property
-    def revision_in_tiles(self) -> int:
-        """The same for a frame that is cut up, whose values depend on the halo too."""
+        return False
 
     def nbytes(self, grid_voxels: Amount) -> Amount:
         """Return at most what a run holds on the device, besides the window and its result."""
+        return 0 * grid_voxels
 
-    def choose_shared(self, survey: Survey[Self]) -> Record:
+    def choose_shared(self, survey: Survey[Self]) -> ChannelRecord:
         """Choose the settings that all tiles and frames must agree on."""
+        return {}
 
-    def with_shared(self, shared: Record) -> Self:
+    def with_shared(self, shared: ChannelRecord) -> Self:
         """Return the method with those settings. Its halo and memory may differ."""
+        return self
 
-    def run(self, tile: Tile, watch: Watcher) -> Result: ...
+    def run(self, tile: Tile, watch: Watcher) -> TileResult:
+        return TileResult(tile.image[tile.core].astype(np.float32), {})
 
-    def summary(self, shared: Record, tiles: Sequence[Record]) -> Record:
+    def summary(self, shared: ChannelRecord, tiles: Sequence[ChannelRecord]) -> ChannelRecord:
         """Return what to record of a channel, given the records of its tiles."""
+        return shared or (tiles[0] if tiles else {})

@@ -34,7 +34,7 @@ class Comparison:
 
     def compare(self, pairs: Sequence[Pair], *, covers: bool) -> None:
         """A result that `covers` only a part of its source leaves the rest in view."""
-        self._follow([one for one in pairs if one.before in self._viewer.layers])
+        self._follow([pair for pair in pairs if pair.before in self._viewer.layers])
         self._covers = covers
         self._match_sources()
         self._show(after=True)
@@ -69,7 +69,11 @@ class Comparison:
 
     def _events(self) -> list[Any]:
         layers = [layer for pair in self.pairs for layer in pair[:2]]
-        return [event for one in layers for event in (one.events.contrast_limits, one.events.gamma)]
+        return [
+            event
+            for layer in layers
+            for event in (layer.events.contrast_limits, layer.events.gamma)
+        ]
 
     def _forget_removed(self, event: Any) -> None:
         for pair in self.pairs:

@@ -1,21 +1,22 @@
 """The Convolve widget."""
 
 import dataclasses
+from typing import Any
 
 import napari
 import numpy as np
 from magicgui.widgets import CheckBox
 
-from cle_fft._batch.operations import convolution
-from cle_fft._checks import normalised_kernel
-from cle_fft._io.stack import Stack
 from cle_fft._napari.forms import rows
 from cle_fft._napari.panel import Panel, axes_box, is_psf
 from cle_fft._napari.processing import Processed, process
-from cle_fft._napari.progress import Progress
+from cle_fft._napari.progress import TaskProgress
 from cle_fft._napari.selection import Selection
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft._napari.worker import Task
+from cle_fft.io import Stack
+from cle_fft.options import ConvolveOptions
+from cle_fft.pipeline import Pipeline, Result
 
 
 class Convolve(Panel):
@@ -34,7 +35,11 @@ class Convolve(Panel):
         self.form.addWidget(rows(self.image, self.axes, self.kernel))
         self.form.addWidget(rows(self.normalize, self.extend_edges, self.correlate))
         self.kernel.value = next(
-            (one for one in self.image.choices if is_psf(one) and one is not self.image.value),
+            (
+                choice
+                for choice in self.image.choices
+                if is_psf(choice) and choice is not self.image.value
+            ),
             False,
         )
 
@@ -47,20 +52,24 @@ class Convolve(Panel):
         normalize = self.normalize.value
         options = {"correlate": self.correlate.value, "extend_edges": self.extend_edges.value}
 
-        def work(progress: Progress) -> Processed:
-            operation = convolution(kernel=_normalised(kernel) if normalize else kernel, **options)
-            return process(Selection([source], axes), operation, progress)
+        def work(progress: TaskProgress) -> Processed:
+            options["kernel"] = _normalised(kernel) if normalize else kernel
+            return process(Selection([source], axes), convolve, ConvolveOptions.suffix, progress)
+
+        def convolve(stack: Stack, channel: None, **how: Any) -> Result:
+            return Pipeline(ConvolveOptions(**options))(stack, **how)
 
         return work
 
     def finish(self, result: Processed) -> None:
-        self.add_layers([one.layer for one in result.layers])
+        self.add_layers([layer.layer for layer in result.layers])
         self.status.setText("Done.")
 
 
 def _normalised(kernel: Stack) -> Stack:
     """Scale each channel to sum to one."""
-    values = kernel.data[()].astype(np.float32)
-    if "C" in kernel.axes:
-        return dataclasses.replace(kernel, data=np.stack(list(map(normalised_kernel, values))))
-    return dataclasses.replace(kernel, data=normalised_kernel(values))
+    values, axes = kernel.data[()].astype(np.float32), tuple(range(-len(kernel.spatial_axes), 0))
+    sums = values.sum(axes, keepdims=True)
+    if np.any(np.abs(sums) <= 1e-6 * np.abs(values).sum(axes, keepdims=True)):
+        raise ValueError("The kernel sums to zero, so it cannot be scaled to one. Turn that off.")
+    return dataclasses.replace(kernel, data=values / sums)

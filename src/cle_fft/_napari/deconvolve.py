@@ -2,44 +2,32 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtWidgets import (
-    QApplication,
-    QCheckBox,
-    QFileDialog,
-    QHBoxLayout,
-    QPushButton,
-    QWidget,
-)
+from qtpy.QtWidgets import QApplication, QCheckBox, QFileDialog, QHBoxLayout, QPushButton, QWidget
 
-from cle_fft._batch.operations import Operation, deconvolution, restoration
-from cle_fft._batch.options import Options
-from cle_fft._io.formats import format_of
-from cle_fft._io.stack import Stack
-from cle_fft._methods.interface import Record
+import cle_fft
 from cle_fft._napari import recipes
 from cle_fft._napari.comparison import FLIP_KEY, Comparison, Pair
 from cle_fft._napari.files import save
-from cle_fft._napari.forms import OPTICS, Folded, Form, flags_of, show_row
+from cle_fft._napari.forms import OPTICS, Folded, Form, show_row
 from cle_fft._napari.inputs import Inputs
 from cle_fft._napari.panel import Panel
-from cle_fft._napari.plots import Curve, Estimate
+from cle_fft._napari.plots import CurvePlot, EstimateView
 from cle_fft._napari.processing import Processed, process
-from cle_fft._napari.progress import Progress
+from cle_fft._napari.progress import TaskProgress
 from cle_fft._napari.selection import Selection, region_in_view
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft._napari.worker import Task
+from cle_fft.io import Stack, format_of
+from cle_fft.options import CommandOptions, DeconvolveOptions, RestoreOptions
 
-# These concern files and other processes. In a window each position has its own layers.
-_ONLY_FOR_FILES = (
-    "output", "format", "zarr_version", "overwrite", "resume", "dry_run", "report", "position",
-    "sequence", "workers", "scheduler",
-)  # fmt: skip
-_CHOSEN_AMONG_LAYERS = ("axes", "channel", "psf", "mask")
+# Beside those of a batch, these concern files and other processes.
+_NOT_IN_A_WINDOW = ("zarr_version", "overwrite", "workers", "scheduler")
+_CHOSEN_AMONG_LAYERS = ("channel", "psf", "mask")
 _UNFOLDED = ("voxel_size", "mode", "na", "wavelength", "immersion", "iterations")
 _FILE_KINDS = {
     "OME-TIFF (*.ome.tif)": ".ome.tif",
@@ -53,22 +41,16 @@ class _Deconvolution(Panel):
     """One of the commands that take a PSF, for the channels of a layer's image."""
 
     def __init__(
-        self,
-        viewer: napari.Viewer,
-        command: str,
-        make_operation: Callable[..., Operation],
-        curve: Curve,
-        hints: dict[str, str],
+        self, viewer: napari.Viewer, options: type[CommandOptions], curve: CurvePlot
     ) -> None:
-        super().__init__(viewer, command.capitalize())
-        self._command, self._make_operation = command, make_operation
+        super().__init__(viewer, options.command.capitalize())
+        self._command, self._suffix = options.command, options.suffix
         self.inputs = Inputs(self)
-        self.fields = Form(flags_of(command), (*_ONLY_FOR_FILES, *_CHOSEN_AMONG_LAYERS))
-        for name, hint in (hints | {"dtype": "float32", "memory": "automatic"}).items():
-            self.fields[name].hint = hint
+        declared = {name: one for name, one in options.declared().items() if one.group != "files"}
+        self.fields = Form(declared, (*_NOT_IN_A_WINDOW, *_CHOSEN_AMONG_LAYERS))
+        for name in self.fields.keys() & {"memory", "iterations"}:
+            self.fields[name].hint = "auto"
         rare = [name for name in self.fields if name not in _UNFOLDED]
-        # Hardware comes last.
-        rare.sort(key=lambda name: name in Options.__annotations__)
         self.advanced = Folded([self.fields[name] for name in rare], first=[self.inputs.mask])
         self.form.addWidget(self.inputs.rows(*filter(None, map(self.fields.get, _UNFOLDED))))
         self.form.addWidget(self.advanced)
@@ -87,7 +69,7 @@ class _Deconvolution(Panel):
         self.copy_command_button = _button("Copy as command", self.copy_command, tooltip)
         self.copy_python_button = _button("Copy as Python", self.copy_python, tooltip)
         copying = _side_by_side(self.copy_command_button, self.copy_python_button)
-        self.estimate, self.curve = Estimate(), curve
+        self.estimate, self.curve = EstimateView(), curve
         for widget in (self._comparing, self.save_button, copying, self.estimate, self.curve):
             self.below.addWidget(widget)
         self._comparing.hide()
@@ -106,7 +88,7 @@ class _Deconvolution(Panel):
     def preview(self) -> None:
         self._run(is_preview=True)
 
-    def follow(self, progress: Progress) -> None:
+    def follow(self, progress: TaskProgress) -> None:
         if progress.plane is not None:
             self.estimate.show_plane(progress.plane if self.is_running else None)
             self.curve.show_history(progress.history)
@@ -132,15 +114,16 @@ class _Deconvolution(Panel):
         if is_preview:
             region = region_in_view(self.viewer, self.inputs.image.value, selection.axes)
             selection = dataclasses.replace(selection, region=region)
-        shared = keywords.keys() & Options.__annotations__
-        options = Options(**{name: keywords.pop(name) for name in shared})
         if psfs := self.inputs.psfs():
-            keywords["psf"] = [one.kernel_stack("PSF") for one in psfs]
-        mask, make_operation = self.inputs.mask_layer(), self._make_operation
+            keywords["psf"] = [psf.kernel_stack("PSF") for psf in psfs]
+        mask, command, suffix = self.inputs.mask_layer(), self._command, self._suffix
 
-        def work(progress: Progress) -> Processed:
-            given = {"mask": selection.cut(mask.stack()).data} if mask else {}
-            return process(selection, make_operation(**keywords, **given), progress, options)
+        def work(progress: TaskProgress) -> Processed:
+            if mask:
+                valid = selection.cut(mask.stack())
+                keywords["mask"] = selection.among_others(valid) if "C" in valid.axes else valid
+            call = functools.partial(getattr(cle_fft, command), **keywords)
+            return process(selection, call, suffix, progress)
 
         return work
 
@@ -150,7 +133,7 @@ class _Deconvolution(Panel):
             self.viewer.layers.remove(layer)
         if is_preview:  # The lowest one hides the sources, and the others add to it.
             result.layers[0].layer[1]["blending"] = "translucent_no_depth"
-        layers = self.add_layers([one.layer for one in result.layers])
+        layers = self.add_layers([layer.layer for layer in result.layers])
         if is_preview:
             self._preview_layers = list(layers)
         else:
@@ -159,13 +142,13 @@ class _Deconvolution(Panel):
         matches = zip(result.layers, layers, result.matches, strict=True)
         pairs = [Pair(sources[one.source], layer, match) for one, layer, match in matches]
         self.comparison.compare(pairs, covers=is_preview)
-        iterated = [one for one in result.summaries if "iterations" in one]
+        iterated = [summary for summary in result.summaries if "iterations" in summary]
         self.curve.show_history(iterated[-1].get("history", ()) if iterated else ())
         self.status.setText(_outcome("Preview" if is_preview else "Done", iterated))
 
     def _on_removed(self, event: Any) -> None:
-        self._preview_layers = [one for one in self._preview_layers if one != event.value]
-        self._result_layers = [one for one in self._result_layers if one != event.value]
+        self._preview_layers = [layer for layer in self._preview_layers if layer != event.value]
+        self._result_layers = [layer for layer in self._result_layers if layer != event.value]
         if not self._result_layers:
             self._result = None
             if self.is_alive:
@@ -179,7 +162,7 @@ class _Deconvolution(Panel):
         except ValueError:  # The run will say what is missing.
             layer = self.inputs.image.value
             stack = Snapshot.of(layer).origin if layer else Stack(None, "")
-        self.fields.show_optics(stack, is_automatic=self._command == "restore")
+        self.fields.show_optics(stack)
 
     def _show_comparison(self) -> None:
         if self.is_alive:
@@ -195,7 +178,7 @@ class _Deconvolution(Panel):
             self.fail(error)
 
     def _save(self, stacks: dict[Path, Any], then: Callable[[], None]) -> None:
-        def work(progress: Progress) -> None:
+        def work(progress: TaskProgress) -> None:
             for path, stack in stacks.items():
                 save(path, stack, progress)
 
@@ -251,7 +234,7 @@ class _Deconvolution(Panel):
         psfs, mask = self.inputs.psfs(), self.inputs.mask_layer()
         options = recipes.beyond_the_file(selection, with_optics=not psfs) | self._options()
         if psfs:
-            options["psf"] = [path_of("PSF", *one) for one in recipes.psf_files(psfs)]
+            options["psf"] = [path_of("PSF", *file) for file in recipes.psf_files(psfs)]
         if mask:  # It may have been painted on since it was opened.
             options["mask"] = path_of("mask", mask.stack(), None)
         path = selection.layers[0].path
@@ -263,14 +246,8 @@ class Restore(_Deconvolution):
     """Restores a raw acquisition, and works out what the user does not say."""
 
     def __init__(self, viewer: napari.Viewer) -> None:
-        curve = Curve("Change of the image", "It stops when the image hardly changes")
-        hints = {
-            "background": "estimated",
-            "gain": "estimated",
-            "smoothness": "1",
-            "max_iterations": "250",
-        }
-        super().__init__(viewer, "restore", restoration, curve, hints)
+        curve = CurvePlot("Change of the image", "It stops when the image hardly changes")
+        super().__init__(viewer, RestoreOptions, curve)
 
 
 class Deconvolve(_Deconvolution):
@@ -280,25 +257,22 @@ class Deconvolve(_Deconvolution):
         tooltip = (
             "How badly it predicts voxels that it was not shown. It stops when this levels off"
         )
-        hints = {"iterations": "automatic", "background": "0", "regularization": "0"}
-        super().__init__(
-            viewer, "deconvolve", deconvolution, Curve("Held-out error", tooltip), hints
-        )
+        super().__init__(viewer, DeconvolveOptions, CurvePlot("Held-out error", tooltip))
 
 
-def _outcome(word: str, summaries: list[Record]) -> str:
+def _outcome(word: str, summaries: list[Mapping[str, Any]]) -> str:
     def listed(name: str, form: str = "") -> str:
-        return ", ".join(format(one[name], form) for one in summaries)
+        return ", ".join(format(summary[name], form) for summary in summaries)
 
     if not summaries:
         return f"{word}."
-    reasons = [one["stop_reason"] for one in summaries]
+    reasons = [summary["stop_reason"] for summary in summaries]
     if set(reasons) == {"unchanged"}:
         return "Passed on unchanged, since it is deconvolved already."
     ending = _ENDINGS.get("cap" if "cap" in reasons else reasons[0], "; it stopped by itself")
     text = f"{word} after {listed('iterations')} iterations{ending}."
     if "gain" in summaries[0]:
-        masked = sum(sum(one["masked"].values()) for one in summaries)
+        masked = sum(sum(summary["masked"].values()) for summary in summaries)
         text += f" Background {listed('background', '.4g')}; gain {listed('gain', '.3g')}"
         text += f"; {masked:,} voxels masked."
     return text

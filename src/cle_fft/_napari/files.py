@@ -7,11 +7,6 @@ from pathlib import Path
 import numpy as np
 from napari.utils.notifications import show_info, show_warning
 
-from cle_fft._io.formats import bare_name, contents_of, open_file
-from cle_fft._io.readers import is_data_set
-from cle_fft._io.saving import value_range
-from cle_fft._io.sources import View, as_dask
-from cle_fft._io.stack import Stack
 from cle_fft._napari.layers import (
     LayerData,
     colormaps_of,
@@ -19,18 +14,17 @@ from cle_fft._napari.layers import (
     layer_of,
     metadata_by_channel,
 )
-from cle_fft._napari.progress import Progress
-from cle_fft._napari.selection import joined, one_channel
+from cle_fft._napari.progress import TaskProgress
 from cle_fft._napari.snapshot import Snapshot
-from cle_fft._napari.source_file import UNKNOWN, stated_axes
-from cle_fft.io import write
+from cle_fft._napari.source_file import UNKNOWN
+from cle_fft.io import Input, Stack, stored_images, write
 
 _SAMPLED_PLANES = 3
 _SAMPLED_SIDE = 2048
 
 
 def reader_for(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    is_image = isinstance(path, str) and (Path(path).is_file() or is_data_set(Path(path)))
+    is_image = isinstance(path, str) and Path(path).exists() and not Input.is_folder(Path(path))
     return _read if is_image else None
 
 
@@ -38,19 +32,19 @@ def write_layers(path: str, layers: Sequence[LayerData]) -> list[str]:
     """Write one layer, or several as the channels of one image."""
     snapshots = [Snapshot(data, attributes) for data, attributes, _ in layers]
     snapshots.sort(key=lambda one: one.membership.number if one.membership else 0)
-    save(Path(path), joined([_labelled(one) for one in snapshots]), Progress())
+    save(Path(path), Stack.joined([_labelled(snapshot) for snapshot in snapshots]), TaskProgress())
     return [path]
 
 
-def save(path: Path, stack: Stack, progress: Progress) -> None:
+def save(path: Path, stack: Stack, progress: TaskProgress) -> None:
     """napari's and our dialogs have already asked whether to replace a file."""
     progress.stage = f"Saving {path.name}"
 
     def unless_cancelled(block: np.ndarray) -> np.ndarray:
-        progress.update(0)
+        progress.advance(0)
         return block
 
-    data = as_dask(View(stack.data, range(len(stack.axes))))
+    data = stack.lazy().data
     write(
         path,
         dataclasses.replace(stack, data=data.map_blocks(unless_cancelled, meta=data._meta)),
@@ -69,29 +63,23 @@ def _labelled(layer: Snapshot) -> Stack:
 
 def _read(name: str) -> list[LayerData]:
     """Return a layer for each channel of each position. Values are read as they are shown."""
-    path = Path(name)
-    stored = contents_of(path).stacks
-    if any(UNKNOWN in stated_axes(raw) for raw in stored):
-        stacks = [_as_stored(raw, stated_axes(raw)) for raw in stored]
+    source = Input.at(Path(name))
+    stacks = stored_images(name)
+    if any(UNKNOWN in stack.axes for stack in stacks):
+        # What the file leaves open stays so. The widgets ask.
+        stacks = [
+            s if {"Y", "X"} <= set(s.axes) else dataclasses.replace(s, axes=s.axes[:-2] + "YX")
+            for s in stacks
+        ]
     else:
-        opened = open_file(path, takes_axes=False)
-        stacks = opened.stacks
-        for note in opened.notes:
-            show_info(note)
-        for warning in opened.warnings:
-            show_warning(warning)
+        stacks, _, notes = source.open(takes_axes=False)
+        for note in notes:
+            (show_warning if note.is_warning else show_info)(note)
     return [
         layer
         for position, stack in enumerate(stacks)
-        for layer in _layers(stack, bare_name(path) + f" position {position}" * (len(stacks) > 1))
+        for layer in _layers(stack, source.name + f" position {position}" * (len(stacks) > 1))
     ]
-
-
-def _as_stored(raw: Stack, axes: str) -> Stack:
-    """Leave the axes open that the file leaves open. The widgets ask."""
-    kept = [n for n, code in enumerate(raw.axes) if raw.data.shape[n] > 1 or code in "YX"]
-    labels = axes if {"Y", "X"} <= set(axes) else axes[:-2] + "YX"
-    return dataclasses.replace(raw, data=View(raw.data, kept), axes=labels)
 
 
 def _layers(stack: Stack, name: str) -> list[LayerData]:
@@ -103,7 +91,7 @@ def _layers(stack: Stack, name: str) -> list[LayerData]:
     looks = zip(metadata_by_channel(stack), colormaps_of(stack.channels), strict=True)
     layers = []
     for number, (metadata, colormap) in enumerate(looks):
-        single = one_channel(stack, number)
+        single = stack.channel(number)
         layers.append(
             _lazy_layer(
                 single,
@@ -126,6 +114,6 @@ def _lazy_layer(stack: Stack, **look: object) -> LayerData:
     for length in (height, width):
         start = max(length - _SAMPLED_SIDE, 0) // 2
         box.append(slice(start, start + _SAMPLED_SIDE))
-    limits = contrast_limits(*value_range(stack.data[tuple(box)]))
-    lazy = dataclasses.replace(stack, data=as_dask(stack.data))
-    return layer_of(lazy, contrast_limits=limits, **look)
+    sample = np.ma.masked_invalid(stack.data[tuple(box)])
+    limits = contrast_limits(sample.min(), sample.max()) if sample.count() else (0, 1)
+    return layer_of(stack.lazy(), contrast_limits=limits, **look)

@@ -1,7 +1,5 @@
-"""Forms that are made from a command's flags, so that both take and check the same values."""
+"""Forms that are made from declared options, and take the same text as their flags."""
 
-import argparse
-import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,14 +8,11 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QLineEdit, QScrollArea, QWidget
 from superqt import QCollapsible
 
-from cle_fft._cli import parser
-from cle_fft._io.stack import REFRACTIVE_INDICES, Stack
-from cle_fft._psf.microscope import MODES, Microscope, Pinhole
-from cle_fft._psf.modes import modes_of
-from cle_fft._psf.patterns import Z_DIRECTIONS
+import cle_fft
+from cle_fft.io import Stack
+from cle_fft.options import Microscope, Option
 
-# The options that a supplied PSF replaces.
-OPTICS = {one.name for one in dataclasses.fields(Microscope)} - {"voxel_size", "mode"}
+OPTICS = set(Microscope.replaced_by_a_psf())
 _FIELD_NAMES = {
     "axes": "the Axes field",
     "beads": "a layer of beads",
@@ -30,42 +25,13 @@ _FIELD_NAMES = {
     "wavelength": "the emission",
     "dtype": "the data type",
 }
-# Any other option is labelled with its own name.
-_LABELS = {
-    "mode": "Microscope",
-    "na": "NA",
-    "wavelength": "Emission (nm)",
-    "excitation": "Excitation (nm)",
-    "voxel_size": "Voxel size (µm)",
-    "depth": "Depth (µm)",
-    "pinhole": "Pinhole (AU)",
-    "sample_index": "Sample medium",
-    "sheet_thickness": "Sheet (µm)",
-    "num_psfs": "PSFs along z",
-    "no_auto_mask": "Mask nothing automatically",
-    "dtype": "Data type",
-}
-_SUGGESTIONS: dict[str, Iterable[str]] = {
-    "immersion": REFRACTIVE_INDICES,
-    "sample_index": REFRACTIVE_INDICES,
-    "mode": MODES,
-    "z_direction": Z_DIRECTIONS,
-}
-_ANSWERS = ("yes", "no")
-_SHORTEST_FIELD = 6
+_MIN_FIELD = 6
 _FOLDED_HEIGHT = 180
 
 
 def field_name(option: str) -> str:
     """Return the widgets' word for an option that a message names."""
     return _FIELD_NAMES.get(option, "the " + option.replace("_", " "))
-
-
-def flags_of(command: str) -> dict[str, argparse.Action]:
-    """Return a command's flags by their keywords in Python."""
-    (commands,) = (one for one in parser()._actions if isinstance(one, argparse._SubParsersAction))
-    actions = commands.choices[command]._actions
-    return {one.dest: one for one in actions if one.option_strings and one.dest != "help"}
 
 
 def rows(*fields: Any) -> QWidget:
@@ -89,31 +55,30 @@ def show_row(field: Any, is_shown: bool) -> None:
 def keep_narrow(box: QComboBox) -> None:
     """Long names must not widen the dock."""
     box.setSizeAdjustPolicy(box.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    box.setMinimumContentsLength(_SHORTEST_FIELD)
+    box.setMinimumContentsLength(_MIN_FIELD)
 
 
 class Field:
-    """A flag as a switch or a line of text. While it is empty, the flag is not given."""
+    """An option as a switch or a line of text. While it is empty, the option is not given."""
 
-    def __init__(self, flag: argparse.Action) -> None:
-        self._flag = flag
-        self._is_yes_or_no = isinstance(flag, argparse.BooleanOptionalAction)
-        self._is_switch = flag.nargs == 0 and not self._is_yes_or_no
-        self.label = _LABELS.get(flag.dest, flag.dest.replace("_", " ").capitalize())
+    def __init__(self, name: str, option: Option) -> None:
+        self._kind, self._is_switch = option.kind, option.default is False
+        self.label = option.label or name.replace("_", " ").capitalize()
+        if (unit := self._kind.unit.symbol) not in ("", "px", "counts"):
+            self.label += f" ({unit})"
         if self._is_switch:
             self.native = QCheckBox(self.label)
             self.changed: Signal = self.native.toggled
         else:
-            self._choices = _ANSWERS if self._is_yes_or_no else flag.choices
-            if suggestions := self._choices or _SUGGESTIONS.get(flag.dest):
+            if suggestions := self._kind.choices or self._kind.suggestions:
                 self.native = QComboBox(editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
                 self.native.addItems(["", *suggestions])
                 keep_narrow(self.native)
                 self._line = self.native.lineEdit()
             else:
                 self.native = self._line = QLineEdit()
-            self.changed = self._line.textChanged
-        self.native.setToolTip(f"{flag.option_strings[0]}: {flag.help}")
+            self.changed, self.hint = self._line.textChanged, option.usual
+        self.native.setToolTip(f"--{name.replace('_', '-')}: {option.explanation}")
 
     @property
     def is_set(self) -> bool:
@@ -138,38 +103,35 @@ class Field:
         if self._is_switch:
             return self.native.isChecked()
         text = self._line.text().strip()
+        if (choices := self._kind.choices) and text not in choices:
+            raise ValueError(f"{self.label} is {text!r}. Choose among {', '.join(choices)}.")
         try:
-            value = self._flag.type(text) if callable(self._flag.type) else text
-        except (argparse.ArgumentTypeError, ValueError) as error:
+            return self._kind.read(text)
+        except ValueError as error:
             raise ValueError(f"{self.label}: {error}") from None
-        if self._choices and value not in self._choices:
-            raise ValueError(f"{self.label} is {text!r}. Choose among {', '.join(self._choices)}.")
-        if isinstance(value, Pinhole):  # As Python takes it.
-            return f"{value.size}{value.unit}"
-        return value == "yes" if self._is_yes_or_no else value
 
 
 class Form(dict[str, Field]):
-    """A field for each of some flags, by keyword."""
+    """A field for each of some options, by name."""
 
-    def __init__(self, flags: Mapping[str, argparse.Action], without: Collection[str]) -> None:
-        super().__init__({name: Field(one) for name, one in flags.items() if name not in without})
+    def __init__(self, options: Mapping[str, Option], without: Collection[str]) -> None:
+        super().__init__({n: Field(n, option) for n, option in options.items() if n not in without})
 
     def options(self, without: Collection[str] = ()) -> dict[str, Any]:
         return {
             name: one.value() for name, one in self.items() if one.is_set and name not in without
         }
 
-    def show_optics(self, stack: Stack, *, is_automatic: bool = False) -> None:
+    def show_optics(self, stack: Stack) -> None:
         """Show what is known of an image in the fields that would override it."""
         channels = stack.channels
         known: dict[str, Sequence[Any]] = {
             **optics_of(stack),
-            "mode": modes_of(stack, Microscope(), is_automatic=is_automatic) if channels else [],
-            "excitation": [one.excitation_nm for one in channels],
+            "mode": cle_fft.psf.models_for(stack) if channels else [],
+            "excitation": [channel.excitation_nm for channel in channels],
             "pinhole": [
-                one.pinhole_au or (one.pinhole_um and f"{one.pinhole_um:.4g} µm")
-                for one in channels
+                channel.pinhole_au or (channel.pinhole_um and f"{channel.pinhole_um:.4g} µm")
+                for channel in channels
             ],
             "magnification": [stack.magnification],
             "z_direction": [stack.z_direction],
@@ -196,7 +158,9 @@ class Folded(QCollapsible):
             field.changed.connect(self._count)
 
     def _count(self) -> None:
-        count = sum(one.is_set for one in self._fields) + sum(bool(b.value) for b in self._boxes)
+        count = sum(field.is_set for field in self._fields) + sum(
+            bool(b.value) for b in self._boxes
+        )
         self.setText(f"More options ({count} set)" if count else "More options")
 
 
@@ -205,14 +169,15 @@ def optics_of(stack: Stack) -> dict[str, Sequence[Any]]:
     return {
         "voxel_size": stack.voxel_size_um,
         "na": [stack.na],
-        "wavelength": [one.wavelength_nm for one in stack.channels],
+        "wavelength": [channel.wavelength_nm for channel in stack.channels],
         "immersion": [stack.immersion_index],
     }
 
 
 def _listed(name: str, values: Iterable[Any]) -> str:
     words = [
-        "?" if one is None else one if isinstance(one, str) else f"{one:.4g}" for one in values
+        "?" if value is None else value if isinstance(value, str) else f"{value:.4g}"
+        for value in values
     ]
     if set(words) <= {"?"}:
         return "unknown"

@@ -11,13 +11,13 @@ from napari.layers import Labels
 from qtpy.QtWidgets import QPushButton
 
 from cle_fft import fft
-from cle_fft._device.host_memory import available_host_bytes
 from cle_fft._napari.forms import rows
 from cle_fft._napari.layers import LayerData, contrast_limits
 from cle_fft._napari.panel import Panel, axes_box
-from cle_fft._napari.progress import Progress
+from cle_fft._napari.progress import TaskProgress
 from cle_fft._napari.snapshot import CHANNEL_KEY, Snapshot
 from cle_fft._napari.worker import Task
+from cle_fft.device import available_host_bytes
 
 # In a layer's metadata.
 _SPECTRUM_KEY = "cle_fft_spectrum"
@@ -114,7 +114,7 @@ class InverseFft(Panel):
         self.mask.value = mask
 
 
-def _forward(source: Snapshot, axes: tuple[int, ...], progress: Progress) -> LayerData:
+def _forward(source: Snapshot, axes: tuple[int, ...], progress: TaskProgress) -> LayerData:
     progress.stage = "Transforming"
     needed, free = _BYTES_PER_VOXEL * math.prod(source.finest.shape), available_host_bytes()
     if needed > free:
@@ -146,7 +146,7 @@ def _forward(source: Snapshot, axes: tuple[int, ...], progress: Progress) -> Lay
 
 
 def _inverse(
-    spectrum: _Spectrum, painted: np.ndarray | None, keeps: bool, progress: Progress
+    spectrum: _Spectrum, painted: np.ndarray | None, keeps: bool, progress: TaskProgress
 ) -> LayerData:
     progress.stage = "Transforming"
     axes = spectrum.axes

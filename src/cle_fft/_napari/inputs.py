@@ -10,14 +10,14 @@ from napari.layers import Image, Labels
 from psygnal import Signal
 from qtpy.QtWidgets import QCheckBox, QFormLayout, QGridLayout, QWidget
 
-from cle_fft._io.stack import Channel, Stack
 from cle_fft._napari.forms import rows, show_row
 from cle_fft._napari.panel import Panel, axes_box, is_psf
 from cle_fft._napari.selection import Selection, channel_layers
 from cle_fft._napari.snapshot import Snapshot
+from cle_fft.io import Channel, Stack
 
 _CHANNELS_IN_A_ROW = 2
-_LONGEST_CHANNEL_NAME = 14
+_MAX_CHANNEL_NAME = 14
 
 
 class ChannelBoxes:
@@ -35,15 +35,15 @@ class ChannelBoxes:
         if not (keep_ticks and names == self.names):
             for box in self.boxes:
                 box.setParent(None)
-            self.names, self.boxes = names, [self._box(*one) for one in enumerate(names)]
+            self.names, self.boxes = names, [self._box(*name) for name in enumerate(names)]
         show_row(self, len(names) > 1)
 
     def ticked(self) -> list[int]:
         return [n for n, box in enumerate(self.boxes) if box.isChecked()]
 
     def _box(self, number: int, name: str) -> QCheckBox:
-        is_long = len(name) > _LONGEST_CHANNEL_NAME
-        short = name[: _LONGEST_CHANNEL_NAME - 1] + "…" if is_long else name
+        is_long = len(name) > _MAX_CHANNEL_NAME
+        short = name[: _MAX_CHANNEL_NAME - 1] + "…" if is_long else name
         # A single ampersand would mark a shortcut.
         box = QCheckBox(short.replace("&", "&&"), checked=True)
         box.toggled.connect(lambda _: self._on_change())
@@ -105,7 +105,7 @@ class Inputs:
         if not ticked:
             raise ValueError("Tick at least one channel.")
         is_part = "C" in self.axes.value and len(ticked) < len(self.channels.boxes)
-        layers = [Snapshot.of(one) for one in self.layers()]
+        layers = [Snapshot.of(layer) for layer in self.layers()]
         return Selection(layers, self.axes.value, ticked if is_part else None)
 
     def psfs(self) -> list[Snapshot]:
@@ -114,9 +114,9 @@ class Inputs:
             return []
         others = self.more_psfs[: len(self.channels.ticked()) - 1]
         layers = [self.psf.value, *(box.value or self.psf.value for box in others)]
-        if any(one in self.layers() for one in layers):
+        if any(layer in self.layers() for layer in layers):
             raise ValueError("The image is chosen as its own PSF. Choose another, or the optics.")
-        is_shared = all(one == layers[0] for one in layers)
+        is_shared = all(layer == layers[0] for layer in layers)
         return [Snapshot.of(one) for one in (layers[:1] if is_shared else layers)]
 
     def mask_layer(self) -> MaskLayer | None:
@@ -156,10 +156,13 @@ class Inputs:
         layers, axes = self._channel_layers(), self.axes.value or ""
         if layers[1:]:
             members = [one.membership for one in map(Snapshot.of, layers) if one.membership]
-            return [_name(one.channels[one.number], one.number) for one in members]
+            return [_name(member.channels[member.number], member.number) for member in members]
         if not layers[0] or "C" not in axes or len(axes) != len(layers[0].data.shape):
             return [""]
-        return [_name(one, n) for n, one in enumerate(Snapshot.of(layers[0]).stack(axes).channels)]
+        return [
+            _name(channel, n)
+            for n, channel in enumerate(Snapshot.of(layers[0]).stack(axes).channels)
+        ]
 
     def _follow_channels(self) -> None:
         names = [self.channels.names[n] for n in self.channels.ticked()][1:] * bool(self.psf.value)

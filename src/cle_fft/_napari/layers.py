@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cle_fft._io.stack import Channel, Stack, by_axis, ome_mode, steps_of
 from cle_fft._napari.selection import Selection
 from cle_fft._napari.snapshot import CHANNEL_KEY, ORIGIN_KEY, Membership
 from cle_fft._napari.source_file import UNKNOWN
+from cle_fft.io import Channel, Stack
 
 _RGB = ("red", "green", "blue")
 _DISTINCT_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
@@ -99,7 +99,7 @@ def _stated_colour(channel: Channel) -> str:
 
 
 def _emitted_colour(channel: Channel) -> str:
-    if ome_mode(channel) == "BrightField":
+    if channel.is_transmitted:
         return "gray"
     emission = channel.wavelength_nm
     return _SPECTRUM[bisect.bisect(_EDGES_NM, emission)] if emission else ""
@@ -122,8 +122,8 @@ def _about(stack: Stack) -> dict[str, Any]:
 
 def layer_of(stack: Stack, **more: Any) -> LayerData:
     """Return a calibrated layer."""
-    steps = steps_of(stack)
-    corner = by_axis(stack.origin_um)
+    steps = stack.steps
+    corner = stack.corner_um
     attributes = {
         "name": stack.name,
         "rgb": False,

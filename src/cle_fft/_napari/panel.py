@@ -21,10 +21,10 @@ from qtpy.QtWidgets import (
 
 from cle_fft._napari.forms import field_name, keep_narrow
 from cle_fft._napari.layers import LayerData
-from cle_fft._napari.progress import CancelledError, Progress
+from cle_fft._napari.progress import CancelledError, TaskProgress
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft._napari.worker import RunningTask, Task
-from cle_fft._words import format_shape, worded
+from cle_fft.notes import format_shape, worded
 
 _POLL_MS = 50
 _SLIDER_REACH = 4
@@ -73,7 +73,7 @@ class Panel(QWidget):
         """Show what the task returned."""
         raise NotImplementedError
 
-    def follow(self, progress: Progress) -> None:
+    def follow(self, progress: TaskProgress) -> None:
         """Show more of a run than the bar does. It is called once more when the run is over."""
 
     def layer_box(
@@ -87,7 +87,7 @@ class Panel(QWidget):
 
         def choices(_box: ComboBox) -> list[tuple[str, Any]]:
             return [(none or "", False)] * bool(none) + [
-                (one.name, one) for one in layers if accepts(one)
+                (layer.name, layer) for layer in layers if accepts(layer)
             ]
 
         box = ComboBox(label=label, choices=choices)
@@ -169,7 +169,7 @@ class Panel(QWidget):
         progress = self._running[0].progress
         while progress.notes:
             note = progress.notes.pop(0)
-            text = worded(note.text, field_name)
+            text = worded(note, field_name)
             self.notes.appendPlainText(text)
             self.notes.show()
             self.notes.verticalScrollBar().setValue(0)

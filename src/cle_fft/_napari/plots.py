@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QWidget
 _MARGIN = 6
 
 
-class Estimate(QWidget):
+class EstimateView(QWidget):
     """A plane of the estimate, while a run lasts."""
 
     def __init__(self) -> None:
@@ -42,7 +42,7 @@ class Estimate(QWidget):
             painter.drawImage(target, image)
 
 
-class Curve(QWidget):
+class CurvePlot(QWidget):
     """What the stopping rule follows, over the iterations."""
 
     def __init__(self, caption: str, tooltip: str) -> None:

@@ -5,24 +5,19 @@ import math
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cle_fft._batch.in_memory import process_stack
-from cle_fft._batch.notes import Note
-from cle_fft._batch.operations import Operation
-from cle_fft._batch.options import Options
-from cle_fft._device.host_memory import available_host_bytes
-from cle_fft._io.outputs import writing
-from cle_fft._io.sources import View, as_dask
-from cle_fft._io.stack import Stack, channel_view
-from cle_fft._methods.interface import Record
 from cle_fft._napari.layers import ResultLayer, contrast_limits, result_layers
-from cle_fft._napari.progress import Progress
+from cle_fft._napari.progress import TaskProgress
 from cle_fft._napari.selection import Selection
+from cle_fft.device import available_host_bytes
+from cle_fft.io import Stack
+from cle_fft.notes import Note, collecting
+from cle_fft.pipeline import Result
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -53,43 +48,44 @@ class Processed(NamedTuple):
     layers: list[ResultLayer]
     # For each layer.
     matches: list[Match]
-    summaries: list[Record]
+    summaries: Sequence[Mapping[str, Any]]
 
 
 def process(
-    selection: Selection, operation: Operation, progress: Progress, options: Options | None = None
+    selection: Selection, call: Callable[..., Result], suffix: str, progress: TaskProgress
 ) -> Processed:
+    """`call` takes a stack, and the keywords that `cle_fft.restore` has beside its PSF."""
     first = selection.layers[0]
     stack = selection.cut(selection.whole())
-    word = "preview" if selection.region else operation.participle
+    word = "preview" if selection.region else suffix
     name = f"{selection.name} {word}"
-    operation.kernels.other_channels = selection.other_channels
     is_large = 4 * math.prod(stack.data.shape) > _SHARE_IN_MEMORY * available_host_bytes()
     has_pyramid = first.state.get("multiscale") and not selection.region
     # A lazy result would be computed in the window's thread whenever a slider moves.
     store = _TemporaryZarr() if is_large or has_pyramid else None
-    with writing(Path(tempfile.gettempdir())):
-        done = process_stack(
-            stack,
-            operation,
-            progress.bar,
-            name=name,
-            zarr_path=store.path if store else None,
+    with collecting():
+        done = call(
+            selection.among_others(stack),
+            channel=selection.numbers,
+            progress=progress,
+            output=store and store.path,
             source=first.path,
-            options=options,
         )
     progress.notes.extend(done.notes)
     if store:
-        progress.notes.append(Note(f"{name} is in a temporary folder. Save it to keep it."))
-    levels: Sequence[da.Array | np.ndarray] = store.levels() if store else [done.stack.data]
-    result = dataclasses.replace(done.stack, data=levels[0], name=name)
+        text = "{name} is in a temporary folder. Save it to keep it."
+        progress.notes.append(Note("output_temporary", text, name=name))
+    levels: Sequence[da.Array | np.ndarray] = store.levels() if store else [done.image]
+    if stack.axes != (axes := done.stack.axes):  # One channel of several.
+        levels = [level.squeeze(axes.index("C")) for level in levels]
+    result = dataclasses.replace(done.stack, data=levels[0], axes=stack.axes, name=name)
     layers = result_layers(selection, word, result, levels)
     matches = []
-    for one in layers:
-        before, after = (_display_range(image, one.channel) for image in (stack, result))
-        one.layer[1]["contrast_limits"] = after
-        matches.append(Match(before, after, _background(result.record, one.channel or 0)))
-    return Processed(result, layers, matches, done.summaries)
+    for layer in layers:
+        before, after = (_display_range(image, layer.channel) for image in (stack, result))
+        layer.layer[1]["contrast_limits"] = after
+        matches.append(Match(before, after, _background(result.record, layer.channel or 0)))
+    return Processed(result, layers, matches, done.channels)
 
 
 def _background(record: Mapping[str, Any], channel: int) -> float:
@@ -99,7 +95,7 @@ def _background(record: Mapping[str, Any], channel: int) -> float:
 
 def _display_range(stack: Stack, channel: int | None) -> Range:
     """Leave out the few voxels that are very bright, as deconvolution makes some."""
-    image = stack.data if channel is None else channel_view(stack, channel)
+    image = stack.data if channel is None else stack.channel(channel).data
     steps = [-(-length // _SAMPLED_PLANES) for length in image.shape[:-2]]
     steps += [-(-length // _SAMPLED_SIDE) for length in image.shape[-2:]]
     sample = np.asarray(image[tuple(slice(step // 2, None, step) for step in steps)], np.float32)
@@ -119,15 +115,19 @@ class _TemporaryZarr:
         self.path = Path(folder, "result.zarr")
 
     def levels(self) -> list["da.Array"]:
+        import dask.array as da
         import zarr  # Slow to import, and most results stay in memory.
 
         arrays = sorted(zarr.open_group(self.path, mode="r").arrays(), key=lambda one: int(one[0]))
-        return [as_dask(_Level(array, self), array.chunks) for _, array in arrays]
+        return [da.from_array(_Level(array, self), array.chunks, name=False) for _, array in arrays]
 
 
-class _Level(View):
+class _Level:
     """A level of the pyramid, which keeps its folder from being removed."""
 
     def __init__(self, array: "zarr.Array", store: _TemporaryZarr) -> None:
-        super().__init__(array, range(array.ndim))
-        self._store = store
+        self._array, self._store = array, store
+        self.shape, self.ndim, self.dtype = array.shape, array.ndim, array.dtype
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._array[index]

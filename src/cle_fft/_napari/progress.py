@@ -1,13 +1,13 @@
 """What a worker thread tells its widget. The widget polls it, so no Qt object crosses threads."""
 
-import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from cle_fft._batch.notes import Note
-from cle_fft._methods import interface
+from cle_fft.notes import Note
+from cle_fft.pipeline import Progress
 
 PLANE_SIDE = 256
 # Showing the estimate takes at most about this share of the time.
@@ -19,7 +19,7 @@ class CancelledError(Exception):
     """Ends a task that the user has cancelled."""
 
 
-class Progress:
+class TaskProgress(Progress):
     """A task's state, and its bar for the pipeline. Once cancelled, each update raises."""
 
     def __init__(self, is_cancelled: Callable[[], bool] = lambda: False) -> None:
@@ -32,25 +32,23 @@ class Progress:
         self.plane: np.ndarray | None = None
         self._next_plane = 0.0
 
-    @contextlib.contextmanager
-    def bar(self, stage: str, total: int | None, initial: int) -> Iterator["Progress"]:
-        self.stage, self.total, self.done = stage, total, initial
-        self.update(0)
-        yield self
+    def start(self, stage: str, total: int | None, done: int = 0) -> None:
+        self.stage, self.total, self.done = stage, total, done
+        self.advance(0)
 
-    def update(self, n: int) -> None:
-        self.done += n
+    def advance(self, steps: int) -> None:
+        self.done += steps
         if self.is_cancelled():
             raise CancelledError
 
-    def iterated(self, step: interface.Progress, history: Sequence[float]) -> None:
+    def iterated(self, step: Any, history: Sequence[float]) -> None:
         self.history = tuple(history) or self.history
         started = time.monotonic()
         if started >= self._next_plane:
             self.plane = centre_of(step.estimate().get())
             spent = time.monotonic() - started
             self._next_plane = started + max(_SECONDS_BETWEEN_PLANES, spent / _PLANE_SHARE)
-        self.update(1)
+        self.advance(1)
 
 
 def centre_of(image: np.ndarray) -> np.ndarray:

@@ -6,13 +6,12 @@ import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cle_fft._io.formats import open_file
-from cle_fft._io.stack import Stack
 from cle_fft._napari import source_file
 from cle_fft._napari.forms import optics_of
-from cle_fft._napari.selection import Selection, joined
+from cle_fft._napari.selection import Selection
 from cle_fft._napari.snapshot import Snapshot
 from cle_fft._napari.source_file import UNKNOWN
+from cle_fft.io import Input, Stack
 
 _PYTHON = """\
 from cle_fft import batch
@@ -46,7 +45,7 @@ class Recipe(NamedTuple):
     def as_python(self) -> str:
         arguments = [repr(self.inputs), repr(self.output)]
         arguments += [f"{name}={value!r}" for name, value in self.options.items()]
-        lines = "".join(f"    {one},\n" for one in arguments)
+        lines = "".join(f"    {argument},\n" for argument in arguments)
         return _PYTHON.format(command=self.command, arguments=lines)
 
 
@@ -72,22 +71,26 @@ def beyond_the_file(selection: Selection, *, with_optics: bool) -> dict[str, Any
 
 def psf_files(layers: list[Snapshot]) -> list[tuple[Stack, Path | None]]:
     """Return the PSFs with the file that holds each, if there is one. A file may hold them all."""
-    stacks = [one.kernel_stack("PSF") for one in layers]
-    if all(one.membership and one.path == layers[0].path for one in layers):
-        together = joined(stacks) if layers[0].path else None
+    stacks = [layer.kernel_stack("PSF") for layer in layers]
+    if all(layer.membership and layer.path == layers[0].path for layer in layers):
+        together = Stack.joined(stacks) if layers[0].path else None
         if together and (path := _file_of(layers, together)):
             return [(together, path)]
-    return [(stack, _file_of([one], stack)) for one, stack in zip(layers, stacks, strict=True)]
+    return [(stack, _file_of([layer], stack)) for layer, stack in zip(layers, stacks, strict=True)]
 
 
 def _file_of(layers: list[Snapshot], stack: Stack) -> Path | None:
     """Return the file that holds just what `stack`, made of these layers, does."""
     path = layers[0].path
-    if path is None or any(one.path != path for one in layers) or _is_rescaled(layers[0], stack):
+    if (
+        path is None
+        or any(layer.path != path for layer in layers)
+        or _is_rescaled(layers[0], stack)
+    ):
         return None
-    numbers = [one.membership.number for one in layers if one.membership]
+    numbers = [layer.membership.number for layer in layers if layer.membership]
     try:
-        found, *others = open_file(path).stacks
+        found, *others = Input.at(path).open().stacks
     except (OSError, ValueError):  # Only another reader can open it.
         return None
     is_same = (found.axes, found.data.shape) == (stack.axes, stack.data.shape)

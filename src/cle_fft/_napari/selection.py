@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from cle_fft._io.sources import Box, Source
-from cle_fft._io.stack import Channel, Stack, channel_view
 from cle_fft._napari.snapshot import CHANNEL_KEY, Snapshot
+from cle_fft.io import Stack
 
 # Of each channel. A widefield PSF makes the padded grid up to 27 times as large.
 _PREVIEW_VOXELS = 1 << 16
-_SHORTEST_PREVIEW_SIDE = 48
+_MIN_PREVIEW_SIDE = 48
 
 # For some of T, Y and X, the part that is taken.
 Region = Mapping[str, slice]
@@ -38,23 +37,31 @@ class Selection:
     @property
     def numbers(self) -> list[int] | None:
         """Which of the image's channels these are, or None for all."""
-        members = [one.membership for one in self.layers if one.membership]
+        members = [layer.membership for layer in self.layers if layer.membership]
         if self.picked is None and members and len(members) < len(members[0].channels):
-            return [one.number for one in members]
+            return [member.number for member in members]
         return None if self.picked is None else list(self.picked)
 
-    @property
-    def other_channels(self) -> list[Channel]:
+    def among_others(self, stack: Stack) -> Stack:
+        """Give the stack blanks for its image's other channels, which have a say in its PSFs."""
         first, numbers = self.layers[0], self.numbers
-        every = first.membership.channels if first.membership else first.origin.channels
-        return [one for n, one in enumerate(every) if numbers is not None and n not in numbers]
+        if numbers is None:
+            return stack
+        every = first.membership.channels if first.membership else first.stack(self.axes).channels
+        own = {number: stack.channel(n) for n, number in enumerate(numbers)}
+        some = own[numbers[0]]
+        blank = dataclasses.replace(
+            some, data=np.broadcast_to(some.data.dtype.type(), some.data.shape)
+        )
+        others = (dataclasses.replace(blank, channels=(channel,)) for channel in every)
+        return Stack.joined([own.get(number, other) for number, other in enumerate(others)])
 
     def whole(self) -> Stack:
         """Return all regions of the channels, and read nothing."""
         stacks = [layer.stack(self.axes) for layer in self.layers]
         if self.picked is not None:
-            stacks = [one_channel(stacks[0], number) for number in self.picked]
-        return dataclasses.replace(joined(stacks), name=self.name)
+            stacks = [stacks[0].channel(number) for number in self.picked]
+        return dataclasses.replace(Stack.joined(stacks), name=self.name)
 
     def cut(self, stack: Stack) -> Stack:
         """Read the region of the image, or of its mask."""
@@ -97,7 +104,7 @@ def region_in_view(viewer: Any, layer: Any, axes: str) -> Region:
         point[axis] = place
     centre = dict(zip(axes, layer.world_to_data(point), strict=False))
     lengths = dict(zip(axes, layer.data.shape, strict=True))
-    side = max(math.isqrt(_PREVIEW_VOXELS // lengths.get("Z", 1)), _SHORTEST_PREVIEW_SIDE)
+    side = max(math.isqrt(_PREVIEW_VOXELS // lengths.get("Z", 1)), _MIN_PREVIEW_SIDE)
     region = {}
     for code, wanted in {"T": 1, "Y": side, "X": side}.items():
         if code in axes:
@@ -105,52 +112,3 @@ def region_in_view(viewer: Any, layer: Any, axes: str) -> Region:
             start = int(np.clip(round(centre[code] - (length - 1) / 2), 0, lengths[code] - length))
             region[code] = slice(start, start + length)
     return region
-
-
-def one_channel(stack: Stack, number: int) -> Stack:
-    return dataclasses.replace(
-        stack,
-        data=channel_view(stack, number),
-        axes=stack.axes.replace("C", ""),
-        channels=(stack.channels[number],),
-    )
-
-
-def joined(stacks: Sequence[Stack]) -> Stack:
-    """Return the stacks as the channels of one, with the metadata of the first."""
-    first = stacks[0]
-    if len(stacks) == 1:
-        return first
-    for other in stacks:
-        if "C" in other.axes or (other.axes, other.data.shape) != (first.axes, first.data.shape):
-            raise ValueError(
-                f"{first.name} and {other.name} cannot be channels of one image. Each must be one "
-                "channel, with the same axes and shape. Take them one at a time."
-            )
-        if other.voxel_size_um != first.voxel_size_um:
-            raise ValueError(
-                f"{first.name} and {other.name} differ in scale. Give them the same, or take them "
-                "one at a time."
-            )
-    axis = int("T" in first.axes)
-    return dataclasses.replace(
-        first,
-        data=_Channels([one.data for one in stacks], axis),
-        axes=first.axes[:axis] + "C" + first.axes[axis:],
-        channels=tuple(one.channels[0] for one in stacks),
-    )
-
-
-class _Channels(Source):
-    """Arrays of one shape, side by side along a new axis."""
-
-    def __init__(self, arrays: Sequence[Source], axis: int) -> None:
-        shape = arrays[0].shape
-        dtype = np.result_type(*(one.dtype for one in arrays))
-        super().__init__((*shape[:axis], len(arrays), *shape[axis:]), dtype)
-        self._arrays, self._axis = arrays, axis
-
-    def _read(self, box: Box) -> np.ndarray:
-        axis = self._axis
-        parts = [one[box[:axis] + box[axis + 1 :]] for one in self._arrays[box[axis]]]
-        return np.stack(parts, axis, dtype=self.dtype)

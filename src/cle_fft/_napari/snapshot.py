@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import pyopencl.array as cl_array
 from napari.utils.transforms import CompositeAffine
 
-from cle_fft._io.sources import View
-from cle_fft._io.stack import AXES, Channel, Stack, by_axis, lengths_of, spatial_axes
 from cle_fft._napari import source_file
-from cle_fft._napari.source_file import UNKNOWN
+from cle_fft._napari.source_file import AXES, UNKNOWN
+from cle_fft.io import Channel, Stack
 
 # In a layer's metadata: the stack, without data, that it was made from.
 ORIGIN_KEY = "cle_fft"
@@ -122,7 +121,7 @@ class Snapshot:
             )
 
     @functools.cached_property
-    def _in_file(self) -> source_file.Match | None:
+    def _in_file(self) -> source_file.FileMatch | None:
         if self.path is None or ORIGIN_KEY in self.state["metadata"]:
             return None
         keeps_order = self.reader == "napari"
@@ -134,7 +133,7 @@ class Snapshot:
         units = dict(zip(axes, self.state["units"], strict=False))
         spatial = [axis for axis in "ZYX" if axis in axes]
         is_scaled = any(abs(scales[axis]) != 1 and not _is_length(units[axis]) for axis in spatial)
-        known = by_axis(self.origin.voxel_size_um)
+        known = self.origin.steps
         return tuple(
             abs(float(scales[axis])) * _in(units[axis], "um")
             if is_scaled or _is_length(units[axis])
@@ -147,15 +146,12 @@ class Snapshot:
         data, origin = self.finest, self.origin
         self.check_axes(axes)
         data = data.get() if isinstance(data, cl_array.Array) else data
-        kept = "".join(
-            c for c in AXES if c in "YX" or (c in axes and data.shape[axes.index(c)] > 1)
-        )
-        stack = Stack(View(data, [axes.index(code) for code in kept]), kept)
-        spatial, channels = spatial_axes(stack), lengths_of(stack)["C"]
+        stack = Stack.arranged(data, axes)
+        kept, spatial, channels = stack.axes, stack.spatial_axes, stack.lengths["C"]
         steps = dict(
             zip(axes, zip(self.state["scale"], self.state["units"], strict=True), strict=False)
         )
-        known = by_axis(origin.origin_um)
+        known = origin.corner_um
         # An uncalibrated layer lies at zero wherever the stage was.
         corner = {
             axis: float(shift) * _in(steps[axis][1], "um")

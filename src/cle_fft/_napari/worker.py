@@ -5,16 +5,16 @@ from typing import Any
 
 from napari.qt.threading import create_worker
 
-from cle_fft._napari.progress import CancelledError, Progress
+from cle_fft._napari.progress import CancelledError, TaskProgress
 
-Task = Callable[[Progress], Any]
+Task = Callable[[TaskProgress], Any]
 
 
 class RunningTask:
     """One task on its way. napari cancels it too, when its window closes."""
 
     def __init__(self, task: Task, on_finished: Callable[[], None]) -> None:
-        self.progress = Progress(lambda: self._worker.abort_requested)
+        self.progress = TaskProgress(lambda: self._worker.abort_requested)
         self._pending = [task]
         self._outcome: list[tuple[Any, Exception | None]] = []
         self._worker = create_worker(self._work)

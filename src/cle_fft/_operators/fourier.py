@@ -8,12 +8,12 @@ import pyopencl.array as cl_array
 
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import AnyArray, packed
-from cle_fft._device.warn import warn
 from cle_fft._engines import INSTALL_HINT, select_engine
 from cle_fft._engines.cache import within_memory
 from cle_fft._engines.cpu import CpuEngine
 from cle_fft._engines.interface import Fourier
 from cle_fft._engines.sizes import next_smooth
+from cle_fft.notes import tell_of
 
 
 def floating_type(dtype: np.dtype) -> np.dtype:
@@ -28,18 +28,21 @@ def device_computes(device: Device, dtype: np.dtype) -> bool:
 
 
 def warn_of_host(device: Device, dtype: np.dtype) -> None:
-    warn(
+    tell_of(
+        "slow_path",
         f"{device.name} cannot compute in {dtype}, so SciPy does it on the host. "
-        "Cast to float32 or complex64 to use the device."
+        "Cast to float32 or complex64 to use the device.",
     )
 
 
 @functools.cache
 def _warn_of_doubles(device: Device) -> None:
-    warn(
-        "cle-fft's own GPU kernels transform in single precision, so SciPy does double precision "
+    tell_of(
+        "slow_path",
+        "cle-fft's own GPU kernels transform in single precision, so SciPy does double "
+        "precision "
         f"on the host. To use {device.name}, cast to float32 or complex64, or install "
-        f"{INSTALL_HINT}."
+        f"{INSTALL_HINT}.",
     )
 
 

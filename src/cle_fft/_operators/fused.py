@@ -15,7 +15,7 @@ from cle_fft._engines.interface import Job, Step, as_triple
 # The time for each element of source and kernel, in the unit of `transform_cost`.
 FUSED_COST = 3.0
 # A separate kernel for each of many signals pays only if each has this many elements.
-SMALLEST_SEPARATE_SIZE = 50_000
+MIN_SEPARATE_SIZE = 50_000
 
 
 class _Plan:

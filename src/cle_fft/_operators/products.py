@@ -14,7 +14,7 @@ from cle_fft._device.programs import Program, in_parts, load_program, longs
 # As in products.cl.
 _BLOCK = 32
 # What a slow GPU does in a small part of the 2 s that a display's driver allows a launch.
-_MOST_PRODUCTS = 1 << 32
+_MAX_PRODUCTS = 1 << 32
 
 
 def multiply(device: Device, first: cl_array.Array, second: cl_array.Array) -> cl_array.Array:
@@ -76,7 +76,7 @@ def correlate(
     program = _program(device, windows.dtype, layout)
     groups = layout.rows * program.sweep.segments(layout.width)
     products = min(layout.width, program.sweep.segment) * taps * len(row_offsets)
-    for part in in_parts(groups, groups if device.is_cpu else 1 + _MOST_PRODUCTS // products):
+    for part in in_parts(groups, groups if device.is_cpu else 1 + _MAX_PRODUCTS // products):
         program.launch("correlate", len(part), np.int64(part.start), *arguments)
     return result
 

@@ -12,12 +12,12 @@ from cle_fft._psf.measured import resampled, trimmed, without_background
 from cle_fft._psf.widths import peak_position
 
 # Windows reach this many bead widths from their centre: at least, and at most along (z, y, x).
-_SMALLEST_REACH = 1.5
-_LARGEST_REACHES = (6, 12, 12)
+_MIN_REACH = 1.5
+_MAX_REACHES = (6, 12, 12)
 # A default window gives up this share of the usable beads in order to be larger.
 _CROWDED_SHARE = 0.2
 # A spot this much wider than most is several beads.
-_WIDEST_BEAD = 1.25
+_MAX_BEAD = 1.25
 
 
 class BeadAverage(np.ndarray):
@@ -144,7 +144,7 @@ def _sort_out(
     faults = {
         "saturated": saturated,
         "touching": (_clearance(spots, width, reach) < 1)
-        | np.any(spots.widths > _WIDEST_BEAD * width, axis=1),
+        | np.any(spots.widths > _MAX_BEAD * width, axis=1),
         "cut": np.any((_room(spots, image_shape) < reach) | np.isnan(spots.widths), axis=1),
     }
     usable, dropped = np.ones(len(spots.peaks), bool), {}
@@ -158,11 +158,11 @@ def _default_window(
     spots: Spots, saturated: np.ndarray, width: np.ndarray, image_shape: tuple[int, ...]
 ) -> tuple[int, ...]:
     """Return the largest window that fits around most of the usable beads."""
-    smallest = reach = np.ceil(_SMALLEST_REACH * width)
+    smallest = reach = np.ceil(_MIN_REACH * width)
     usable, _ = _sort_out(spots, saturated, width, smallest, image_shape)
     if usable.any():
         room = np.quantile(_room(spots, image_shape)[usable], _CROWDED_SHARE, 0, method="lower")
-        reach = np.minimum(np.floor(width * _LARGEST_REACHES[-len(width) :]), room)
+        reach = np.minimum(np.floor(width * _MAX_REACHES[-len(width) :]), room)
         fits = usable & np.all(_room(spots, image_shape) >= reach, axis=1)
         clearances = _clearance(spots, width, reach)[fits if fits.any() else usable].clip(max=1)
         shrunk = np.floor(reach * np.quantile(clearances, _CROWDED_SHARE, method="lower"))

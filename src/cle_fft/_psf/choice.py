@@ -3,187 +3,140 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cle_fft._blur.varying import DepthVaryingPsf, Psf
-from cle_fft._io.stack import Channel, Stack, lengths_of, spatial_axes
+from cle_fft._blur.varying import DepthVaryingPsf
+from cle_fft._model.stack import Channel, Stack
 from cle_fft._psf.depth import Depths, depths_in
-from cle_fft._psf.microscope import Microscope, for_each_lit
-from cle_fft._psf.modes import described, in_words, modes_of, require_known_optics
+from cle_fft._psf.modes import (
+    applied_to,
+    described,
+    for_each_lit,
+    in_words,
+    modes_of,
+    require_known_optics,
+)
 from cle_fft._psf.patterns import Model, model_of
-from cle_fft._psf.supplied import KernelInput, SuppliedKernel, read_kernels
-from cle_fft._words import Message, list_options
+from cle_fft._psf.supplied import Kernel, SuppliedKernel
+from cle_fft.notes import Note, invalid, list_options, tell, tell_of
+from cle_fft.options import Microscope
 
 _SAME_WAVELENGTH = 0.05
 # Each plane of these PSFs holds the same haze, so a deeper array gives a brighter result.
 _HAZY = ("widefield", "spinning_disk")
-_INCOMPARABLE = (
+_INCOMPARABLE = Note(
+    "psf_assumed",
     "The file does not give its other channels' wavelengths. To compare the channels' brightness, "
-    "make all their PSFs in one go, which gives them one depth."
+    "make all their PSFs in one go, which gives them one depth.",
 )
-_AT_THE_COVERSLIP = Message(
-    "The stack is taken to start at the coverslip. If not, give {depth} for its middle plane."
+_AT_THE_COVERSLIP = Note(
+    "psf_assumed",
+    "The stack is taken to start at the coverslip. If not, give {depth} for its middle plane.",
 )
-# Of a hazy PSF's depth: over the stack's, and at most over its default.
-_PLANES_PER_PLANE, _MOST_DEEPENING = 1.4, 2.5
+# Of a hazy PSF's depth, over its default.
+_MAX_DEEPENING = 2.5
 # So that a folder of files with the same optics computes its PSFs once.
 _CACHED_PSFS = 32
 
 
-class Kernel(NamedTuple):
-    """One channel's PSF or kernel, at the image's voxel size."""
+@dataclass(frozen=True)
+class PsfSource:
+    """Where the PSFs come from: those `supplied`, for all channels or for each, or the optics."""
 
-    values: np.ndarray
-    # For the output's record. A model's holds the arguments of its function in `cle_fft.psf`.
-    description: dict[str, object]
-    # The same in a few words, for the user.
-    origin: str
-    # If it varies with depth; `values` are then those at the stack's middle.
-    varying: DepthVaryingPsf | None = None
-
-    @property
-    def psf(self) -> Psf:
-        return self.varying or self.values
-
-    @property
-    def is_copy(self) -> bool:
-        """Whether the channel holds transmitted light, which no PSF of fluorescence describes."""
-        return self.description.get("model") == "transmitted"
+    microscope: Microscope
+    supplied: Sequence[SuppliedKernel] = ()
+    # The option that supplies them.
+    role: str = "psf"
+    # How deep a hazy PSF should be, over the stack's depth.
+    depth: float = 0
+    # Whether supplied ones are prepared, or else taken just as they are given.
+    are_prepared: bool = False
 
 
-class Choice(NamedTuple):
-    """A kernel for each channel of `stack`, whose metadata now includes what the user gave."""
+def kernels_for(
+    stack: Stack,
+    source: PsfSource,
+    others: Sequence[Channel] = (),
+    shape: Sequence[int] | None = None,
+) -> tuple[Stack, list[Kernel]]:
+    """Return the stack with what the user said of it, and a kernel for each of its channels.
 
-    stack: Stack
-    kernels: list[Kernel]
-    notes: list[str]
-    warnings: list[str]
-
-
-class KernelOptions:
-    """All that the user says about PSFs or kernels. Making one checks it, and reads any files.
-
-    `supplied` serves all channels, or is a list with one for each. Without it, PSFs are computed.
-    `role` is the option that supplies them. Only a "psf" must be positive and centred.
-    What `is_automatic` is vectorial, varies with depth, and gets a laser if the file has none.
-    """
-
-    def __init__(
-        self,
-        microscope: Microscope,
-        supplied: KernelInput | Sequence[KernelInput] | None = None,
-        role: Literal["psf", "kernel", "beads"] = "psf",
-        *,
-        is_automatic: bool = False,
-    ) -> None:
-        self.microscope, self.role, self.is_automatic = microscope, role, is_automatic
-        self.supplied: list[SuppliedKernel] = []
-        # For a stack that holds only some of a file's channels. They share in a PSF's shape.
-        self.other_channels: Sequence[Channel] = ()
-        if supplied is not None:
-            microscope.require_no_optics(role)
-            self.supplied = read_kernels(supplied, role)
-        elif role == "kernel":
-            raise ValueError(Message("There is nothing to convolve with. Give {kernel}."))
-        microscope.require_pairs()
-        self.paths = list(dict.fromkeys(one.path for one in self.supplied if one.path))
-
-
-def kernels_for(stack: Stack, options: KernelOptions, shape: Sequence[int] | None = None) -> Choice:
-    """Choose each channel's kernel. A computed PSF has `shape`, or else a size to suit the stack.
-
+    A computed PSF has `shape`, or else the one that it would have beside the file's `others`.
     The stack's data is not read, and may be None where there is no image.
     """
-    modes = modes_of(stack, options.microscope, is_automatic=options.is_automatic)
-    stack = options.microscope.applied_to(stack)
-    if options.supplied:
-        choice = _supplied(stack, modes, options)
-    else:
-        choice = _computed(stack, modes, options, shape)
-    return choice._replace(
-        notes=list(dict.fromkeys(choice.notes)), warnings=list(dict.fromkeys(choice.warnings))
-    )
+    modes = modes_of(stack, source.microscope)
+    stack = applied_to(stack, source.microscope)
+    if source.supplied:
+        return stack, _supplied(stack, modes, source)
+    return stack, _computed(stack, modes, source, others, shape)
+
+
+def models_for(stack: Stack) -> list[str]:
+    """Name the model that a stack's metadata gives each channel, such as "confocal"."""
+    return modes_of(stack, Microscope())
 
 
 def _copy_for(stack: Stack, ndim: int | None = None) -> Kernel:
-    values = np.ones((1,) * (ndim or len(spatial_axes(stack))), np.float32)
+    values = np.ones((1,) * (ndim or len(stack.spatial_axes)), np.float32)
     return Kernel(values, {"model": "transmitted"}, "transmitted light, so it is copied unchanged")
 
 
-def _supplied(stack: Stack, modes: list[str], options: KernelOptions) -> Choice:
-    supplied, channels = options.supplied, len(stack.channels)
-    is_lit = [mode != "transmitted" or options.role != "psf" for mode in modes]
-    if not (any(is_lit) or options.is_automatic):
+def _supplied(stack: Stack, modes: list[str], source: PsfSource) -> list[Kernel]:
+    supplied, channels = source.supplied, len(stack.channels)
+    is_lit = [mode != "transmitted" or source.role != "psf" for mode in modes]
+    if not (any(is_lit) or source.are_prepared):
         is_lit = [True] * channels  # The PSF can be meant for nothing else.
     if len(supplied) not in (1, channels, sum(is_lit)):
-        raise ValueError(
-            Message(
-                "{option} gives {given} channels, and the image has {channels}. Give one for all "
-                "channels, or one for each.",
-                option=list_options(options.role),
-                given=len(supplied),
-                channels=channels,
-            )
+        raise invalid(
+            "{option} gives {given} channels, and the image has {channels}. Give one for all "
+            "channels, or one for each.",
+            option=list_options(source.role),
+            given=len(supplied),
+            channels=channels,
         )
-    choice = Choice(stack, [], [], [])
-    paired = for_each_lit(is_lit, tuple(supplied), options.role)
-    for number, (channel, one) in enumerate(zip(stack.channels, paired, strict=True)):
-        if one is None:
-            choice.kernels.append(_copy_for(stack, supplied[0].values.ndim))
-            continue
-        if one.values.ndim > len(spatial_axes(stack)):
-            raise ValueError(
-                Message(
-                    "{name} is a z stack, and the image has axes {found}. If the image has no z, "
-                    "give the focal plane alone; otherwise name its z axis with {axes}.",
-                    name=one.name,
-                    found=stack.axes,
-                )
-            )
-        values, notes = one.sampled_at(stack.voxel_size_um)
-        if values is one.values:
-            choice.kernels.append(Kernel(values, one.description, f"from {one.name}"))
-        else:
-            description = one.description | {"resampled_from_um": one.voxel_size_um}
-            choice.kernels.append(Kernel(values, description, f"resampled from {one.name}"))
-        choice.notes.extend([*one.notes, *notes])
-        choice.warnings.extend(one.warnings)
-        own, wanted = one.wavelength_nm, channel.wavelength_nm
-        if own and wanted and abs(own / wanted - 1) > _SAME_WAVELENGTH:
-            choice.warnings.append(
-                f"Channel {number} emits at {wanted:g} nm, and its PSF from {one.name} is for "
+    paired = for_each_lit(is_lit, supplied, source.role)
+    for number, (channel, psf) in enumerate(zip(stack.channels, paired, strict=True)):
+        own, wanted = psf and psf.wavelength_nm, channel.wavelength_nm
+        if psf and own and wanted and abs(own / wanted - 1) > _SAME_WAVELENGTH:
+            text = (
+                f"Channel {number} emits at {wanted:g} nm, and its PSF from {psf.name} is for "
                 f"{own:g} nm. PSFs are paired with channels in order."
             )
-    return choice
+            tell_of("psf_wavelength", text)
+    # All channels are tiled alike.
+    ndim = supplied[0].fitted_to(stack).values.ndim
+    return [psf.fitted_to(stack) if psf else _copy_for(stack, ndim) for psf in paired]
 
 
 def _computed(
-    stack: Stack, modes: list[str], options: KernelOptions, shape: Sequence[int] | None
-) -> Choice:
+    stack: Stack,
+    modes: list[str],
+    source: PsfSource,
+    others: Sequence[Channel],
+    shape: Sequence[int] | None,
+) -> list[Kernel]:
     if stack.data is None and set(modes) == {"transmitted"}:
-        raise ValueError(Message("Transmitted light has no PSF. Give another {mode}."))
-    require_known_optics(stack, modes, options.microscope, options.role)
-    choice = Choice(stack, [], [], [])
+        raise invalid("Transmitted light has no PSF. Give another {mode}.")
+    require_known_optics(stack, modes, source.microscope, source.role)
     plans = {
-        number: _planned(stack, channel, mode, options, choice.notes)
+        number: _planned(stack, channel, mode, source.microscope)
         for number, (channel, mode) in enumerate(zip(stack.channels, modes, strict=True))
         if mode != "transmitted"
     }
-    hazy_shape = _hazy_shape(stack, list(plans.values()), options, choice.notes)
-    for number, mode in enumerate(modes):
-        if number not in plans:
-            choice.kernels.append(_copy_for(stack))
-            continue
-        plan = plans[number]
-        lengths = hazy_shape if hazy_shape and mode in _HAZY else plan.model.default_shape
+    hazy_shape = _hazy_shape(stack, list(plans.values()), source, others)
+    kernels = [_copy_for(stack)] * len(modes)
+    for number, plan in plans.items():
+        lengths = hazy_shape if hazy_shape and modes[number] in _HAZY else plan.model.default_shape
         lengths = _within_reach(stack, lengths) if shape is None else tuple(shape)
         # A description names a shape only where that is not the function's default.
         is_usual = shape is None and lengths == plan.model.default_shape
-        choice.kernels.append(_kernel(plan, lengths, {} if is_usual else {"shape": lengths}))
-        choice.warnings.extend(filter(None, [plan.model.warning]))
-    return choice
+        kernels[number] = _kernel(plan, lengths, {} if is_usual else {"shape": lengths})
+        if plan.model.warning:
+            tell_of("psf_undersampled", plan.model.warning)
+    return kernels
 
 
 class _Plan(NamedTuple):
@@ -194,20 +147,14 @@ class _Plan(NamedTuple):
     depths: Depths | None
 
 
-def _planned(
-    stack: Stack, channel: Channel, mode: str, options: KernelOptions, notes: list[str]
-) -> _Plan:
-    microscope, depths = options.microscope, None
-    arguments, assumed = described(
-        stack, channel, mode, microscope, is_automatic=options.is_automatic
-    )
-    notes.extend(assumed)
-    count = microscope.num_psfs or ("auto" if options.is_automatic else None)
-    planes = 1 if stack.data is None else lengths_of(stack)["Z"]
-    if count and planes > 1 and microscope.sample_index not in (None, stack.immersion_index):
-        depths = depths_in(planes, None if count == "auto" else int(count), **arguments)
+def _planned(stack: Stack, channel: Channel, mode: str, microscope: Microscope) -> _Plan:
+    arguments, depths = described(stack, channel, mode, microscope), None
+    planes = 1 if stack.data is None else stack.lengths["Z"]
+    if planes > 1 and microscope.sample_index not in (None, stack.immersion_index):
+        depths = depths_in(planes, microscope.num_psfs, **arguments)
         arguments["depth_um"] = depths.middle_um
-        notes.extend([_AT_THE_COVERSLIP] if microscope.depth is None else [])
+        if microscope.depth is None:
+            tell(_AT_THE_COVERSLIP)
     return _Plan(arguments, _model(**arguments), depths)
 
 
@@ -216,7 +163,9 @@ def _kernel(plan: _Plan, shape: tuple[int, ...], more: dict[str, object]) -> Ker
     kernel = Kernel(_rendered(model, shape), arguments | more, in_words(arguments))
     if not depths or len(depths.planes) == 1:
         return kernel
-    psfs = [_rendered(_model(**arguments | {"depth_um": one}), shape) for one in depths.depths_um]
+    psfs = [
+        _rendered(_model(**arguments | {"depth_um": depth}), shape) for depth in depths.depths_um
+    ]
     span = f"{min(depths.depths_um):g} to {max(depths.depths_um):g} um"
     return Kernel(
         kernel.values,
@@ -239,26 +188,23 @@ def _rendered(model: Model, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _hazy_shape(
-    stack: Stack, plans: list[_Plan], options: KernelOptions, notes: list[str]
+    stack: Stack, plans: list[_Plan], source: PsfSource, others: Sequence[Channel]
 ) -> tuple[int, ...] | None:
     """Return the one shape that the hazy channels need to keep their ratio, if there are any."""
     hazy = [plan for plan in plans if plan.arguments["model"] in _HAZY]
     if "Z" not in stack.axes or not hazy:
         return None
-    for channel in options.other_channels:
-        other = dataclasses.replace(stack, channels=(channel,))
+    for channel in others:
         # The user's modes are those of the stack's own channels.
-        (mode,) = modes_of(other, Microscope(), is_automatic=options.is_automatic)
+        (mode,) = models_for(dataclasses.replace(stack, channels=(channel,)))
         if mode in _HAZY and not channel.wavelength_nm:
-            notes.append(_INCOMPARABLE)
+            tell(_INCOMPARABLE)
         elif mode in _HAZY:
             # A disk's default shape is the widefield one.
-            hazy.append(_planned(stack, channel, "widefield", options, []))
+            hazy.append(_planned(stack, channel, "widefield", source.microscope))
     depth, *plane = np.max([plan.model.default_shape for plan in hazy], axis=0).tolist()
-    if options.is_automatic and stack.data is not None:
-        # Haze from where a PSF's array ends would be taken for a layer of the specimen.
-        wanted = min(_PLANES_PER_PLANE * lengths_of(stack)["Z"], _MOST_DEEPENING * depth)
-        depth = max(depth, int(wanted) | 1)
+    if stack.data is not None:
+        depth = max(depth, int(min(source.depth * stack.lengths["Z"], _MAX_DEEPENING * depth)) | 1)
     return depth, *plane
 
 
@@ -266,5 +212,5 @@ def _within_reach(stack: Stack, shape: tuple[int, ...]) -> tuple[int, ...]:
     """Nothing beyond 2N - 1 carries light from one place in the image to another."""
     if stack.data is None:
         return shape
-    lengths = [lengths_of(stack)[axis] for axis in spatial_axes(stack)]
+    lengths = [stack.lengths[axis] for axis in stack.spatial_axes]
     return tuple(min(taps, 2 * n - 1) for taps, n in zip(shape, lengths, strict=True))

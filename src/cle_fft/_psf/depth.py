@@ -8,12 +8,12 @@ import numpy as np
 
 from cle_fft import _checks
 from cle_fft._blur.varying import DepthVaryingPsf
-from cle_fft._device.warn import warn
 from cle_fft._psf import arguments
 from cle_fft._psf.patterns import MODELS, model_of
+from cle_fft.notes import tell_of
+from cle_fft.options import Auto, Microscope
 
-MOST_PSFS = 16
-_MOST_CHOSEN = 5
+_MAX_CHOSEN = 5
 # Of aberration, root mean square: what is not worth a second PSF, and the step between two.
 _NEGLIGIBLE_WAVES, _WAVES_PER_PSF = 0.07, 0.25
 
@@ -26,7 +26,7 @@ class Depths(NamedTuple):
     depths_um: tuple[float, ...]
 
 
-def depths_in(num_planes: int, num_psfs: int | None, model: str, **optics: Any) -> Depths:
+def depths_in(num_planes: int, num_psfs: int | Auto, model: str, **optics: Any) -> Depths:
     """`optics` are a model's arguments. Without `depth_um` the stack starts at the coverslip."""
     middle = optics.pop("depth_um", None)
     travel = (num_planes - 1) * arguments.voxel_size(optics["voxel_size_um"], ndim=3)[0]
@@ -35,10 +35,10 @@ def depths_in(num_planes: int, num_psfs: int | None, model: str, **optics: Any) 
     thickness = travel * there.depth / (there.depth - there.focus) if there.depth > 1 else travel
     middle = round(thickness / 2, 2) if middle is None else middle
     nearest, farthest = max(middle - thickness / 2, 0), middle + thickness / 2
-    if num_psfs is None:
+    if num_psfs == "auto":
         waves = (farthest - nearest) * there.waves_per_depth
         steps = math.ceil(waves / _WAVES_PER_PSF) if waves > _NEGLIGIBLE_WAVES else 0
-        num_psfs = min(1 + steps, _MOST_CHOSEN)
+        num_psfs = min(1 + steps, _MAX_CHOSEN)
     if num_psfs == 1 or not thickness or there.sample_index == there.immersion_index:
         return Depths(middle, ((num_planes - 1) / 2,), (middle,))
     # The PSF changes fastest near the coverslip.
@@ -86,20 +86,13 @@ def depth_varying(
     lengths = np.array(_checks.integers(image_shape, "image_shape")[-3:])
     if len(lengths) < 3 or lengths[0] < 2 or lengths.min() < 1:
         raise ValueError(f"image_shape must be that of a stack, (z, y, x), got {image_shape!r}.")
-    count = None if num_psfs is None else checked_count(num_psfs, "num_psfs")
+    count = Microscope.checked("num_psfs", num_psfs)
     shape, optics["sample_index"] = optics.pop("shape", None), sample_index
     depths = depths_in(int(lengths[0]), count, name, **optics)
     optics.pop("depth_um", None)
     middle = model_of(name, **optics, depth_um=depths.middle_um)
     if middle.warning:
-        warn(middle.warning)
+        tell_of("psf_undersampled", middle.warning)
     shape = np.minimum(middle.default_shape, 2 * lengths - 1).tolist() if shape is None else shape
-    psfs = [model_of(name, **optics, depth_um=one).render(shape) for one in depths.depths_um]
+    psfs = [model_of(name, **optics, depth_um=depth).render(shape) for depth in depths.depths_um]
     return DepthVaryingPsf(psfs, depths.planes)
-
-
-def checked_count(value: object, name: str) -> int:
-    count = _checks.iteration_count(value, name)
-    if count > MOST_PSFS:
-        raise ValueError(f"{name} is {count}, and the limit is {MOST_PSFS}. Five usually do.")
-    return count

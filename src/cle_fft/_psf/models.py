@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cle_fft._device.warn import warn
 from cle_fft._psf import arguments
 from cle_fft._psf.patterns import DISK_SPACING, model_of
+from cle_fft.notes import tell_of
 
 _GAUSSIAN_REACH = 4
 
@@ -42,7 +42,7 @@ def widefield(
         By default, large enough for the light that matters.
     sample_index, depth_um : float, optional
         The specimen's refractive index, and the source's depth below the coverslip. A mismatch
-        makes the PSF lopsided in z.
+        makes the PSF asymmetric in z.
     vectorial : bool, optional
         Take polarisation into account, for dyes that rotate freely. At NA 1.4 the scalar model is
         9% too narrow.
@@ -229,5 +229,5 @@ def gaussian(
 def _rendered(name: str, shape: Sequence[int] | None, **optics: Any) -> np.ndarray:
     model = model_of(name, **optics)
     if model.warning:
-        warn(model.warning)
+        tell_of("psf_undersampled", model.warning)
     return model.render(shape)

@@ -1,18 +1,21 @@
 """Which model a channel needs, and its arguments, from the file and from the user."""
 
+import dataclasses
 import re
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
-from cle_fft._io.stack import Channel, Stack, channels_of, ome_mode
-from cle_fft._psf.microscope import MODES, Microscope, for_each, is_transmitted
-from cle_fft._psf.patterns import SHORTEST_INFRARED_NM, WIDEST_PINHOLE_AU
-from cle_fft._words import Message, format_shape, list_options
+from cle_fft._model.stack import MIN_TWO_PHOTON_NM, MODES, Channel, Stack, channels_of, ome_mode
+from cle_fft._psf.patterns import MAX_PINHOLE_AU
+from cle_fft.notes import Message, Note, format_shape, invalid, list_options, tell
+from cle_fft.options import Microscope, for_each_channel
 
+_Value = TypeVar("_Value")
 PINHOLED = ("confocal", "spinning_disk")
 # Parts of OME's names for acquisition modes that have no model.
 _UNMODELLED = re.compile("STED|StructuredIllumination|SecondHarmonic")
 # A common dye's emission over its laser's wavelength, and the most that is credible.
-_STOKES_SHIFT, _LARGEST_STOKES_SHIFT = 1.08, 1.6
+_STOKES_SHIFT, _MAX_STOKES_SHIFT = 1.08, 1.6
 # For each option, the modes in which it has an effect.
 _USES = {
     "pinhole": PINHOLED,
@@ -34,23 +37,66 @@ _WORDS = {
 }
 
 
-class Described(NamedTuple):
-    """A model's name and the arguments of its function, and what was assumed to get them."""
+def applied_to(stack: Stack, microscope: Microscope) -> Stack:
+    """Return the stack with the user's values over its own, and an entry for each channel."""
+    axes, channels, sizes = stack.spatial_axes, channels_of(stack), microscope.voxel_size
+    if sizes and len(sizes) != len(axes):
+        raise invalid(
+            "It has axes {found}, so {voxel_size} takes {count} values ({names}), not {given}.",
+            found=stack.axes,
+            count=len(axes),
+            names=" ".join(axes.lower()),
+            given=len(sizes),
+        )
+    modes = for_each_lit([True] * len(channels), microscope.mode, "mode")
+    is_lit = [
+        mode != "transmitted" if mode else not channel.is_transmitted
+        for channel, mode in zip(channels, modes, strict=True)
+    ]
+    emissions = for_each_lit(is_lit, microscope.wavelength, "wavelength")
+    lasers = for_each_lit(is_lit, microscope.excitation, "excitation")
+    return dataclasses.replace(
+        stack,
+        voxel_size_um=sizes or tuple(stack.voxel_size_um) or (None,) * len(axes),
+        channels=tuple(
+            dataclasses.replace(
+                channel,
+                wavelength_nm=emission or channel.wavelength_nm,
+                excitation_nm=laser or channel.excitation_nm,
+                mode=MODES[mode] if mode else channel.mode,
+            )
+            for channel, emission, laser, mode in zip(
+                channels, emissions, lasers, modes, strict=True
+            )
+        ),
+        na=microscope.na or stack.na,
+        immersion_index=microscope.immersion or stack.immersion_index,
+        magnification=microscope.magnification or stack.magnification,
+        z_direction=microscope.z_direction or stack.z_direction,
+    )
 
-    arguments: dict[str, Any]
-    notes: list[str]
+
+def for_each_lit(
+    is_lit: Sequence[bool], values: Sequence[_Value] | None, option: str
+) -> list[_Value | None]:
+    """Return an option's value for each channel. Transmitted light need not be counted."""
+    if values and len(values) == sum(is_lit):
+        remaining = iter(values)
+        return [next(remaining) if lit else None for lit in is_lit]
+    each = for_each_channel(values or [None], len(is_lit), option)
+    return [value if lit else None for value, lit in zip(each, is_lit, strict=True)]
 
 
-def modes_of(stack: Stack, microscope: Microscope, *, is_automatic: bool = False) -> list[str]:
+def modes_of(stack: Stack, microscope: Microscope) -> list[str]:
     """Return one of `MODES` for each channel, or else OME's name of a mode that has no model."""
     channels = channels_of(stack)
     if microscope.mode:
-        return [mode for mode in for_each(len(channels), microscope.mode, "mode") if mode]
-    modes = [_mode_in_the_file(channel, is_automatic) for channel in channels]
+        return for_each_channel(microscope.mode, len(channels), "mode")
+    modes = [_mode_in_the_file(channel) for channel in channels]
     if microscope.pinhole is None:
         return modes
     # A pinhole makes the PSF confocal, except beside channels that it is plainly meant for.
-    kept = ["transmitted", *(["spinning_disk"] if is_automatic else [])]
+    kept = ("transmitted", "spinning_disk")
     is_meant_for_some = any(mode in PINHOLED for mode in modes)
     return [
         mode if mode in kept or (is_meant_for_some and _is_named(channel, mode)) else "confocal"
@@ -59,13 +105,13 @@ def modes_of(stack: Stack, microscope: Microscope, *, is_automatic: bool = False
 
 
 def _is_named(channel: Channel, mode: str) -> bool:
-    return mode not in PINHOLED and ome_mode(channel) is not None
+    return mode not in PINHOLED and ome_mode(channel.mode) is not None
 
 
-def _mode_in_the_file(channel: Channel, is_automatic: bool) -> str:
-    if is_transmitted(channel):
+def _mode_in_the_file(channel: Channel) -> str:
+    if channel.is_transmitted:
         return "transmitted"
-    name = ome_mode(channel) or channel.mode or ""
+    name = ome_mode(channel.mode) or channel.mode or ""
     if unmodelled := _UNMODELLED.search(name):
         return unmodelled[0]
     mode = next((mode for mode, ome in MODES.items() if ome == name), None)
@@ -74,45 +120,37 @@ def _mode_in_the_file(channel: Channel, is_automatic: bool) -> str:
         mode = "confocal" if "Confocal" in name or (has_pinhole and name in ("", "Other")) else None
     # Point scanners call themselves confocal, whichever laser is on.
     laser, emission = channel.excitation_nm or 0, channel.wavelength_nm or 0
-    is_infrared = laser >= max(SHORTEST_INFRARED_NM, 1.2 * emission) and emission
-    return (
-        "two_photon" if is_automatic and mode == "confocal" and is_infrared else mode or "widefield"
-    )
+    is_infrared = laser >= max(MIN_TWO_PHOTON_NM, 1.2 * emission) and emission
+    return "two_photon" if mode == "confocal" and is_infrared else mode or "widefield"
 
 
 def require_known_optics(stack: Stack, modes: list[str], microscope: Microscope, role: str) -> None:
     """Raise if a model lacks a value, or if one that the user gave would be ignored."""
     instead = list_options(role)
     if unmodelled := [mode for mode in modes if mode not in MODES]:
-        raise ValueError(
-            Message(
-                "Its acquisition mode is {found}, for which there is no model. Give {instead}.",
-                found=unmodelled[0],
-                instead=instead,
-            )
+        raise invalid(
+            "Its acquisition mode is {found}, for which there is no model. Give {instead}.",
+            found=unmodelled[0],
+            instead=instead,
         )
     lit = [pair for pair in zip(stack.channels, modes, strict=True) if pair[1] != "transmitted"]
     for option, users in _USES.items() if lit else ():
         if getattr(microscope, option) is not None and not set(users) & set(modes):
-            raise ValueError(
-                Message(
-                    "{option} has no effect without {needed}. Add it.",
-                    option=list_options(option),
-                    needed=Message("{pinhole}")
-                    if "confocal" in users and option != "pinhole" and not microscope.mode
-                    else Message("{mode} {name}", name=users[0]),
-                )
+            raise invalid(
+                "{option} has no effect without {needed}. Add it.",
+                option=list_options(option),
+                needed=Message("{pinhole}")
+                if "confocal" in users and option != "pinhole" and not microscope.mode
+                else Message("{mode} {name}", name=users[0]),
             )
     lacks = [(mode, _lacking(stack, channel, mode, microscope)) for channel, mode in lit]
     if missing := list(dict.fromkeys(name for _, names in lacks for name in names)):
         mode = next((mode for mode, names in lacks if set(names) & _USES.keys()), None)
-        raise ValueError(
-            Message(
-                "To compute {which} PSF, add {missing}. Or give {instead}.",
-                which=f"its {_in_words(mode)}" if mode else "the",
-                missing=list_options(*missing),
-                instead=instead,
-            )
+        raise invalid(
+            "To compute {which} PSF, add {missing}. Or give {instead}.",
+            which=f"its {_in_words(mode)}" if mode else "the",
+            missing=list_options(*missing),
+            instead=instead,
         )
 
 
@@ -135,29 +173,27 @@ def _lacking(stack: Stack, channel: Channel, mode: str, microscope: Microscope) 
 
 def _two_photon_laser(channel: Channel, microscope: Microscope) -> float | None:
     """Files often give the dye's one-photon line instead."""
-    is_credible = microscope.excitation or (channel.excitation_nm or 0) >= SHORTEST_INFRARED_NM
+    is_credible = microscope.excitation or (channel.excitation_nm or 0) >= MIN_TWO_PHOTON_NM
     return channel.excitation_nm if is_credible else None
 
 
 def _physical_pinhole(channel: Channel, microscope: Microscope) -> float | None:
     """Return its diameter in micrometres, unless it is known in Airy units."""
     if microscope.pinhole:
-        return microscope.pinhole.size if microscope.pinhole.unit == "um" else None
+        return microscope.pinhole.size if microscope.pinhole.is_physical else None
     return None if channel.pinhole_au else channel.pinhole_um
 
 
-def described(
-    stack: Stack, channel: Channel, mode: str, microscope: Microscope, *, is_automatic: bool
-) -> Described:
-    """Name only the arguments that are known and have an effect."""
-    notes: list[str] = []
+def described(stack: Stack, channel: Channel, mode: str, microscope: Microscope) -> dict[str, Any]:
+    """Return a model's name, and those arguments of its function that are known and matter."""
     laser = pinhole = None
     if mode in PINHOLED:
-        pinhole = _pinhole_au(stack, channel, microscope, notes)
-        is_doubted = is_automatic and not microscope.excitation
-        laser = _credible_laser(channel, notes) if is_doubted else channel.excitation_nm
-    is_vectorial = is_automatic if microscope.vectorial is None else microscope.vectorial
-    is_lopsided = "Z" in stack.axes and microscope.sample_index not in (None, stack.immersion_index)
+        pinhole = _pinhole_au(stack, channel, microscope)
+        laser = channel.excitation_nm if microscope.excitation else _credible_laser(channel)
+    is_asymmetric = "Z" in stack.axes and microscope.sample_index not in (
+        None,
+        stack.immersion_index,
+    )
     every = {
         "model": mode,
         "wavelength_nm": None if mode == "two_photon" else channel.wavelength_nm,
@@ -170,22 +206,20 @@ def described(
         "pinhole_au": pinhole,
         "disk_spacing": microscope.disk_spacing if mode == "spinning_disk" else None,
         "sheet_thickness_um": microscope.sheet_thickness if mode == "light_sheet" else None,
-        "vectorial": is_vectorial or None,
-        "z_direction": stack.z_direction if is_lopsided else None,
+        "vectorial": microscope.vectorial or None,
+        "z_direction": stack.z_direction if is_asymmetric else None,
     }
-    if mode == "confocal" and ome_mode(channel) == MODES["spinning_disk"]:
-        text = "{pinhole} makes the PSF confocal. For the haze of a disk, add {mode} spinning_disk."
-        notes.append(Message(text))
-    return Described({name: value for name, value in every.items() if value is not None}, notes)
+    return {name: value for name, value in every.items() if value is not None}
 
 
-def _pinhole_au(stack: Stack, channel: Channel, microscope: Microscope, notes: list[str]) -> float:
+def _pinhole_au(stack: Stack, channel: Channel, microscope: Microscope) -> float:
     diameter = _physical_pinhole(channel, microscope)
     if diameter is None:
         return microscope.pinhole.size if microscope.pinhole else channel.pinhole_au or 0
     na, factor, emission = stack.na or 0, stack.magnification or 1, channel.wavelength_nm or 1
     size = round(diameter / factor * na / (1.22e-3 * emission), 3)
-    text = Message(
+    note = Note(
+        "psf_assumed",
         "A pinhole of {diameter:g} um is {size:.2f} Airy units at {emission:g} nm, if only "
         "the objective's {factor:g}x lies before it. Otherwise give the total as {magnification}, "
         "or {pinhole} in Airy units.",
@@ -194,19 +228,20 @@ def _pinhole_au(stack: Stack, channel: Channel, microscope: Microscope, notes: l
         emission=emission,
         factor=factor,
     )
-    if size > WIDEST_PINHOLE_AU:
-        raise ValueError(text)
-    notes.append(text)
+    if size > MAX_PINHOLE_AU:
+        raise ValueError(note)
+    tell(note)
     return size
 
 
-def _credible_laser(channel: Channel, notes: list[str]) -> float:
+def _credible_laser(channel: Channel) -> float:
     emission, laser = channel.wavelength_nm or 0, channel.excitation_nm
-    if laser and 1 < emission / laser < _LARGEST_STOKES_SHIFT:
+    if laser and 1 < emission / laser < _MAX_STOKES_SHIFT:
         return laser
     assumed = float(round(emission / _STOKES_SHIFT))
-    notes.append(
-        Message(
+    tell(
+        Note(
+            "psf_assumed",
             "The file gives {found} for the emission at {emission:g} nm, so {assumed:g} nm is "
             "assumed. {excitation} sets it.",
             found=f"an unlikely laser of {laser:g} nm" if laser else "no laser",

@@ -9,16 +9,15 @@ import numpy as np
 import scipy
 
 from cle_fft._checks import non_negative
+from cle_fft._model.stack import MIN_TWO_PHOTON_NM, Z_DIRECTIONS
 from cle_fft._psf import arguments, radial
 from cle_fft._psf.optics import Optics, checked_optics
 from cle_fft._psf.radial import RadialPattern
 
-Z_DIRECTIONS = ("toward", "away")
 # In pinhole diameters, as on Yokogawa's CSU-X1.
 DISK_SPACING = 5.0
-WIDEST_PINHOLE_AU = 20
-SHORTEST_INFRARED_NM = 680
-_WIDEST_SPACING_AU = 100
+MAX_PINHOLE_AU = 20
+_MAX_SPACING_AU = 100
 _SHEET_THICKNESSES_UM = (0.1, 200)
 # The share of their light that the planes of a default shape hold.
 _WIDEFIELD_SHARES = {2: 0.97, 3: 0.9}
@@ -107,7 +106,7 @@ def _spinning_disk(
     # Its haze reaches as far as a widefield microscope's.
     envelope, shares, _ = _widefield(objective, wavelength_nm)
     spacing_au = _checked_pinhole(pinhole_au) * non_negative(disk_spacing, "disk_spacing")
-    if disk_spacing < 1 or not 0 < spacing_au <= _WIDEST_SPACING_AU:
+    if disk_spacing < 1 or not 0 < spacing_au <= _MAX_SPACING_AU:
         raise ValueError(
             f"Pinholes of {pinhole_au} Airy units, {disk_spacing} diameters apart, make no disk. "
             "Give the spacing in pinhole diameters, usually 5 or 10, and a pinhole above zero."
@@ -121,7 +120,7 @@ def _two_photon(
 ) -> _Recipe:
     if excitation_nm is not None:
         laser = objective(excitation_nm, "excitation_nm")
-    elif wavelength_nm and non_negative(wavelength_nm, "wavelength_nm") >= SHORTEST_INFRARED_NM:
+    elif wavelength_nm and non_negative(wavelength_nm, "wavelength_nm") >= MIN_TWO_PHOTON_NM:
         laser = objective(wavelength_nm, "wavelength_nm")
     else:
         raise ValueError(
@@ -159,7 +158,7 @@ MODELS: dict[str, Callable[..., _Recipe]] = {
 
 
 def _checked_pinhole(pinhole_au: float) -> float:
-    if non_negative(pinhole_au, "pinhole_au") > WIDEST_PINHOLE_AU:
+    if non_negative(pinhole_au, "pinhole_au") > MAX_PINHOLE_AU:
         raise ValueError(f"pinhole_au is {pinhole_au}. Give it in Airy units, usually near 1.")
     return pinhole_au
 

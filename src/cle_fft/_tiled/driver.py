@@ -1,22 +1,18 @@
-"""The one way from images to their tiles: the shared settings, then the halo, then the layout.
+"""The one way from images to their tiles: the shared settings, then the halo, then the layout."""
 
-What comes back is ready to run, as a dask array or tile by tile.
-"""
-
+import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from cle_fft._device.context import current_device
 from cle_fft._device.memory import comfortable_bytes
-from cle_fft._methods.interface import Amount, Method, Record, Watcher, unwatched
+from cle_fft._methods.interface import Amount, Method, Watcher, unwatched
+from cle_fft._model.records import ChannelRecord
 from cle_fft._tiled.layout import layout_with_core, layout_within
 from cle_fft._tiled.survey import TileSurvey
 from cle_fft._tiled.tiles import Part, Tiles
-
-__all__ = ["Part", "Tiles", "default_budget", "lay_out", "prepare", "resumed", "surveys_of"]
 
 
 def prepare(
@@ -38,9 +34,12 @@ def prepare(
         for name, survey in surveys_of(tiling, watch, scheduler).items()
     }
     settled = [part._replace(method=part.method.with_shared(shared[part.group])) for part in parts]
-    if any(new.method is not old.method for new, old in zip(settled, parts, strict=True)):
+    if any(new.method.halo != old.method.halo for new, old in zip(settled, parts, strict=True)):
         tiling = lay_out(settled, tile_shape, budget)
-    return [Tiles(tiles.part, tiles.layout, shared[tiles.part.group]) for tiles in tiling]
+    return [
+        _in_one_launch(Tiles(part, tiles.layout, shared[part.group]), budget or 0)
+        for part, tiles in zip(settled, tiling, strict=True)
+    ]
 
 
 def surveys_of(tiling: Sequence[Tiles], watch: Watcher, scheduler: object) -> dict[str, TileSurvey]:
@@ -51,7 +50,7 @@ def surveys_of(tiling: Sequence[Tiles], watch: Watcher, scheduler: object) -> di
     return {name: TileSurvey(group, watch, scheduler) for name, group in groups.items()}
 
 
-def resumed(part: Part, core: Sequence[int], shared: Record) -> Tiles:
+def resumed(part: Part, core: Sequence[int], shared: ChannelRecord) -> Tiles:
     """Return the tiles that an earlier `prepare` chose."""
     part = part._replace(method=part.method.with_shared(shared))
     return Tiles(part, layout_with_core(part.image.shape, part.method, core), shared)
@@ -68,9 +67,7 @@ def lay_out(
     for part in parts:
         stacks[part.stack].append(part)
     cores = {
-        stack: _core_within(members, budget or default_budget())
-        if tile_shape is None
-        else tile_shape
+        stack: tile_shape or _core_within(members, budget or default_budget())
         for stack, members in stacks.items()
     }
     return [
@@ -83,24 +80,22 @@ def default_budget() -> int:
     return comfortable_bytes(current_device())
 
 
+def _in_one_launch(tiles: Tiles, budget: int) -> Tiles:
+    part, layout = tiles.part, tiles.layout
+    is_batch = part.is_array and part.method.takes_batches and not tiles.is_cut
+    if not (is_batch and layout.tiles * tiles.nbytes <= budget):
+        return tiles
+    return dataclasses.replace(tiles, layout=dataclasses.replace(layout, core=layout.shape))
+
+
 def _core_within(parts: Sequence[Part], budget: int) -> tuple[int, ...]:
-    envelope = _Envelope([part.method for part in parts]) if parts[1:] else parts[0].method
-    return layout_within(parts[0].image.shape, envelope, budget).core
+    """Return one that suits all the methods."""
+    methods = [part.method for part in parts]
 
+    class Envelope(Method):
+        def nbytes(self, grid_voxels: Amount) -> Amount:
+            return np.max([method.nbytes(grid_voxels) for method in methods], axis=0)
 
-@dataclass(frozen=True)
-class _Envelope:
-    """A footprint that covers those of several methods."""
-
-    methods: Sequence[Method]
-
-    @property
-    def kernel(self) -> np.ndarray:
-        return np.broadcast_to(0, np.max([one.kernel.shape for one in self.methods], axis=0))
-
-    @property
-    def halo(self) -> tuple[int, ...]:
-        return tuple(np.max([one.halo for one in self.methods], axis=0).tolist())
-
-    def nbytes(self, grid_voxels: Amount) -> Amount:
-        return np.max([one.nbytes(grid_voxels) for one in self.methods], axis=0)
+    kernel = np.broadcast_to(0, np.max([method.kernel.shape for method in methods], axis=0))
+    halo = tuple(np.max([method.halo for method in methods], axis=0).tolist())
+    return layout_within(parts[0].image.shape, Envelope(kernel, halo), budget).core

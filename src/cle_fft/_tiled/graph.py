@@ -3,6 +3,7 @@
 dask is slow to import, and a local batch does without it, so import this where it is used.
 """
 
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -12,14 +13,37 @@ import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cle_fft._model.lazy import Lazy
 from cle_fft._tiled.layout import Index, Layout
-from cle_fft._tiled.windows import Lazy, read_window
+from cle_fft._tiled.tiles import Tiles, read_window
 
 # It gets a tile's index, and that tile's window of each array.
 TileFunction = Callable[..., Any]
 
 # One tile is read while another is computed. More would only fill the memory.
 _in_memory = threading.Semaphore(2)
+
+
+def lazy_result(tiles: Tiles, dtype: DTypeLike = np.float32) -> da.Array:
+    """Return the result, of which nothing is computed yet."""
+    # The graph holds the arrays itself, and no task must carry a copy of them.
+    bare, samples = tiles.without_arrays(), None
+    if tiles.needs_samples:
+        chunks = tuple(
+            tuple(np.diff(-(-np.cumsum([0, *lengths]) // stride)).tolist())
+            for lengths, stride in zip(tiles.layout.chunks, tiles.strides, strict=True)
+        )
+        samples = over_tiles(bare.sample_of_core, tiles.cores, *tiles.arrays, chunks=chunks)
+        samples = samples.rechunk(dict.fromkeys(range(tiles.batch_axes, samples.ndim), -1))
+    compute = functools.partial(_computed, bare)
+    return over_tiles(compute, tiles.layout, *tiles.arrays, dtype=dtype, beside=samples)
+
+
+def _computed(
+    tiles: Tiles, index: Index, *windows: np.ndarray, beside: np.ndarray | None = None
+) -> np.ndarray:
+    core = tiles.compute(tiles.tile_in(index, *windows)._replace(sample=beside)).image
+    return core[(np.newaxis,) * tiles.batch_axes]
 
 
 def over_tiles(

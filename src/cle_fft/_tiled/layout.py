@@ -4,35 +4,23 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from cle_fft._checks import integers
 from cle_fft._engines.sizes import next_smooth
-from cle_fft._methods.interface import Amount, Box
+from cle_fft._methods.interface import Method
+from cle_fft._model.lazy import Box
 
 Index = tuple[int, ...]
 
 # For each voxel: the input as read and as floats, and the result on the device and on the host.
 _WINDOW_BYTES = 16
-_MOST_TILES = 1_000_000
+_MAX_TILES = 1_000_000
 _TILE_COST_VOXELS = 500_000
 # Long cores are multiples of this, so that files can store them as several whole chunks.
 _CORE_UNIT = 128
 _LONG_CORE = 1024
-
-
-class Footprint(Protocol):
-    """What the layout has to know of a method."""
-
-    @property
-    def kernel(self) -> np.ndarray: ...
-
-    @property
-    def halo(self) -> tuple[int, ...]: ...
-
-    def nbytes(self, grid_voxels: Amount) -> Amount: ...
 
 
 @dataclass(frozen=True)
@@ -91,27 +79,29 @@ class Layout:
         )
 
 
-def layout_with_core(shape: Sequence[int], method: Footprint, tile_shape: Any) -> Layout:
-    core, axes = integers(tile_shape, "tile_shape"), method.kernel.ndim
-    if not axes <= len(core) <= len(shape) or min(core) < 1:
+def layout_with_core(shape: Sequence[int], method: Method, core: Sequence[int]) -> Layout:
+    """Of `core`, only the lengths along a frame's axes count."""
+    if not (axes := method.kernel.ndim) <= len(core) <= len(shape):
         raise ValueError(
-            f"The tile shape is {tile_shape!r}. Give a length of at least 1 for each of the last "
+            f"The tile shape is {tuple(core)}. Give a length for each of the last "
             f"{axes} axes of the image, whose shape is {tuple(shape)}."
         )
-    core = (1,) * (len(shape) - len(core)) + core
+    core = (1,) * (len(shape) - axes) + tuple(core[-axes:])
     halo = (0,) * (len(shape) - axes) + method.halo
     layout = Layout(tuple(shape), tuple(map(min, core, shape)), halo)
-    if layout.tiles > _MOST_TILES:
+    if layout.tiles > _MAX_TILES:
         raise ValueError(
             f"An image of shape {layout.shape} would have {layout.tiles:,} tiles of {layout.core}, "
-            f"and the limit is {_MOST_TILES:,}. Allow larger tiles, or split the image."
+            f"and the limit is {_MAX_TILES:,}. Allow larger tiles, or split the image."
         )
     return layout
 
 
-def layout_within(shape: Sequence[int], method: Footprint, budget: int) -> Layout:
+def layout_within(shape: Sequence[int], method: Method, budget: int) -> Layout:
     """Return the layout that transforms the fewest voxels, of those that fit `budget` bytes."""
     lengths = shape[-method.kernel.ndim :]
+    if tile_bytes(whole := layout_with_core(shape, method, lengths), method) <= budget:
+        return whole
     axes = list(map(_choices_along, lengths, method.halo, method.kernel.shape))
     tiles = windows = grids = np.ones(())
     for axis in axes:
@@ -130,11 +120,11 @@ def layout_within(shape: Sequence[int], method: Footprint, budget: int) -> Layou
     costs = np.where(is_useful & (needs <= budget), tiles * (grids + _TILE_COST_VOXELS), np.inf)
     best = np.unravel_index(costs.argmin(), costs.shape)
     return layout_with_core(
-        shape, method, [one.cores[n] for one, n in zip(axes, best, strict=True)]
+        shape, method, [axis.cores[n] for axis, n in zip(axes, best, strict=True)]
     )
 
 
-def tile_bytes(layout: Layout, method: Footprint) -> int:
+def tile_bytes(layout: Layout, method: Method) -> int:
     grid = map(_grid_length, layout.window_shape[-method.kernel.ndim :], method.kernel.shape)
     return int(_WINDOW_BYTES * math.prod(layout.window_shape) + method.nbytes(math.prod(grid)))
 

@@ -2,13 +2,16 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from cle_fft._methods.interface import FindingT, Method, Tile, Watcher, surveyed_frames
+from cle_fft._methods.interface import FindingT, Method, Watcher, surveyed_frames
+from cle_fft._model.tile import Tile
 from cle_fft._tiled.layout import Index
-from cle_fft._tiled.tiles import Tiles, own_device
+from cle_fft._tiled.tiles import Tiles
 
 # A probe costs as much as a tile, so a few tiles make do with one.
 _PROBES = 3
@@ -28,30 +31,27 @@ class TileSurvey:
 
     @property
     def tiles(self) -> int:
-        # A block of several frames is more than one tile.
-        return sum(
-            int(np.prod(one.layout.shape[: one.batch_axes] + one.layout.counts[one.batch_axes :]))
-            for one in self.group
-        )
+        return sum(tiles.layout.tiles for tiles in self.group)
 
-    def scan(self, look: Callable[[Method, Tile], FindingT]) -> list[FindingT]:
+    def scan(self, look: Callable[[Any, Tile], FindingT]) -> list[FindingT]:
         return self._look_at(self._places(), look)
 
-    def probe(self, look: Callable[[Method, Tile, Watcher], FindingT]) -> list[FindingT]:
+    def probe(self, look: Callable[[Any, Tile, Watcher], FindingT]) -> list[FindingT]:
         """Tiles are drawn in proportion to their variance, so empty ones have no say."""
         places = self._places()
         if len(places) > 1:
             count = _PROBES if self.tiles >= _PROBES * _TILES_PER_PROBE else 1
             draws = _weighted_quantiles(np.array(self.scan(_variance)), count)
             places = [places[draw] for draw in draws]
-        return self._look_at(places, functools.partial(_with_device, look, self.watch))
+        guard = self.group[0].without_arrays().on_device
+        return self._look_at(places, functools.partial(_with_device, look, self.watch, guard))
 
     def _places(self) -> list[_Place]:
         """List every tile of some evenly spaced frames."""
         frames = [
             (number, frame)
-            for number, one in enumerate(self.group)
-            for frame in np.ndindex(one.layout.counts[: one.batch_axes])
+            for number, tiles in enumerate(self.group)
+            for frame in np.ndindex(tiles.layout.counts[: tiles.batch_axes])
         ]
         return [
             (number, frame + tile)
@@ -60,11 +60,11 @@ class TileSurvey:
         ]
 
     def _look_at(
-        self, places: Sequence[_Place], look: Callable[[Method, Tile], FindingT]
+        self, places: Sequence[_Place], look: Callable[[Any, Tile], FindingT]
     ) -> list[FindingT]:
         if self.scheduler == "synchronous":
             tiles = ((self.group[number], index) for number, index in places)
-            return [look(one.part.method, one.read(index, None)) for one, index in tiles]
+            return [look(one.part.method, one.read(index)) for one, index in tiles]
         import dask  # Slow to import.
 
         from cle_fft._tiled.graph import tile_tasks
@@ -72,22 +72,26 @@ class TileSurvey:
         tasks = {}
         for number in {number for number, _ in places}:
             one = self.group[number]
-            function = functools.partial(_on_first_frame, look, one.without_arrays())
+            function = functools.partial(_on_windows, look, one.without_arrays())
             tasks[number] = tile_tasks(function, one.layout, *one.arrays)
         wanted = (tasks[number][index] for number, index in places)
         return list(dask.compute(*wanted, scheduler=self.scheduler))
 
 
-def _on_first_frame(
-    look: Callable[[Method, Tile], FindingT], tiles: Tiles, index: Index, *windows: np.ndarray
+def _on_windows(
+    look: Callable[[Any, Tile], FindingT], tiles: Tiles, index: Index, *windows: np.ndarray
 ) -> FindingT:
     return look(tiles.part.method, tiles.tile_in(index, *windows))
 
 
 def _with_device(
-    look: Callable[[Method, Tile, Watcher], FindingT], watch: Watcher, method: Method, tile: Tile
+    look: Callable[[Any, Tile, Watcher], FindingT],
+    watch: Watcher,
+    guard: Callable[[], AbstractContextManager[None]],
+    method: Method,
+    tile: Tile,
 ) -> FindingT:
-    with own_device():
+    with guard():
         return look(method, tile, watch)
 
 
@@ -110,5 +114,5 @@ def _variance(_method: Method, tile: Tile) -> float:
     sample = np.minimum(tile.image.flat[::7][: len(seconds)], seconds)
     counts = np.isfinite(sample)
     if tile.mask is not None:
-        counts &= (tile.mask.flat[::7][: len(seconds)] != 0) & (tile.mask.flat[1::7] != 0)
+        counts &= tile.mask.flat[::7][: len(seconds)] & tile.mask.flat[1::7]
     return float(sample[counts].var(dtype=float)) if counts.any() else 0.0

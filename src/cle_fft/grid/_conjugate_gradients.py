@@ -10,7 +10,7 @@ from cle_fft.grid._products import Circulant, embedding
 Map = Callable[[np.ndarray], np.ndarray]
 
 # Beyond this, a factor's eigenvectors cost more than the iterations that they save.
-_LONGEST_DIAGONALISED_AXIS = 2048
+_MAX_DIAGONALISED_AXIS = 2048
 _ITERATIONS_BETWEEN_CHECKS = 4
 
 
@@ -30,7 +30,7 @@ class System:
         self._kernel, self._observed = kernel, observed
         self._noise = np.where(observed, noise, 0)
         self._precision: np.ndarray | None = None
-        is_short = max(map(len, columns)) <= _LONGEST_DIAGONALISED_AXIS
+        is_short = max(map(len, columns)) <= _MAX_DIAGONALISED_AXIS
         if noise[observed].min() > 0 and is_short and not is_one_line(columns):
             # Solve (1 / K + precision) K x = precision b instead. There a missing point is only a
             # zero in the precision, and evening that out is a good preconditioner.

@@ -16,7 +16,7 @@ from cle_fft.grid._kernels import SMOOTHNESS, column_and_slope
 # The search's limits, relative to the data's mean square. They keep the matrix well conditioned.
 _VARIANCES = (1e-6, 1e3)
 _NOISES = (1e-6, 10.0)
-_SHORTEST_LENGTH = 0.1
+_MIN_LENGTH = 0.1
 
 
 class Likelihood(NamedTuple):
@@ -92,7 +92,7 @@ def fit(y: ArrayLike, *, kernel: str = "rbf", length_scales: ArrayLike | None = 
     sizes = np.array(values.shape)
     trials = [length_scales] if length_scales is not None else [1.5, sizes**0.5, sizes / 4]
     starts = [np.log([*_per_axis(lengths, values.ndim), 0.8, 0.2]) for lengths in trials]
-    bounds = np.log([*((_SHORTEST_LENGTH, 100 * n) for n in sizes), _VARIANCES, _NOISES])
+    bounds = np.log([*((_MIN_LENGTH, 100 * n) for n in sizes), _VARIANCES, _NOISES])
     start = min(starts, key=lambda logarithms: objective(logarithms)[0])
     options = {"ftol": 1e-12, "gtol": 1e-7}
     best = optimize.minimize(objective, start, jac=True, bounds=bounds, options=options)

@@ -12,13 +12,13 @@ from cle_fft._device.inputs import AnyArray, ArrayInput, as_array, fill, packed,
 from cle_fft._device.libraries import takes_cle_arrays
 from cle_fft._device.outputs import placed_like
 from cle_fft._device.summary import summarise
-from cle_fft._device.warn import warn
 from cle_fft._operators.fourier import device_computes, floating_type, on_the_host, warn_of_host
+from cle_fft.notes import tell_of
 from cle_fft.signal import _methods
 from cle_fft.signal._problem import describe, require_mode
 
 # Below this product of the two norms, a float64 FFT rounds to the exact integers.
-_LARGEST_EXACT_NORMS = 2.0**46
+_MAX_EXACT_NORMS = 2.0**46
 
 
 @takes_cle_arrays
@@ -99,9 +99,10 @@ def convolve(in1: ArrayInput, in2: ArrayInput, mode: str = "full", method: str =
         if is_whole:
             result = packed(device, result, np.int64)
         elif not np.isfinite(views.sliced(result, (0,) * result.ndim).get()):
-            warn(
+            tell_of(
+                "not_finite",
                 "Use of fft convolution on input with NAN or inf results in NAN or inf output. "
-                "method='direct' keeps them from spreading."
+                "method='direct' keeps them from spreading.",
             )
     return placed_like(device, packed(device, result, result_type), first, second)
 
@@ -164,6 +165,6 @@ def _fft_is_exact(device: Device, *arrays: AnyArray) -> bool:
     if not device.has_doubles:
         return False
     squares = (
-        summarise(device, packed(device, one)).totals().mean_square * one.size for one in arrays
+        summarise(device, packed(device, array)).mean_square() * array.size for array in arrays
     )
-    return math.prod(squares) < _LARGEST_EXACT_NORMS**2
+    return math.prod(squares) < _MAX_EXACT_NORMS**2

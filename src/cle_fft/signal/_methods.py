@@ -14,7 +14,7 @@ from cle_fft._engines.cache import within_memory
 from cle_fft._engines.interface import Fourier
 from cle_fft._operators import products
 from cle_fft._operators.fourier import fast_length, transform_cost, transform_on_device
-from cle_fft._operators.fused import FUSED_COST, SMALLEST_SEPARATE_SIZE, convolve_fused
+from cle_fft._operators.fused import FUSED_COST, MIN_SEPARATE_SIZE, convolve_fused
 from cle_fft.signal._problem import Problem
 
 # What a method costs before it touches an element, in the unit of `transform_cost`.
@@ -60,7 +60,7 @@ def direct_is_faster(
 
 def _suits_fused_step(problem: Problem, dtype: np.dtype) -> bool:
     pairs = math.prod(problem.signal.shape[axis] for axis in problem.paired)
-    is_worth_separating = pairs == 1 or problem.signal.size // pairs >= SMALLEST_SEPARATE_SIZE
+    is_worth_separating = pairs == 1 or problem.signal.size // pairs >= MIN_SEPARATE_SIZE
     return dtype == np.float32 and 1 <= len(problem.spread_axes) <= 3 and is_worth_separating
 
 

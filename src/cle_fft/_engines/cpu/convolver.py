@@ -27,7 +27,7 @@ class _Stage(enum.IntEnum):
     TURN = 3
     WHOLE = 4
     LOAD_KERNEL = 5
-    DEPTH_RESPONSE = 6
+    DEPTH_OTF = 6
 
 
 class CpuConvolver:
@@ -49,8 +49,8 @@ class CpuConvolver:
         return [*self._tiling.buffer_bytes.values(), twiddle_bytes, 4 * _COUNTERS]
 
     @property
-    def tallies(self) -> cl_array.Array:
-        return self._buffers["tallies"]
+    def partial_sums(self) -> cl_array.Array:
+        return self._buffers["partial_sums"]
 
     def allocate(self) -> None:
         device, plane = self._device, self._tiling.grid.plane
@@ -66,7 +66,7 @@ class CpuConvolver:
             for name, nbytes in self._tiling.buffer_bytes.items()
         }
         if self._job.cycles:
-            zeroed(device, self.tallies)  # Planes of padding never write theirs.
+            zeroed(device, self.partial_sums)  # Planes of padding never write theirs.
         twiddles, row_roots = self._tiling.grid.tables()
         # A grid of one cell needs no twiddles, but a buffer cannot be empty.
         self._own_buffers = (
@@ -74,9 +74,9 @@ class CpuConvolver:
             packed_copy(device, np.concatenate([twiddles, [1]], axis=None), np.complex64),
             self._buffers.get("fold"),
             self._buffers["scratch"],
-            # On a flat grid only the kernel is ever loaded, and its plane is the whole response.
-            self._buffers.get("work", self._buffers["response"]),
-            self._buffers["response"],
+            # On a flat grid only the kernel is ever loaded, and its plane is the whole OTF.
+            self._buffers.get("work", self._buffers["otf"]),
+            self._buffers["otf"],
         )
         if plane.is_folded:
             self._program.launch(
@@ -92,7 +92,7 @@ class CpuConvolver:
         placement = place_kernel(self._tiling.job.kernel_shape, self.grid_shape)
         self._launch(_Stage.LOAD_KERNEL, placement, range(1), kernel)
         if not self._tiling.is_flat:
-            self._launch(_Stage.DEPTH_RESPONSE, placement, range(1))
+            self._launch(_Stage.DEPTH_OTF, placement, range(1))
 
     def run(
         self,
@@ -112,12 +112,14 @@ class CpuConvolver:
     ) -> None:
         there, back = self._job.steps
         if not self._tiling.stays_transformed:
-            self._run(there, state, self._buffers["between"], first, self.tallies)
+            self._run(there, state, self._buffers["between"], first, self.partial_sums)
             self._run(back, self._buffers["between"], state, second)
             return
         frames = range(self._job.frames)
         self._launch(_Stage.DEPTH, self._placements[there], frames)
-        self._launch(_Stage.TURN, self._placements[there], frames, None, None, first, self.tallies)
+        self._launch(
+            _Stage.TURN, self._placements[there], frames, None, None, first, self.partial_sums
+        )
         self._launch(_Stage.DEPTH, self._placements[back], frames)
         self._launch(_Stage.TURN, self._placements[back], frames, None, state, second)
 
@@ -127,18 +129,20 @@ class CpuConvolver:
         source: cl_array.Array,
         result: cl_array.Array,
         formula: Sequence[Argument],
-        tallies: cl_array.Array | None = None,
+        partial_sums: cl_array.Array | None = None,
     ) -> None:
         placement = self._placements[step]
         tiles, together = self._job.frames * placement.tiles, self._tiling.tiles_in_flight
         if self._tiling.is_flat:
-            self._launch(_Stage.WHOLE, placement, range(tiles), source, result, formula, tallies)
+            self._launch(
+                _Stage.WHOLE, placement, range(tiles), source, result, formula, partial_sums
+            )
             return
         for first in range(0, tiles, together):
             batch = range(first, min(first + together, tiles))
             self._launch(_Stage.LOAD, placement, batch, source)
             self._launch(_Stage.DEPTH, placement, batch)
-            self._launch(_Stage.FINISH, placement, batch, None, result, formula, tallies)
+            self._launch(_Stage.FINISH, placement, batch, None, result, formula, partial_sums)
 
     def _launch(
         self,
@@ -148,7 +152,7 @@ class CpuConvolver:
         source: cl_array.Array | None = None,
         result: cl_array.Array | None = None,
         formula: Sequence[Argument] = (),
-        tallies: cl_array.Array | None = None,
+        partial_sums: cl_array.Array | None = None,
     ) -> None:
         key = (stage, placement, tiles)
         if (launch := self._launches.get(key)) is None:
@@ -160,14 +164,14 @@ class CpuConvolver:
             *self._own_buffers,
             source,
             result,
-            tallies,
+            partial_sums,
             *(formula or self._job.formulas.idle_arguments),
         )
 
     def _describe(self, stage: _Stage, placement: Placement, tiles: range) -> np.void:
         """Return the `launch` struct."""
         tiling, frames = self._tiling, self._job.frames
-        along_depth = stage in (_Stage.DEPTH, _Stage.DEPTH_RESPONSE)
+        along_depth = stage in (_Stage.DEPTH, _Stage.DEPTH_OTF)
         writes = stage in (_Stage.FINISH, _Stage.WHOLE)
         is_last = writes and not self._job.cycles and tiles.stop == frames * placement.tiles
         parts = tiling.depth_parts(len(tiles)) if along_depth else tiling.work_planes

@@ -13,9 +13,9 @@ INLINE bool is_padding(const grid *g, long at) {
 
 // Planes that are only written have to be fetched too.
 INLINE lookahead next_chunk(const grid *g, window source, window result, global const cell *chunk,
-                            global const void *response, long bytes, long work) {
+                            global const void *otf, long bytes, long work) {
     long planes = greater(source.end - source.begin, result.end - result.begin);
-    return in_strides(chunk + CHUNK, planes, g->plane_cells * sizeof(cell), response, bytes, work);
+    return in_strides(chunk + CHUNK, planes, g->plane_cells * sizeof(cell), otf, bytes, work);
 }
 
 // The planes of `work` start at the window's beginning. All others are `outside`.
@@ -24,13 +24,13 @@ INLINE void edge_pass(const grid *g, window z, global cell *work, global cell *o
     lookahead ahead = *shared;
     long planes = g->depth.length / radix, span = planes * CHUNK;
     for (long first = 0; first < planes; first++) {
-        global cell *ends[LARGEST_RADIX];
+        global cell *ends[MAX_RADIX];
         UNROLLED(radix, long plane = first + j * planes;
                  ends[j] = plane >= z.begin && plane < z.end
                      ? work + (plane - z.begin) * g->plane_cells : outside)
         for (long i = 0; i < CHUNK; i++, chunk++) {
             advance(&ahead, radix);
-            cell v[LARGEST_RADIX];
+            cell v[MAX_RADIX];
             UNROLLED(radix, v[j] = inverse ? chunk[j * span] : ends[j][i])
             dft(v, radix);
             UNROLLED(radix, if (inverse) ends[j][i] = v[MIRRORED(j, radix)];
@@ -50,16 +50,16 @@ OUT_OF_LINE void scatter(const grid *g, window z, global cell *work, global cell
     WITH_RADIX(g->depth.radices & 15, edge_pass(g, z, work, discarded, chunk, ahead, r, true))
 }
 
-// Convolves the cells from `at` to `end` of all planes, or stores their spectra as the response.
+// Convolves the cells from `at` to `end` of all planes, or stores their spectra as the OTF.
 OUT_OF_LINE void transform_depth(const grid *g, const schedule *depth, window source, window result,
-                                 long at, long end, global cell *work, global cell *response,
+                                 long at, long end, global cell *work, global cell *otf,
                                  global cell *scratch, direction way, float imaginary_sign) {
     long cells = g->depth.length * CHUNK;
     global cell *zeros = scratch + cells, *discarded = zeros + CHUNK;
     UNROLLED(CHUNK, zeros[j] = cell_from(0, 0))
     for (; at < end; at += CHUNK) {
         if (is_padding(g, at)) continue;
-        global cell *factors = response + at * g->depth.length;
+        global cell *factors = otf + at * g->depth.length;
         global cell *chunk = way == FORWARD ? factors : scratch;
         lookahead ahead = next_chunk(g, source, result, work + at, factors + cells,
                                      cells * sizeof(cell), 2 * depth->passes * cells);

@@ -23,7 +23,7 @@ INLINE cell filtered(cell value, filter by, long index) {
 INLINE void butterfly(global const cell *from, global cell *to, long span,
                       global const float *powers, const float *kept, filter by, const int radix,
                       const direction way) {
-    cell v[LARGEST_RADIX];
+    cell v[MAX_RADIX];
     UNROLLED(radix, v[j] = from[j * span])
     if (way != INVERSE) {
         UNROLLED(radix, v[j] = TWIDDLED(v[j], 1))
@@ -50,7 +50,7 @@ INLINE void pass_of_radix(butterflies b, filter by, lookahead *shared, const int
     lookahead ahead = *shared;
     long gap = radix * b.span - b.count;
     for (long block = 0; block < b.blocks; block++, b.powers += 2 * (radix - 1)) {
-        float kept[2 * LARGEST_RADIX];
+        float kept[2 * MAX_RADIX];
         UNROLLED(radix - 1, kept[2 * j] = b.powers[2 * j]; kept[2 * j + 1] = b.powers[2 * j + 1])
         global cell *end = b.from + b.count;
         do {
@@ -72,17 +72,17 @@ OUT_OF_LINE void pass(const butterflies *b, filter by, lookahead *ahead, int rad
 
 // A piece of a transform that is at most this many cells long stays in the first-level cache.
 #define CACHED_CELLS (28 * 1024 / (int)sizeof(cell))
-#define MOST_PASSES 15
+#define MAX_PASSES 15
 
 // The transform of `width` interleaved lines: element i of line j is cells[i * width + j].
 //
 // Pass p works on `blocks[p]` blocks of `size[p]` cells. The blocks of pass `inner` are the pieces.
 // Going through them depth first keeps each block in the smallest cache that holds it.
 typedef struct {
-    int passes, first, inner, radix[MOST_PASSES];
-    long blocks[MOST_PASSES + 1], size[MOST_PASSES + 1];
+    int passes, first, inner, radix[MAX_PASSES];
+    long blocks[MAX_PASSES + 1], size[MAX_PASSES + 1];
     // The larger of the counts of pieces in a block, and of blocks in a piece.
-    uint ratio[MOST_PASSES];
+    uint ratio[MAX_PASSES];
     global const float *twiddles;
 } schedule;
 

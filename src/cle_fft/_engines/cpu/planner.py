@@ -13,8 +13,8 @@ from cle_fft._engines.placement import place_axis, untiled_length
 from cle_fft._engines.sizes import smooth_lengths
 
 # Beyond this, a tile is worth having only if the kernel is nearly as long.
-_LONGEST_TILE_SIDE = 1024
-_LONGEST_FOLDED_TILE = 1 << 17
+_MAX_TILE_SIDE = 1024
+_MAX_FOLDED_TILE = 1 << 17
 _WORK_BESIDE_PASSES = 25.0
 # A deconvolution promises its memory in padded grids, of which the engine has this many.
 _GRIDS_FOR_CYCLES = 2.4
@@ -50,7 +50,7 @@ def candidate_tilings(job: Job, cores: int, lanes: int) -> Iterator[Tiling]:
 
 def _tilings(job: Job, cores: int, lanes: int) -> Iterator[Tiling]:
     if _is_trivial(job, axis=1):
-        lengths = _lengths(job, 2, lanes, multiple=2 * lanes * lanes, longest=_LONGEST_FOLDED_TILE)
+        lengths = _lengths(job, 2, lanes, multiple=2 * lanes * lanes, longest=_MAX_FOLDED_TILE)
         planes = [_folded(length, lanes) for length in lengths]
     else:
         sides = itertools.product(_lengths(job, 1, lanes, multiple=2), _lengths(job, 2, lanes))
@@ -63,7 +63,7 @@ def _tilings(job: Job, cores: int, lanes: int) -> Iterator[Tiling]:
 
 
 def _lengths(
-    job: Job, axis: int, lanes: int, *, multiple: int = 1, longest: int = _LONGEST_TILE_SIDE
+    job: Job, axis: int, lanes: int, *, multiple: int = 1, longest: int = _MAX_TILE_SIDE
 ) -> list[int]:
     """Shortlist an axis's lengths: the best two untiled, and the best tiled in each octave."""
     taps, untiled = job.kernel_shape[axis], untiled_length(job, axis)

@@ -1,19 +1,19 @@
 // The stages of a convolution. They share one kernel so that the transforms compile only once.
 //
 // `work` holds, for each tile in flight, the spectra of the planes that are not padding.
-// `response` is the kernel's spectrum, or its terms (sums.cl), in the order in which it is used.
+// `otf` is the kernel's spectrum, or its terms (sums.cl), in the order in which it is used.
 
 enum {
     LOAD,            // source -> work
-    DEPTH,           // work -> along z, times the response, back along z -> work
+    DEPTH,           // work -> along z, times the OTF, back along z -> work
     FINISH,          // work -> formula -> result
     TURN,            // work -> formula -> work, and the result if there is one
     WHOLE,           // source -> formula -> result, for a grid one plane deep
     LOAD_KERNEL,     // source -> work, noting whether its planes are symmetric
-    DEPTH_RESPONSE,  // work -> along z -> response
+    DEPTH_OTF,  // work -> along z -> otf
 };
 
-// How a response is stored, and so applied along z: as that many terms of sums.cl, or transformed.
+// How an OTF is stored, and so applied along z: as that many terms of sums.cl, or transformed.
 enum { TRANSFORMED };
 typedef struct {
     long taps, terms_if_symmetric, terms_otherwise;
@@ -35,18 +35,18 @@ OUT_OF_LINE void load_plane(const grid *g, const transforms *t, const placement 
         plane[i] = cell_from(0, 0);
 }
 
-// Returns the tally. A value that is not finite has spread to the whole plane, and spoils it.
+// Returns the partial_sum. A value that is not finite has spread to the whole plane, and spoils it.
 INLINE float finish_plane(const grid *g, const transforms *t, const placement *p, const tile *to,
                           long z, global cell *plane, global float *result, bool keep,
                           volatile global int *is_spoilt FORMULA_PARAMETERS) {
-    float tally = 0, first = *(global const float *)plane;
+    float partial_sum = 0, first = *(global const float *)plane;
     if (!(first >= -FLT_MAX && first <= FLT_MAX)) atomic_xchg(is_spoilt, 1);
     for (row_group rows = first_group(g, &t->column); rows.count; rows = next_group(rows)) {
         first_pass(g, &t->column, rows, plane, INVERSE);
-        tally += finish_rows(g, p, to, z, rows, plane, result, keep FORMULA_ARGUMENTS);
+        partial_sum += finish_rows(g, p, to, z, rows, plane, result, keep FORMULA_ARGUMENTS);
         if (keep) first_pass(g, &t->column, rows, plane, FORWARD);
     }
-    return tally;
+    return partial_sum;
 }
 
 typedef struct {
@@ -64,8 +64,8 @@ typedef struct {
 // its tiles was spoilt, it also spreads that through the step's `finished_frames`.
 kernel void run_stage(launch asked, volatile global counters *count, global const float *twiddles,
                       global const cell *fold, global cell *scratch, global cell *work,
-                      global cell *response, global const float *source, global float *result,
-                      global float *tallies FORMULA_PARAMETERS) {
+                      global cell *otf, global const float *source, global float *result,
+                      global float *partial_sums FORMULA_PARAMETERS) {
     const int stage = asked.stage, tiles = asked.tiles, parts = asked.parts;
     const long first_tile = asked.first_tile, finished_frames = asked.finished_frames;
     const grid g = asked.g;
@@ -76,10 +76,10 @@ kernel void run_stage(launch asked, volatile global counters *count, global cons
     const float gain = stage == LOAD_KERNEL ? 1.0f / cells : 1;
     // Even reads of the counters are atomic, since the last group writes them in the same launch.
     int worker = atomic_inc(&count->arrived), terms = atomic_or(&count->terms, 0);
-    if (stage == DEPTH_RESPONSE)
+    if (stage == DEPTH_OTF)
         terms = atomic_or(&count->is_asymmetric, 0) ? choice.terms_otherwise
                                                     : choice.terms_if_symmetric;
-    filter by = {response, p.correlate ? -1 : 1};
+    filter by = {otf, p.correlate ? -1 : 1};
     scratch += lesser(worker, g.workers) * g.scratch_cells;
     transforms t;
     t.fold = fold;
@@ -92,12 +92,12 @@ kernel void run_stage(launch asked, volatile global counters *count, global cons
         tile from = locate_tile(&p, first_tile + slot, true);
         tile to = locate_tile(&p, first_tile + slot, false);
         global cell *spectra = work + slot * g.work_planes * g.plane_cells;
-        if (stage == DEPTH || stage == DEPTH_RESPONSE) {
+        if (stage == DEPTH || stage == DEPTH_OTF) {
             long chunks = g.bands * g.band_cells / CHUNK;
             long at = chunks * part / parts * CHUNK, end = chunks * (part + 1) / parts * CHUNK;
-            global voxels *taps = (global voxels *)response;
+            global voxels *taps = (global voxels *)otf;
             if (terms == TRANSFORMED)
-                transform_depth(&g, &t.depth, from.z, to.z, at, end, spectra, response, scratch,
+                transform_depth(&g, &t.depth, from.z, to.z, at, end, spectra, otf, scratch,
                                 stage == DEPTH ? THERE_AND_BACK : FORWARD, by.imaginary_sign);
             else if (stage == DEPTH)
                 sum_depth(&g, from.z, to.z, p.correlate, choice.taps, terms, at, end, spectra, taps,
@@ -120,9 +120,9 @@ kernel void run_stage(launch asked, volatile global counters *count, global cons
         direction way = stage == WHOLE ? THERE_AND_BACK : loads ? FORWARD : INVERSE;
         sweep_bands(&g, &t, plane, scratch, way, by);
         if (way == FORWARD) continue;
-        float tally = finish_plane(&g, &t, &p, &to, z, plane, result, stage == TURN,
+        float partial_sum = finish_plane(&g, &t, &p, &to, z, plane, result, stage == TURN,
                                    &count->is_spoilt FORMULA_ARGUMENTS);
-        if (tallies) tallies[first_tile * parts + job] = tally;
+        if (partial_sums) partial_sums[first_tile * parts + job] = partial_sum;
         if (stage == TURN) sweep_bands(&g, &t, plane, scratch, FORWARD, by);
     }
 
@@ -131,7 +131,7 @@ kernel void run_stage(launch asked, volatile global counters *count, global cons
         if (finished_frames && atomic_xchg(&count->is_spoilt, 0))
             for (long frame = 0; frame < finished_frames; frame++)
                 spread_non_finite(&p, frame, result);
-        if (stage == DEPTH_RESPONSE) {
+        if (stage == DEPTH_OTF) {
             atomic_xchg(&count->terms, terms);
             atomic_xchg(&count->is_asymmetric, 0);
         }

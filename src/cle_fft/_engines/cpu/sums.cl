@@ -1,6 +1,6 @@
 // Convolving the planes' spectra along z by plain sums of products.
 //
-// For the usual depths that takes fewer operations than two transforms, and the response has only
+// For the usual depths that takes fewer operations than two transforms, and the OTF has only
 // the kernel's planes. A cell's taps are a sum of terms, each a complex factor times real taps. Any
 // kernel takes two terms. If its planes are symmetric about their centres, as a model PSF's are,
 // all taps of a cell have one phase, and one term is enough.
@@ -39,7 +39,7 @@ INLINE cell common_phase(global const cell *column, long stride, long taps) {
 
 // Stores the terms of the kernel's spectra, for the cells from `at` to `end`.
 OUT_OF_LINE void store_terms(const grid *g, long taps, int terms, long at, long end,
-                             global const cell *work, global voxels *response) {
+                             global const cell *work, global voxels *otf) {
     const long length = term_length(taps);
     for (; at < end; at++) {
         if (is_padding(g, at)) continue;
@@ -48,7 +48,7 @@ OUT_OF_LINE void store_terms(const grid *g, long taps, int terms, long at, long 
             if (terms == 1) factor = common_phase(work + at, g->plane_cells, taps);
             // The kernel came with the gain for transforms along z too.
             voxels scale = (float)g->depth.length / (factor.re * factor.re + factor.im * factor.im);
-            global voxels *term = response + (at * terms + n) * length;
+            global voxels *term = otf + (at * terms + n) * length;
             term[0] = factor.re, term[1] = factor.im;
             for (long m = 0; m < taps; m++) {
                 cell tap = work[at + m * g->plane_cells];
@@ -87,7 +87,7 @@ INLINE planes in_order(const grid *g, window z, bool correlate) {
 // Convolves the cells from `at` to `end` of all planes.
 OUT_OF_LINE void sum_depth(const grid *g, window source, window result, bool correlate, long taps,
                            int terms, long at, long end, global cell *work,
-                           global const voxels *response, global cell *scratch) {
+                           global const voxels *otf, global cell *scratch) {
     const planes from = in_order(g, source, correlate), to = in_order(g, result, correlate);
     // The source that the first tap takes to the first result.
     const long lead = correlate ? result.begin - source.begin : source.end - result.end;
@@ -98,7 +98,7 @@ OUT_OF_LINE void sum_depth(const grid *g, window source, window result, bool cor
     lookahead ahead = nowhere();
     for (; at < end; at++) {
         if (is_padding(g, at)) continue;
-        global const voxels *own = response + at * terms * length;
+        global const voxels *own = otf + at * terms * length;
         if (at % CHUNK == 0)
             ahead = next_chunk(g, source, result, work + at, own + CHUNK * terms * length,
                                CHUNK * terms * length * sizeof(voxels), CHUNK * products);

@@ -130,8 +130,8 @@ OUT_OF_LINE void load_rows(const grid *g, const placement *p, const tile *t, lon
 }
 
 INLINE void finish_vector(global voxels *vector, place at, global float *result, bool keep,
-                          voxels *tally FORMULA_PARAMETERS) {
-    voxels value = apply_formula(*vector, at, tally FORMULA_ARGUMENTS);
+                          voxels *partial_sum FORMULA_PARAMETERS) {
+    voxels value = apply_formula(*vector, at, partial_sum FORMULA_ARGUMENTS);
     if (result) {
         if (!keep) PREFETCH(result + at.index + at.ahead);
         write_voxels(result, at, value);
@@ -141,11 +141,11 @@ INLINE void finish_vector(global voxels *vector, place at, global float *result,
 }
 
 // Applies the formula. Its values go to `result`, if there is one, and with `keep` they also stay
-// in the plane, padded with zeros for the next forward transform. Returns the tally.
+// in the plane, padded with zeros for the next forward transform. Returns the partial_sum.
 OUT_OF_LINE float finish_rows(const grid *g, const placement *p, const tile *t, long z,
                               row_group rows, global cell *plane, global float *result, bool keep
                               FORMULA_PARAMETERS) {
-    voxels tally = 0;
+    voxels partial_sum = 0;
     long first_row = (t->frame * p->z.result_length + t->z.origin + z) * p->y.result_length;
     long frame = t->frame;
     long ahead = rows.count * (g->is_folded ? g->row.length : p->x.result_length);
@@ -165,16 +165,16 @@ OUT_OF_LINE float finish_rows(const grid *g, const placement *p, const tile *t, 
             place at = {start + v * LANES, frame, greater(row.x.begin - v * LANES, 0),
                         lesser(row.x.end - v * LANES, LANES), ahead};
             if (!is_whole(at)) {
-                finish_vector(row.vectors + 2 * v++, at, result, keep, &tally FORMULA_ARGUMENTS);
+                finish_vector(row.vectors + 2 * v++, at, result, keep, &partial_sum FORMULA_ARGUMENTS);
                 continue;
             }
             for (; v < row.x.end / LANES; v++) {
                 place whole = {start + v * LANES, frame, 0, LANES, ahead};
-                finish_vector(row.vectors + 2 * v, whole, result, keep, &tally FORMULA_ARGUMENTS);
+                finish_vector(row.vectors + 2 * v, whole, result, keep, &partial_sum FORMULA_ARGUMENTS);
             }
         }
     }
-    return sum_of_lanes(tally);
+    return sum_of_lanes(partial_sum);
 }
 
 // One transform of the whole frame would spread a NaN everywhere. Tiles must not change that.

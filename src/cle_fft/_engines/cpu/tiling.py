@@ -13,7 +13,7 @@ from cle_fft._engines.placement import Placement, place
 # each core has a few planes.
 _BYTES_IN_FLIGHT, _PLANES_PER_CORE = 8 << 20, 4
 # Along z, the cores draw runs of cells. Each run starts with nothing fetched ahead.
-_RUNS_PER_CORE, _SHORTEST_RUN_CHUNKS = 16, 4
+_RUNS_PER_CORE, _MIN_RUN_CHUNKS = 16, 4
 
 # Costs are roughly processor cycles. `python -m benchmarks.grid_choice` tests them.
 _TURN_COST = 5.0  # per cell: transposing
@@ -76,16 +76,16 @@ class Tiling:
     def depth_parts(self, tiles: int) -> int:
         """Return into how many runs of cells each of these tiles is split along z."""
         plane = self.grid.plane
-        longest = max(plane.spectrum_cells // (_SHORTEST_RUN_CHUNKS * plane.chunk_cells), 1)
+        longest = max(plane.spectrum_cells // (_MIN_RUN_CHUNKS * plane.chunk_cells), 1)
         return min(-(-_RUNS_PER_CORE * self.cores // tiles), longest)
 
     def terms(self, is_symmetric: bool) -> int:
         """Return with how many terms sums.cl does z, or 0 if transforms are faster or smaller."""
         terms = 1 if is_symmetric else 2
-        is_smaller = self._response_vectors(terms) <= self._response_vectors(0)
+        is_smaller = self._otf_vectors(terms) <= self._otf_vectors(0)
         return terms if is_smaller and self._column_cost(terms) < self._column_cost(0) else 0
 
-    def _response_vectors(self, terms: int) -> int:
+    def _otf_vectors(self, terms: int) -> int:
         return terms * (self.job.kernel_shape[0] + VECTORS_BESIDE_TAPS) or 2 * self.grid.depth
 
     def _column_cost(self, terms: int) -> float:
@@ -106,9 +106,9 @@ class Tiling:
     def buffer_bytes(self) -> dict[str, int]:
         """The large buffers, by their names in stages.cl. `between` links two cycling steps."""
         job, grid, plane = self.job, self.grid, self.grid.plane
-        vectors = max(self._response_vectors(self.terms(symmetric)) for symmetric in (True, False))
+        vectors = max(self._otf_vectors(self.terms(symmetric)) for symmetric in (True, False))
         cells = {
-            "response": vectors * plane.spectrum_cells // 2,
+            "otf": vectors * plane.spectrum_cells // 2,
             "scratch": self.workers * grid.scratch_cells,
         }
         if plane.is_folded:
@@ -117,7 +117,7 @@ class Tiling:
             cells["work"] = self.tiles_in_flight * self.work_planes * plane.spaced_cells
         sizes = {name: count * plane.cell_bytes for name, count in cells.items()}
         if job.cycles:
-            sizes["tallies"] = 4 * self.tiles * self.work_planes
+            sizes["partial_sums"] = 4 * self.tiles * self.work_planes
         if job.cycles and not self.stays_transformed:
             sizes["between"] = 4 * job.frames * math.prod(job.steps[0].result_shape)
         return sizes

@@ -29,7 +29,7 @@ INLINE void transpose_quads(voxels *v) {
 // Makes LANES / 2 whole vectors from one half of each of LANES. Strides count cells.
 INLINE void transpose_half(global const half_voxels *from, long from_stride, global voxels *to,
                            long to_stride) {
-    voxels v[LARGEST_RADIX];
+    voxels v[MAX_RADIX];
     global const half_voxels *lower = from + 2 * LANES * from_stride;
     UNROLLED(LANES / 2, v[j] = (voxels)(from[4 * j * from_stride], lower[4 * j * from_stride]))
     transpose_quads(v);

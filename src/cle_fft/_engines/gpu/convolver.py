@@ -24,7 +24,7 @@ from cle_fft._engines.placement import (
 _FIXED_CELLS_IF_CYCLING = 1 << 20
 _FIXED_CELLS = 1 << 24
 # The kernels count a frame's cells, and a row's values, in 32 bits.
-_MOST_FRAME_CELLS = 1 << 32
+_MAX_FRAME_CELLS = 1 << 32
 _WIDEST = 1 << 31
 
 
@@ -48,9 +48,11 @@ class GpuConvolver:
     @property
     def buffer_bytes(self) -> list[int]:
         frames, planes = self._job.frames, self._job.steps[0].result_shape[0]
-        tallies = self._stages.groups(self._image_stage, frames, planes) if self._job.cycles else 1
+        partial_sums = (
+            self._stages.groups(self._image_stage, frames, planes) if self._job.cycles else 1
+        )
         grid_bytes = CELL_BYTES * self._cells
-        return [frames * grid_bytes, grid_bytes, 4 * tallies, self._stages.nbytes]
+        return [frames * grid_bytes, grid_bytes, 4 * partial_sums, self._stages.nbytes]
 
     def programs(self) -> list[Program]:
         """Compile each stage's kernels, the image stage's first."""
@@ -59,13 +61,13 @@ class GpuConvolver:
         return [image_program, *map(self._stages.program, self._spectral_stages)]
 
     def allocate(self) -> None:
-        if self._cells >= _MOST_FRAME_CELLS or self.grid_shape[2] >= _WIDEST:
+        if self._cells >= _MAX_FRAME_CELLS or self.grid_shape[2] >= _WIDEST:
             raise MemoryError(
                 f"This job needs {CELL_BYTES * self._cells} bytes for one padded frame, more than "
                 "the kernels can address. Work in smaller tiles with cle_fft.tiled."
             )
         self._program, *_ = self.programs()
-        self._work, self._response, self.tallies = (
+        self._work, self._otf, self.partial_sums = (
             empty(self._device, (nbytes // 4,)) for nbytes in self.buffer_bytes[:3]
         )
         self._stages.allocate()
@@ -92,7 +94,7 @@ class GpuConvolver:
         self, state: cl_array.Array, first: Sequence[Argument], second: Sequence[Argument]
     ) -> None:
         there, back = (self._placements[step] for step in self._job.steps)
-        self._convolve("turn_stage", there, self._job.frames, [None, self.tallies], first)
+        self._convolve("turn_stage", there, self._job.frames, [None, self.partial_sums], first)
         self._convolve("turn_stage", back, self._job.frames, [state, None], second)
 
     def _load(
@@ -107,8 +109,8 @@ class GpuConvolver:
         self._at_image("load_stage", grids, frames, placement.source_planes, *arguments)
 
     def _load_kernel(self, placement: Placement, kernel: cl_array.Array) -> None:
-        self._load(placement, 1, kernel, self._response, gain=1 / self._cells)
-        self._stages.forward(self._spectral_stages, self._response, 1, placement.source_planes)
+        self._load(placement, 1, kernel, self._otf, gain=1 / self._cells)
+        self._stages.forward(self._spectral_stages, self._otf, 1, placement.source_planes)
 
     def _convolve(
         self,
@@ -125,7 +127,7 @@ class GpuConvolver:
             frames,
             placement.source_planes,
             placement.result_planes,
-            self._response,
+            self._otf,
             correlate=placement.correlate,
         )
         arguments = (placement.packed(), *outputs, *(formula or self._job.formulas.idle_arguments))
@@ -139,7 +141,7 @@ class GpuConvolver:
 
     def _check(self) -> None:
         """Shift noise with every kernel that the job will use, in the plan's own buffers."""
-        device, shape, values, flag = self._device, self.grid_shape, self._response, self.tallies
+        device, shape, values, flag = self._device, self.grid_shape, self._otf, self.partial_sums
         program = load_program(
             device, "_engines/gpu/shifted_noise.cl", sweep=coalesced_sweep(device)
         )

@@ -38,18 +38,18 @@ KERNEL void load_stage(STAGE_PARAMETERS, placement placed, float gain, global co
 
 // Crops and applies the formula. Outside the result it gives the zeros that pad the next step.
 INLINE float result_value(const placement *p, const block *b, float value, int y, int x,
-                          global float *result, float *tally FORMULA_PARAMETERS) {
+                          global float *result, float *partial_sum FORMULA_PARAMETERS) {
     uint row = y - (int)p->y.first_result, column = x - (int)p->x.first_result;
     if (row >= (uint)p->y.result_length || column >= (uint)p->x.result_length) return 0;
     long plane = b->frame * p->z.result_length + b->unit - p->z.first_result;
     long first = plane * p->y.result_length * p->x.result_length;
     place at = {first + (ulong)row * (uint)p->x.result_length + column, b->frame, 0, 1};
-    value = apply_formula(value, at, tally FORMULA_ARGUMENTS);
+    value = apply_formula(value, at, partial_sum FORMULA_ARGUMENTS);
     if (result) result[at.index] = value;
     return value;
 }
 
-#define RESULT_AT(value, x) result_value(&placed, &b, value, y, x, result, &tally FORMULA_ARGUMENTS)
+#define RESULT_AT(value, x) result_value(&placed, &b, value, y, x, result, &partial_sum FORMULA_ARGUMENTS)
 #define APPLY_FORMULA \
     FOR_EACH_CELL(float2 values = *pair; \
                   values.x = RESULT_AT(values.x, x); \
@@ -59,26 +59,26 @@ INLINE float result_value(const placement *p, const block *b, float value, int y
 KERNEL void finish_stage(STAGE_PARAMETERS, placement placed,
                          global float *result FORMULA_PARAMETERS) {
     FIND_STAGE_AND_BLOCK;
-    float tally = 0;
+    float partial_sum = 0;
     FOR_EACH_STEP(PASSES, MAKE_PASS(PASSES - 1 - step, INVERSE, step == 0, false))
     APPLY_FORMULA
 }
 
 // Finishes one step and loads the next, without leaving local memory.
 KERNEL void turn_stage(STAGE_PARAMETERS, placement placed, global float *result,
-                       global float *tallies FORMULA_PARAMETERS) {
+                       global float *partial_sums FORMULA_PARAMETERS) {
     FIND_STAGE_AND_BLOCK;
-    float tally = 0;
+    float partial_sum = 0;
     FOR_EACH_STEP(PASSES, MAKE_PASS(PASSES - 1 - step, INVERSE, step == 0, false))
     APPLY_FORMULA
     END_OF_STEP;
     FOR_EACH_STEP(PASSES, MAKE_PASS(step, FORWARD, false, step == PASSES - 1))
 
     uint item = get_local_id(0);
-    cells[item].x = tally;
-    for (uint reach = tallies ? GROUP / 2 : 0; reach > 0; reach /= 2) {
+    cells[item].x = partial_sum;
+    for (uint reach = partial_sums ? GROUP / 2 : 0; reach > 0; reach /= 2) {
         barrier(CLK_LOCAL_MEM_FENCE);
         if (item < reach) cells[item].x += cells[item + reach].x;
     }
-    if (tallies && item == 0) tallies[covers.first_group + get_group_id(0)] = cells[0].x;
+    if (partial_sums && item == 0) partial_sums[covers.first_group + get_group_id(0)] = cells[0].x;
 }

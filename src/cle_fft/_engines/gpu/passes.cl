@@ -62,7 +62,7 @@ typedef struct {
     uint frame, unit, origin, columns, across_line, down_line;
     coverage covers;
     global float2 *work;
-    global const float2 *twiddles, *response;
+    global const float2 *twiddles, *otf;
     float imaginary_sign;
     local float2 *cells;
 } block;
@@ -151,7 +151,7 @@ INLINE cell times_pair(cell value, float2 factor, float sign) {
                 transform; \
             } \
             if (p->way == THERE_AND_BACK) { \
-                global const float2 *factors = b->response + in_unit; \
+                global const float2 *factors = b->otf + in_unit; \
                 UNROLLED(radix, v[j] = times_pair(v[j], factors[j * p->step], b->imaginary_sign)) \
             } \
             if (p->way != FORWARD) { \

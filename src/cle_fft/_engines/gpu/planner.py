@@ -16,7 +16,7 @@ from cle_fft._engines.sizes import next_smooth, smooth_lengths
 PRIMES = (2, 3, 5, 7)
 _RADICES = (8, 7, 6, 5, 4, 3, 2)
 # With the gaps of passes.cl, these fill the 32 KiB that every OpenCL 1.2 device has.
-_MOST_CELLS = 3840
+_MAX_CELLS = 3840
 # Smaller blocks leave a group's items idle, and larger ones leave room for fewer groups.
 _FEW_CELLS, _GOOD_CELLS = 512, 2048
 # A trip through global memory, by the number of neighbouring cells that are read together.
@@ -24,7 +24,7 @@ _FEW_CELLS, _GOOD_CELLS = 512, 2048
 _TRIP_COST = {2: 1.8, 4: 1.3, 8: 1.1, 16: 1.0}
 _MISALIGNED_COST = 0.08
 _PASS_COST = 0.06
-_LONGEST_PIECE = _MOST_CELLS // min(_TRIP_COST)
+_MAX_PIECE = _MAX_CELLS // min(_TRIP_COST)
 _Z, _Y, _X = range(3)
 
 
@@ -90,11 +90,11 @@ def choose_grid(least: Triple) -> Triple:
 def plan_stages(grid: Triple, fewest: int) -> tuple[Stage, ...]:
     """Return the cheapest stages that transform a grid of smooth lengths."""
     _, height, width = grid
-    row_lengths = [width] if width <= _MOST_CELLS else _divisors(width, _MOST_CELLS)
+    row_lengths = [width] if width <= _MAX_CELLS else _divisors(width, _MAX_CELLS)
     plans = (
         _stages(grid, row_length, rows, fewest)
         for row_length in row_lengths
-        for rows in _divisors(height, _MOST_CELLS // row_length)
+        for rows in _divisors(height, _MAX_CELLS // row_length)
     )
     return min(plans, key=_cost)
 
@@ -117,7 +117,7 @@ def _column_stages(axis: int, lines: int, length: int, inner: int) -> list[Stage
     stages = []
     for rows in _pieces(length):
         length //= rows
-        widest = max(min(max(_TRIP_COST), _MOST_CELLS // rows), _GOOD_CELLS // rows)
+        widest = max(min(max(_TRIP_COST), _MAX_CELLS // rows), _GOOD_CELLS // rows)
         columns = min(_power_of_two_below(widest), length * inner)
         stages.append(Stage(Piece(_X), Piece(axis, rows, lines), columns, length * inner))
         lines *= rows
@@ -127,16 +127,16 @@ def _column_stages(axis: int, lines: int, length: int, inner: int) -> list[Stage
 @functools.cache
 def _pieces(length: int) -> tuple[int, ...]:
     """Factor a length into the fewest and most even pieces that fit a block."""
-    if length <= _LONGEST_PIECE:
+    if length <= _MAX_PIECE:
         return (length,) if length > 1 else ()
-    options = [(n, *_pieces(length // n)) for n in _divisors(length, _LONGEST_PIECE)[1:]]
+    options = [(n, *_pieces(length // n)) for n in _divisors(length, _MAX_PIECE)[1:]]
     return min(options, key=lambda option: (len(option), max(option)))
 
 
 def _cost(stages: tuple[Stage, ...]) -> float:
     # The first and the last stage go there and back in one trip.
     trips = sum(stage.trip_cost for stage in stages + stages[1:-1])
-    passes = sum(len(one.across_radices + one.down_radices) for one in stages)
+    passes = sum(len(stage.across_radices + stage.down_radices) for stage in stages)
     return trips + 2 * _PASS_COST * passes
 
 

@@ -11,9 +11,9 @@ KERNEL void inverse_stage(STAGE_PARAMETERS) {
 }
 
 // The last stage: forward, times the kernel's spectrum or its conjugate, and back.
-KERNEL void product_stage(STAGE_PARAMETERS, global const float2 *response, float imaginary_sign) {
+KERNEL void product_stage(STAGE_PARAMETERS, global const float2 *otf, float imaginary_sign) {
     FIND_STAGE_AND_BLOCK;
-    b.response = response;
+    b.otf = otf;
     b.imaginary_sign = imaginary_sign;
     const int turn = PASSES - 1;
     FOR_EACH_STEP(2 * turn + 1,

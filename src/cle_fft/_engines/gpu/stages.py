@@ -20,8 +20,8 @@ _SPECTRAL = "_engines/gpu/spectral.cl"
 _SHARED_GROUP = 128
 # Windows resets a GPU after a launch of 2 s. A cell moves at most 50 bytes in one, so these take
 # under 0.4 s at the 35 GB/s of a slow card, or the 10 GB/s of a GPU in the host's memory.
-_MOST_CELLS_ON_A_CARD = 1 << 28
-_MOST_CELLS_IN_HOST_MEMORY = 1 << 26
+_MAX_CELLS_ON_A_CARD = 1 << 28
+_MAX_CELLS_IN_HOST_MEMORY = 1 << 26
 
 
 class Stages:
@@ -49,7 +49,9 @@ class Stages:
 
     def twiddles_and_roots(self, axis: int) -> tuple[np.ndarray, np.ndarray]:
         pieces = [one for stage in self.stages for one in (stage.across, stage.down)]
-        passes = [radix for one in pieces if one.axis == axis for radix in radices(one.length)]
+        passes = [
+            radix for piece in pieces if piece.axis == axis for radix in radices(piece.length)
+        ]
         return twiddles_and_roots(passes, self._turns if axis == 2 else 0)
 
     def program(self, stage: Stage, sources: Sequence[str] = (_SPECTRAL,)) -> Program:
@@ -80,7 +82,7 @@ class Stages:
         frames: int,
         held: range,
         wanted: range,
-        response: cl_array.Array,
+        otf: cl_array.Array,
         *,
         correlate: bool,
     ) -> None:
@@ -89,7 +91,7 @@ class Stages:
         self.forward(earlier, work, frames, held)
         program = self.program(last)
         sign = np.float32(-1 if correlate else 1)
-        self.launch(program, "product_stage", last, work, frames, held, wanted, response, sign)
+        self.launch(program, "product_stage", last, work, frames, held, wanted, otf, sign)
         for stage in reversed(earlier):
             program = self.program(stage)
             self.launch(program, "inverse_stage", stage, work, frames, self.planes, wanted)
@@ -102,7 +104,7 @@ class Stages:
     def parts(self, stage: Stage, frames: int, planes: int) -> list[range]:
         """Share out a stage's work-groups among launches that are short enough."""
         is_integrated = self._device.shares_host_memory and not self._device.is_cpu
-        most_cells = _MOST_CELLS_IN_HOST_MEMORY if is_integrated else _MOST_CELLS_ON_A_CARD
+        most_cells = _MAX_CELLS_IN_HOST_MEMORY if is_integrated else _MAX_CELLS_ON_A_CARD
         # A group that is nearly empty still takes its time.
         return in_parts(self.groups(stage, frames, planes), most_cells // max(stage.cells, 256))
 

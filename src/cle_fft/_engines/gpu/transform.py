@@ -33,7 +33,7 @@ class SmoothTransform:
         self._device, self._layout = device, layout
         self._stages = _allocated_stages(device, layout.frames, layout.grid_shape)
         roots = [self._stages.twiddles_and_roots(axis)[1] for axis in range(3)]
-        positions = [np.argsort(np.rint(-one * len(one)) % len(one)) for one in roots]
+        positions = [np.argsort(np.rint(-root * len(root)) % len(root)) for root in roots]
         self._positions = packed_copy(device, np.concatenate(positions), np.int32)
         self.nbytes = self._stages.nbytes + self._positions.nbytes
 
@@ -61,10 +61,8 @@ class ChirpTransform:
         chirp = np.exp(-1j * np.pi * (index**2 % (2 * length)) / length)
         kernel = np.zeros(width, np.complex64)
         kernel[index] = kernel[-index] = chirp.conj() / width
-        self._chirp, self._response = (
-            packed_copy(device, v, np.complex64) for v in (chirp, kernel)
-        )
-        stages.forward(stages.stages, self._response, 1, stages.planes)
+        self._chirp, self._otf = (packed_copy(device, v, np.complex64) for v in (chirp, kernel))
+        stages.forward(stages.stages, self._otf, 1, stages.planes)
         positions = np.concatenate([[0, 0], index, np.full(width - length, -1)])
         self._positions = packed_copy(device, positions, np.int32)
         self.nbytes = stages.nbytes + CELL_BYTES * (length + width) + self._positions.nbytes
@@ -73,10 +71,8 @@ class ChirpTransform:
         device, layout, padded, stages = self._device, self._layout, self._padded, self._stages
         work, tables = empty(device, (padded.nbytes // 4,)), (self._positions, self._chirp)
         _gather(device, padded, layout.grid_shape[2], False, *tables, values, work)
-        planes, response = stages.planes, self._response
-        stages.convolve(
-            stages.stages, work, layout.frames, planes, planes, response, correlate=False
-        )
+        planes, otf = stages.planes, self._otf
+        stages.convolve(stages.stages, work, layout.frames, planes, planes, otf, correlate=False)
         _gather(device, layout, padded.grid_shape[2], inverse, *tables, work, values)
 
 

@@ -11,13 +11,13 @@ from cle_fft._device.inputs import AnyArray
 from cle_fft._device.memory import require_memory
 from cle_fft._device.programs import Argument
 from cle_fft._device.strided import real_type
-from cle_fft._device.warn import warn
 from cle_fft._engines import plain
 from cle_fft._engines.cpu import CpuEngine
 from cle_fft._engines.gpu import GpuConvolver, GpuEngine
 from cle_fft._engines.interface import Convolver, Fourier, Job, Step, Triple, WrongAnswerError
 from cle_fft._engines.vkfft.convolver import VkfftConvolver
 from cle_fft._engines.vkfft.transform import HiddenBufferError, checked_transform
+from cle_fft.notes import tell_of
 
 _OURS_INSTEAD = "cle-fft's own kernels do the job instead; CLE_FFT_ENGINE=gpu always chooses them."
 
@@ -41,7 +41,10 @@ class VkfftEngine:
             return plain.transform(self.device, library, fourier, source)
         except WrongAnswerError as error:
             is_single = real_type(source.dtype) == np.float32
-            warn(f"{error} {_OURS_INSTEAD if is_single else 'SciPy does it on the host instead.'}")
+            tell_of(
+                "slow_path",
+                f"{error} {_OURS_INSTEAD if is_single else 'SciPy does it on the host instead.'}",
+            )
         return (GpuEngine if is_single else CpuEngine)(self.device).transform(fourier, source)
 
 
@@ -57,7 +60,7 @@ class _WithFallback:
             self._chosen.allocate()
             return
         except (WrongAnswerError, HiddenBufferError) as error:
-            warn(f"{error} {_OURS_INSTEAD}")
+            tell_of("slow_path", f"{error} {_OURS_INSTEAD}")
         # Only past the handler does the error let go of VkFFT's buffers.
         self._chosen = GpuConvolver(self._device, self._job)
         require_memory(self._device, self.buffer_bytes)
@@ -72,8 +75,8 @@ class _WithFallback:
         return self._chosen.buffer_bytes
 
     @property
-    def tallies(self) -> cl_array.Array:
-        return self._chosen.tallies
+    def partial_sums(self) -> cl_array.Array:
+        return self._chosen.partial_sums
 
     def load_kernel(self, kernel: cl_array.Array) -> None:
         self._chosen.load_kernel(kernel)

@@ -31,8 +31,8 @@ class VkfftConvolver:
     @property
     def buffer_bytes(self) -> list[int]:
         rows = self._rows(self._spectral.results(self._placements[self._job.steps[0]]))
-        tallies = rows * self._sweep.segments(self.grid_shape[2]) if self._job.cycles else 1
-        return [*self._spectral.buffer_bytes, 4 * tallies]
+        partial_sums = rows * self._sweep.segments(self.grid_shape[2]) if self._job.cycles else 1
+        return [*self._spectral.buffer_bytes, 4 * partial_sums]
 
     def allocate(self) -> None:
         self._program = load_program(
@@ -42,7 +42,7 @@ class VkfftConvolver:
             "_engines/vkfft/steps.cl",
             sweep=self._sweep,
         )
-        self.tallies = empty(self._device, (self.buffer_bytes[-1] // 4,))
+        self.partial_sums = empty(self._device, (self.buffer_bytes[-1] // 4,))
         self._spectral.allocate()
 
     def load_kernel(self, kernel: cl_array.Array) -> None:
@@ -68,7 +68,7 @@ class VkfftConvolver:
         self, state: cl_array.Array, first: Sequence[Argument], second: Sequence[Argument]
     ) -> None:
         there, back = self._job.steps
-        self._convolve_work(there, None, first, keep=True, tallies=self.tallies)
+        self._convolve_work(there, None, first, keep=True, partial_sums=self.partial_sums)
         self._convolve_work(back, state, second, keep=True)
 
     def _rows(self, held: Planes) -> int:
@@ -96,7 +96,7 @@ class VkfftConvolver:
         formula: Sequence[Argument],
         *,
         keep: bool,
-        tallies: cl_array.Array | None = None,
+        partial_sums: cl_array.Array | None = None,
     ) -> None:
         placement = self._placements[step]
         self._spectral.convolve(placement)
@@ -110,6 +110,6 @@ class VkfftConvolver:
             np.int32(keep),
             self._spectral.work,
             result,
-            tallies,
+            partial_sums,
             *(formula or self._job.formulas.idle_arguments),
         )

@@ -54,20 +54,20 @@ class WholeGrids:
     def allocate(self) -> None:
         device = self._device
         self._program = load_program(device, *_SOURCES, sweep=coalesced_sweep(device))
-        self.work, self._response = (empty(device, (size // 4,)) for size in self.buffer_bytes)
+        self.work, self._otf = (empty(device, (size // 4,)) for size in self.buffer_bytes)
         self._frames_transform = checked_transform(device, self._layouts[0], self.work)
-        self._kernel_transform = checked_transform(device, self._layouts[1], self._response)
+        self._kernel_transform = checked_transform(device, self._layouts[1], self._otf)
 
     def place_for_kernel(self) -> tuple[Planes, cl_array.Array]:
-        return self._held._replace(frames=1), self._response
+        return self._held._replace(frames=1), self._otf
 
     def transform_kernel(self) -> None:
-        self._kernel_transform.apply(self._response, inverse=False)
+        self._kernel_transform.apply(self._otf, inverse=False)
 
     def convolve(self, placement: Placement) -> None:
-        cells = self._response.size // 2
+        cells = self._otf.size // 2
         self._frames_transform.apply(self.work, inverse=False)
-        arguments = (np.int64(cells), np.int32(placement.correlate), self._response, self.work)
+        arguments = (np.int64(cells), np.int32(placement.correlate), self._otf, self.work)
         self._program.over_rows("multiply", self._held.frames, cells, *arguments)
         self._frames_transform.apply(self.work, inverse=True)
 
@@ -104,29 +104,31 @@ class FusedDepth:
     def allocate(self) -> None:
         device = self._device
         self._program = load_program(device, *_SOURCES, sweep=_DEPTH_SWEEP)
-        self.work, self._response = (empty(device, (size // 4,)) for size in self.buffer_bytes[:2])
+        self.work, self._otf = (empty(device, (size // 4,)) for size in self.buffer_bytes[:2])
         twiddles, _ = lines.twiddles_and_roots(lines.cheapest_passes(self.grid_shape[0]).radices, 0)
         self._twiddles = packed_copy(device, twiddles, np.complex64)
-        self._transforms = {one: checked_transform(device, one, self.work) for one in self._layouts}
+        self._transforms = {
+            layout: checked_transform(device, layout, self.work) for layout in self._layouts
+        }
 
     def place_for_kernel(self) -> tuple[Planes, cl_array.Array]:
         return self._kernel, self.work
 
     def transform_kernel(self) -> None:
         self._transforms[self._layout(self._kernel)].apply(self.work, inverse=False)
-        self._along_depth(self._kernel, self._kernel, stores_response=True, correlate=False)
+        self._along_depth(self._kernel, self._kernel, stores_otf=True, correlate=False)
 
     def convolve(self, placement: Placement) -> None:
         sources, results = self.sources(placement), self.results(placement)
         self._transforms[self._layout(sources)].apply(self.work, inverse=False)
-        self._along_depth(sources, results, stores_response=False, correlate=placement.correlate)
+        self._along_depth(sources, results, stores_otf=False, correlate=placement.correlate)
         self._transforms[self._layout(results)].apply(self.work, inverse=True)
 
     def _layout(self, held: Planes) -> Layout:
         return Layout(held.frames * held.depth, (1, *self.grid_shape[1:]), is_real=True)
 
     def _along_depth(
-        self, sources: Planes, results: Planes, *, stores_response: bool, correlate: bool
+        self, sources: Planes, results: Planes, *, stores_otf: bool, correlate: bool
     ) -> None:
         depth, columns = self.grid_shape[0], sources.frames * self._plane_cells
         self._program.launch(
@@ -138,11 +140,11 @@ class FusedDepth:
             np.int64(columns),
             np.int64(self._plane_cells),
             *(longs(held.first, held.first + held.depth) for held in (sources, results)),
-            np.int32(stores_response),
+            np.int32(stores_otf),
             np.float32(-1 if correlate else 1),
             self._twiddles,
             self.work,
-            self._response,
+            self._otf,
             cl.LocalMemory(_CELL_BYTES * depth * self._width),
         )
 

@@ -39,9 +39,9 @@ kernel void pad(placement p, planes held, float gain, global const float *source
 // Crops and applies the formula. Its values go to `result`, if there is one, and with `keep` they
 // also stay in `work`, padded with zeros for the next forward transform.
 kernel void finish(placement p, planes held, int keep, global float *work, global float *result,
-                   global float *tallies FORMULA_PARAMETERS) {
+                   global float *partial_sums FORMULA_PARAMETERS) {
     local float shared[GROUP];
-    float tally = 0;
+    float partial_sum = 0;
     segment part = own_segment(p.x.grid_length);
     grid_row row = locate_row(&p, held, part.row, work);
     long z = row.z - p.z.first_result, y = row.y - p.y.first_result;
@@ -52,15 +52,15 @@ kernel void finish(placement p, planes held, int keep, global float *work, globa
         float value = 0;
         if (is_inside && x >= 0 && x < p.x.result_length) {
             place at = {start + x, row.frame, 0, 1};
-            value = apply_formula(row.values[column], at, &tally FORMULA_ARGUMENTS);
+            value = apply_formula(row.values[column], at, &partial_sum FORMULA_ARGUMENTS);
             if (result) result[at.index] = value;
         }
         if (keep) row.values[column] = value;
     }
-    if (!tallies) return;
-    shared[get_local_id(0)] = tally;
+    if (!partial_sums) return;
+    shared[get_local_id(0)] = partial_sum;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (get_local_id(0) > 0) return;
-    for (int item = 1; item < GROUP; item++) tally += shared[item];
-    tallies[get_group_id(0)] = tally;
+    for (int item = 1; item < GROUP; item++) partial_sum += shared[item];
+    partial_sums[get_group_id(0)] = partial_sum;
 }

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cle_fft._io.damage import Unreadable
 from cle_fft._io.outputs import is_zarr
-from cle_fft._io.stack import Stack
+from cle_fft._model.stack import Stack
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -131,4 +131,4 @@ def reader_for(path: Path) -> Reader:
             f"{path} cannot be read: cle-fft has no reader for {UNREAD_FORMATS[suffix]}. "
             + _EXPORT_IT
         )
-    return next((one for one in READERS if suffix in one.suffixes), TIFF)
+    return next((reader for reader in READERS if suffix in reader.suffixes), TIFF)

@@ -14,8 +14,9 @@ from cle_fft._io import ome_xml, values
 from cle_fft._io.axes import COLOUR, POSITION, UNRELIABLE
 from cle_fft._io.damage import Unreadable
 from cle_fft._io.readers import CZI, Contents
-from cle_fft._io.sources import Box, Handle, Piecewise
-from cle_fft._io.stack import Channel, Stack
+from cle_fft._io.sources import Handle
+from cle_fft._model.lazy import Box, Piecewise
+from cle_fft._model.stack import Channel, Stack
 
 # Blocks, views, illuminations and rotations are images of their own. H is the raw phases of
 # Airyscan, Apotome or SIM, which are not.
@@ -55,7 +56,7 @@ class _Scene(Piecewise):
         self._corner = edges[:, :2].min(axis=0).tolist()
         plane = (edges[:, 2:].max(axis=0) - self._corner).tolist() + [3] * self.is_colour
         dtype = np.result_type(*(_DTYPES[kind] for kind in kinds))
-        super().__init__([len(one) for one in self.indices.values()], plane, dtype)
+        super().__init__([len(index) for index in self.indices.values()], plane, dtype)
         self._handle, self._number = handle, number
 
     def _piece(self, place: tuple[int, ...], box: Box) -> np.ndarray:
@@ -133,12 +134,12 @@ def _shared_fields(metadata: Element) -> dict[str, Any]:
     settings = _child(image, "ObjectiveSettings")
     objectives = metadata.findall("Information/Instrument/Objectives/Objective")
     wanted = _child(settings, "ObjectiveRef").get("Id")
-    used = [one for one in objectives if one.get("Id") == wanted] or objectives
+    used = [objective for objective in objectives if objective.get("Id") == wanted] or objectives
     objective = used[0] if len(used) == 1 else _NOTHING
     named = values.objective_fields(objective.findtext("Manufacturer/Model", objective.get("Name")))
     sizes = (metadata.findtext(f"Scaling/Items/Distance[@Id='{axis}']/Value") for axis in "ZYX")
     sign = _Z_SIGNS.get(image.findtext("Dimensions/Z/ZAxisDirection", ""), 0)
-    places = [values.number(one) or 0 for one in _places(image, "Z")] or [0]
+    places = [values.number(place) or 0 for place in _places(image, "Z")] or [0]
     travel = sign * (places[-1] - places[0])
     return {
         # ZEN's scale is in metres, and 1 if there is none.

@@ -12,10 +12,10 @@ from cle_fft._io import values
 from cle_fft._io.damage import Unreadable
 from cle_fft._io.readers import Contents
 from cle_fft._io.sources import Raw
-from cle_fft._io.stack import Channel, Stack
+from cle_fft._model.stack import Channel, Stack
 
 # How softWoRx lays out a plane's record, which is what mrc assumes.
-_RECORD_INTEGERS, _FEWEST_RECORD_FLOATS = 8, 14
+_RECORD_INTEGERS, _MIN_RECORD_FLOATS = 8, 14
 
 
 def open_images(path: Path) -> Contents:
@@ -28,7 +28,7 @@ def open_images(path: Path) -> Contents:
         if sizes[1:] == [1, 1]:
             sizes = [None if size == 1 else size for size in sizes]
         emissions = (header.wave1, header.wave2, header.wave3, header.wave4, header.wave5)
-        excitations = [one.exWavelen for one in _records(file, "C")]
+        excitations = [record.exWavelen for record in _records(file, "C")]
         first = _records(file, "Z")[:1]
         stage = [(one.stageZCoord, one.stageYCoord, one.stageXCoord) for one in first]
         stack = Stack(
@@ -36,7 +36,7 @@ def open_images(path: Path) -> Contents:
             file.axes,
             voxel_size_um=tuple(sizes),
             origin_um=tuple(values.number(f"{place:.7g}") for one in stage for place in one),
-            time_step_s=values.even_step(one.timeStampSeconds for one in _records(file, "T")),
+            time_step_s=values.even_step(record.timeStampSeconds for record in _records(file, "T")),
             channels=tuple(
                 _channel(emission, excitations[n] if excitations else None)
                 for n, emission in enumerate(emissions[: header.nc])
@@ -75,7 +75,7 @@ def _records(file: mrc.DVFile, axis: str) -> list[Any]:
     """Return the extended header's record of the first plane at each place along an axis."""
     header, number = file.hdr, file.axes.index(axis)
     needed = 4 * (header.n_ints + header.n_floats) * header.n_sections
-    is_usual = header.n_ints == _RECORD_INTEGERS and header.n_floats >= _FEWEST_RECORD_FLOATS
+    is_usual = header.n_ints == _RECORD_INTEGERS and header.n_floats >= _MIN_RECORD_FLOATS
     if not (file.ext_hdr and is_usual and file.dtype.isnative and header.ext_hdr_len >= needed):
         return []
     stride = math.prod(file.shape[number + 1 : 3])

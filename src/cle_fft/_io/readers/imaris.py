@@ -13,8 +13,9 @@ import numpy as np
 from cle_fft._io import values
 from cle_fft._io.damage import Unreadable
 from cle_fft._io.readers import IMARIS, Contents
-from cle_fft._io.sources import Box, Handle, Piecewise
-from cle_fft._io.stack import Channel, Stack, ome_mode
+from cle_fft._io.sources import Handle
+from cle_fft._model.lazy import Box, Piecewise
+from cle_fft._model.stack import Channel, Stack, ome_mode
 
 _VOLUME = "{}/ResolutionLevel 0/TimePoint {}/Channel {}"
 _NO_NAME = "(name not specified)"
@@ -121,6 +122,6 @@ def _channel(entries: dict[str, str]) -> Channel:
         name=entries["Name"].removeprefix(_NO_NAME) or None,
         wavelength_nm=nanometres("LSMEmissionWavelength"),
         excitation_nm=nanometres("LSMExcitationWavelength"),
-        mode=ome_mode(Channel(mode=entries.get("MicroscopeMode"))),
+        mode=ome_mode(entries.get("MicroscopeMode")),
         colour=values.colour(255 * share for share in shares if share is not None),
     )

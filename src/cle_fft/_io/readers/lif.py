@@ -14,8 +14,9 @@ from cle_fft._io import values
 from cle_fft._io.axes import COLOUR, POSITION, with_rows
 from cle_fft._io.damage import Unreadable
 from cle_fft._io.readers import LIF, Contents, Position
-from cle_fft._io.sources import Decoded, Handle, Raw, Source
-from cle_fft._io.stack import Channel, Stack
+from cle_fft._io.sources import Decoded, Handle, Raw
+from cle_fft._model.lazy import Source
+from cle_fft._model.stack import Channel, Stack, names_transmitted_light
 
 _EMISSION, _EXCITATION = "\N{GREEK SMALL LETTER LAMDA}", "\N{GREEK CAPITAL LETTER LAMDA}"
 _DIMENSION_IDS = {"X": 1, "Y": 2, "Z": 3, "T": 4, _EMISSION: 5}
@@ -105,7 +106,7 @@ def _settings(element: Element) -> dict[str, str]:
             return found.attrib | _child(element, f"{_HARDWARE}/{tag}").attrib
     # LAS AF lists its settings one by one.
     records = element.iterfind("Data/Image/Attachment//FilterSettingRecord")
-    listed = {one.get("Attribute", ""): one.get("Variant", "") for one in records}
+    listed = {record.get("Attribute", ""): record.get("Variant", "") for record in records}
     return listed | {"ObjectiveName": listed.get("Objective", "")}
 
 
@@ -145,7 +146,7 @@ def _channels(element: Element, sizes: dict[str, int]) -> tuple[Channel, ...]:
         return _spectrum(element, sizes[_EMISSION], found[0] if found else {})
     # Channels are matched by their order, which is lost if some were removed.
     if len(found) != len(stored):
-        shared = set.intersection(*(set(one.items()) for one in found)) if found else set()
+        shared = set.intersection(*(set(item.items()) for item in found)) if found else set()
         found = [dict(shared)] * len(stored)
     return tuple(
         Channel(colour=_COLOURS.get(one.get("LUTName", "")), **fields)
@@ -159,7 +160,10 @@ def _spectrum(element: Element, count: int, detector: dict[str, Any]) -> tuple[C
     step = math.copysign(step or 0, values.number(dimension.get("Length")) or 0)
     shared = Channel(**detector)
     wavelengths = (values.wavelength_nm(start + n * step, unit) for n in range(count))
-    return tuple(dataclasses.replace(shared, name=None, wavelength_nm=one) for one in wavelengths)
+    return tuple(
+        dataclasses.replace(shared, name=None, wavelength_nm=wavelength)
+        for wavelength in wavelengths
+    )
 
 
 def _detectors(element: Element) -> list[dict[str, Any]]:
@@ -175,10 +179,12 @@ def _detectors(element: Element) -> list[dict[str, Any]]:
 
 def _detector(detector: Element, scan: Element, main: Element) -> dict[str, Any]:
     name = detector.get("Name")
-    if detector.get("ScanType") == "TLD" or values.names_transmitted_light(name):
+    if detector.get("ScanType") == "TLD" or names_transmitted_light(name):
         return {"name": name, "mode": "BrightField"}
     bands = (*scan.iter("MultiBand"), *main.iter("MultiBand"))
-    band = next((one for one in bands if one.get("Channel") == detector.get("Channel")), _NOTHING)
+    band = next(
+        (band for band in bands if band.get("Channel") == detector.get("Channel")), _NOTHING
+    )
     edges = [band.get("LeftWorld"), band.get("RightWorld")]
     emission = values.middle(edges)
     lines = [

@@ -10,10 +10,10 @@ import tifffile
 from cle_fft._io import values
 from cle_fft._io.axes import POSITION, with_rows
 from cle_fft._io.readers import Contents, Position
-from cle_fft._io.stack import Channel
+from cle_fft._model.stack import Channel, names_transmitted_light
 
 # The step of an axis that was not scanned is a tiny number, not zero.
-_SMALLEST_STEP_UM = 1e-4
+_MIN_STEP_UM = 1e-4
 
 
 def refined(file: tifffile.TiffFile, series: tifffile.TiffPageSeries, found: Contents) -> Contents:
@@ -24,7 +24,7 @@ def refined(file: tifffile.TiffFile, series: tifffile.TiffPageSeries, found: Con
         found.stacks[0],
         # M is the tiles of a mosaic.
         axes=series.axes.replace("M", POSITION),
-        voxel_size_um=tuple(size if size and size > _SMALLEST_STEP_UM else None for size in sizes),
+        voxel_size_um=tuple(size if size and size > _MIN_STEP_UM else None for size in sizes),
         time_step_s=values.even_step(metadata.get("TimeStamps", []))
         or values.positive(metadata.get("TimeIntervall")),
         channels=_channels(metadata, scan),
@@ -78,7 +78,7 @@ def _with_optics(
 ) -> Channel:
     # ChD is the detector behind the condenser.
     name = channel.name or detector.get("ChannelName", "")
-    if name.startswith("ChD") or values.names_transmitted_light(name):
+    if name.startswith("ChD") or names_transmitted_light(name):
         return dataclasses.replace(channel, mode="BrightField")
     band = [detector.get("SpiWavelengthStart"), detector.get("SpiWavelengthStop")]
     emission = emission or values.middle(band)

@@ -10,7 +10,7 @@ import tifffile
 from cle_fft._io import values
 from cle_fft._io.axes import UNLABELLED
 from cle_fft._io.readers import Contents
-from cle_fft._io.stack import Channel, Stack
+from cle_fft._model.stack import Channel, Stack, names_transmitted_light
 
 _PLANES_COMPARED = 20
 
@@ -75,7 +75,7 @@ def _time_step_s(planes: list[dict[str, Any]]) -> float | None:
 
 def _channel(plane: dict[str, Any]) -> Channel:
     name = plane.get("_IllumSetting_") or None
-    if values.names_transmitted_light(name):
+    if names_transmitted_light(name):
         return Channel(name=name, mode="BrightField")
     disk = re.match(r"IN\b.*?(\d+) um pinhole", str(plane.get("IXConfocal Module Disk")))
     return Channel(

@@ -13,8 +13,9 @@ from cle_fft._io import values
 from cle_fft._io.axes import UNLABELLED
 from cle_fft._io.damage import Unreadable
 from cle_fft._io.readers import ND2, Contents, Position
-from cle_fft._io.sources import Box, Handle, Piecewise
-from cle_fft._io.stack import Channel, Stack
+from cle_fft._io.sources import Handle
+from cle_fft._model.lazy import Box, Piecewise
+from cle_fft._model.stack import Channel, Stack, names_transmitted_light
 
 # The first flag that a channel has decides.
 _MODES = {
@@ -117,7 +118,7 @@ def _channel(entry: nd2.structures.Channel) -> Channel:
     mode = next((mode for flag, mode in _MODES.items() if flag in flags), None)
     emission = values.positive(channel.emissionLambdaNm)
     # NIS-Elements calls whatever a camera takes fluorescence, unless it is told otherwise.
-    if emission is None and values.names_transmitted_light(channel.name):
+    if emission is None and names_transmitted_light(channel.name):
         mode = "BrightField"
     has_pinhole = mode not in ("WideField", "BrightField", "TIRF")
     return Channel(

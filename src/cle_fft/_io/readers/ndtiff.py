@@ -13,7 +13,7 @@ from cle_fft._io.damage import Unreadable, check_planes
 from cle_fft._io.readers import Contents, Position, ndtiff_index
 from cle_fft._io.readers.tiff_damage import damage_as_errors
 from cle_fft._io.sources import Scattered
-from cle_fft._io.stack import Channel, Stack
+from cle_fft._model.stack import Channel, Stack
 
 _AXIS_CODES = {"time": "T", "channel": "C", "z": "Z"} | dict.fromkeys(
     ("position", "row", "column"), POSITION
@@ -40,7 +40,7 @@ def open_images(path: Path) -> Contents:
     index = ndtiff_index(path)
     assert index
     with damage_as_errors():
-        entries = [_Entry(*one) for one in tifffile.read_ndtiff_index(index)]
+        entries = [_Entry(*part) for part in tifffile.read_ndtiff_index(index)]
         if not entries:
             raise Unreadable("its index is empty")
         paths = {entry.file: index.parent / Path(entry.file).name for entry in entries}
@@ -56,7 +56,7 @@ def open_images(path: Path) -> Contents:
 
     def along(*axes: str, most: int | None = None) -> list[dict[str, Any]]:
         """Return the metadata of the first plane at each place along some axes."""
-        chosen = np.ravel(numbers[tuple(slice(None) if one in axes else 0 for one in labels)])
+        chosen = np.ravel(numbers[tuple(slice(None) if label in axes else 0 for label in labels)])
         return [_metadata(paths[entries[n].file], entries[n]) for n in chosen[:most]]
 
     pixel = values.positive(summary.get("PixelSize_um") or along()[0].get("PixelSizeUm"))
@@ -98,7 +98,7 @@ def _labels(entries: list[_Entry]) -> dict[str, list[Any]]:
     labels = {}
     for name in sorted(names, key=lambda name: name != "time"):
         found: list[Any] = list(dict.fromkeys(entry.place.get(name) for entry in entries))
-        labels[name] = sorted(found) if all(isinstance(one, int) for one in found) else found
+        labels[name] = sorted(found) if all(isinstance(item, int) for item in found) else found
     check_planes(math.prod(map(len, labels.values())))
     return labels
 
@@ -106,7 +106,7 @@ def _labels(entries: list[_Entry]) -> dict[str, list[Any]]:
 def _numbers(entries: list[_Entry], labels: dict[str, list[Any]]) -> tuple[np.ndarray, list[str]]:
     """Return the number of the entry at each place, and warnings."""
     indices = {name: {label: n for n, label in enumerate(one)} for name, one in labels.items()}
-    numbers = np.full([len(one) for one in labels.values()], -1)
+    numbers = np.full([len(label) for label in labels.values()], -1)
     for number, entry in enumerate(entries):
         numbers[tuple(indices[name][entry.place.get(name)] for name in labels)] = number
     if numbers.min() >= 0:

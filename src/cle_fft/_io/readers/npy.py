@@ -6,8 +6,9 @@ import numpy as np
 
 from cle_fft._io.axes import UNLABELLED
 from cle_fft._io.readers import Contents
-from cle_fft._io.sources import Raw, View
-from cle_fft._io.stack import Stack
+from cle_fft._io.sources import Raw
+from cle_fft._model.lazy import View
+from cle_fft._model.stack import Stack
 
 
 def open_images(path: Path) -> Contents:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from xml.etree.ElementTree import ParseError
 
 import zarr
@@ -14,7 +14,8 @@ from cle_fft._io.axes import UNLABELLED, UNRELIABLE
 from cle_fft._io.damage import Unreadable, check_image, reading
 from cle_fft._io.readers import ZARR, Contents
 from cle_fft._io.sources import Decoded, Handle
-from cle_fft._io.stack import Channel, Stack
+from cle_fft._model.records import Record
+from cle_fft._model.stack import Channel, Stack
 
 # Our own attribute, for what OME-Zarr has no place for.
 OWN_KEY = "cle_fft"
@@ -107,11 +108,11 @@ def _image(path: Path, group: zarr.Group) -> Stack:
     # Early versions give only names, or nothing.
     named = _entry(pyramid, "axes", list("tczyx"))
     axes = [one if isinstance(one, dict) else {"name": one} for one in named]
-    codes = "".join(_axis_code(one.get("name"), one.get("type")) for one in axes)
+    codes = "".join(_axis_code(axis.get("name"), axis.get("type")) for axis in axes)
     if len(codes) != array.ndim:
         raise Unreadable(f"it names {len(codes)} axes for an array of shape {array.shape}")
     steps, origins = _steps_and_origins(codes, [finest, pyramid])
-    units = {code: one.get("unit") for code, one in zip(codes, axes, strict=True)}
+    units = {code: axis.get("unit") for code, axis in zip(codes, axes, strict=True)}
     optics: _Json = {"channels": _shown_channels(attributes), **own_metadata.optics_fields(own)}
     return Stack(
         _source(path, array),
@@ -120,7 +121,7 @@ def _image(path: Path, group: zarr.Group) -> Stack:
         origin_um=tuple(values.coordinate_um(origins.get(c) or None, units.get(c)) for c in "ZYX"),
         time_step_s=values.duration_s(steps.get("T"), units.get("T")),
         name=str(pyramid.get("name") or "").strip("/") or None,
-        record=_entry(own, "record", {}),
+        record=cast(Record, _entry(own, "record", {})),
         **optics,
     )
 
@@ -163,7 +164,7 @@ def _entry(holder: _Json, key: str, default: _Kind) -> _Kind:
 
 def _objects(holder: _Json, key: str, *, required: bool = False) -> list[_Json]:
     entries = _entry(holder, key, [])
-    if (required and not entries) or not all(isinstance(one, dict) for one in entries):
+    if (required and not entries) or not all(isinstance(entry, dict) for entry in entries):
         raise _malformed(key)
     return entries
 

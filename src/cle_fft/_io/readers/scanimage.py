@@ -11,7 +11,7 @@ from cle_fft._io import values
 from cle_fft._io.damage import Unreadable
 from cle_fft._io.readers import Contents
 from cle_fft._io.sources import Scattered
-from cle_fft._io.stack import Channel
+from cle_fft._model.stack import Channel
 
 
 class _Scan(NamedTuple):

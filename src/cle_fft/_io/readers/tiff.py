@@ -17,8 +17,9 @@ from cle_fft._io.axes import COLOUR, POSITION, UNLABELLED, UNRELIABLE
 from cle_fft._io.damage import Unreadable, check_planes
 from cle_fft._io.readers import TIFF, TIFF_SUFFIXES, Contents, Position, lsm, metamorph, scanimage
 from cle_fft._io.readers.tiff_damage import check_imagej_counts, checked_members, damage_as_errors
-from cle_fft._io.sources import Box, Decoded, Handle, Raw, Source
-from cle_fft._io.stack import Channel, Stack
+from cle_fft._io.sources import Decoded, Handle, Raw
+from cle_fft._model.lazy import Box, Source
+from cle_fft._model.stack import Channel, Stack
 
 # tifffile's codes; I is a run of pages.
 _AXIS_CODES = str.maketrans({"I": UNLABELLED, "R": POSITION, "P": UNRELIABLE})
@@ -120,12 +121,12 @@ def _is_appended_plane_by_plane(file: tifffile.TiffFile) -> bool:
     if not file.is_shaped or len(file.series) < 2:
         return False
     is_one_plane = math.prod(file.series[0].shape[:-2]) == 1
-    return is_one_plane and len({one.shape for one in file.series}) == 1
+    return is_one_plane and len({image.shape for image in file.series}) == 1
 
 
 def _series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
     """Leave out thumbnails."""
-    return [one for one in file.series if not one.keyframe.is_reduced] or file.series
+    return [image for image in file.series if not image.keyframe.is_reduced] or file.series
 
 
 def _axes(file: tifffile.TiffFile, series: tifffile.TiffPageSeries, *, trust_pages: bool) -> str:
@@ -171,7 +172,11 @@ def _merged(descriptions: list[dict[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for description in reversed(descriptions):
         fields |= {name: value for name, value in description.items() if value}
-    sizes = [one["voxel_size_um"] for one in descriptions if "voxel_size_um" in one]
+    sizes = [
+        description["voxel_size_um"]
+        for description in descriptions
+        if "voxel_size_um" in description
+    ]
     known = (next(filter(None, along), None) for along in zip(*sizes, strict=True))
     return fields | {"voxel_size_um": tuple(known)}
 

@@ -14,27 +14,14 @@ import numpy as np
 
 from cle_fft._blur.traits import core_sigmas
 from cle_fft._engines.interface import Triple, as_triple
-
-# These are fitted to simulations; `python -m benchmarks.restoring` tries them on others.
-# Factors on the evidence's w1 and w2, which err low since the estimate's noise counts as detail.
-_CAUTION = (2.2, 2.8)
-# Larger weights slow the iteration down. A plane has fewer neighbours to average, and needs them.
-_LARGEST_WEIGHT_IN_A_STACK, _LARGEST_WEIGHT_IN_A_PLANE = 3.0, 10.0
-# At so many photons those limits are doubled, as the noise takes more voxels to average.
-_DIM = 2.0
-# A PSF with a larger sigma, in pixels, lets noise grow into beads that are too coarse for G to see.
-# Where most noise is the camera's own, the run then stops sooner and w1 has a floor. These three
-# are fitted to a real stack of lines.
-_WIDEST_REACHED, _SHORTFALL_EXPONENT, _LEAST_WEIGHT = 2.5, 7, 0.6
-# That of G, in voxels², and over the PSF's.
-_SMALLEST_VARIANCE, _VARIANCE_SHARE = 0.33, 0.04
+from cle_fft._methods.adaptive import constants
 
 # The stiffness has to fit a short; see ROOT_STEP in formulas.cl.
-_LARGEST_WEIGHT = 33.0
+_MAX_WEIGHT = 33.0
 # The table's axes, in octaves: E1 in photons, and E1 / E2. As in penalty.cl.
 _ENERGIES = -18 + 1.5 * np.arange(21)
 _RATIOS = 0.375 * np.arange(33)
-_FARTHEST_REACH = 8
+_MAX_REACH = 8
 _FREQUENCIES = 40
 _FIXED_POINT_STEPS = 40
 
@@ -61,11 +48,16 @@ def prior_for(
     # Without read noise, so many would be as clear.
     photons = light * (1 - dark_share)
     prior = _prior_for(psf.astype(np.float32).tobytes(), psf.shape, frame_shape, smoothness)
-    largest = _LARGEST_WEIGHT_IN_A_STACK if min(psf.shape) > 1 else _LARGEST_WEIGHT_IN_A_PLANE
-    largest = min(largest * smoothness * (1 + _DIM / photons), _LARGEST_WEIGHT) * prior.best_seen
-    width = math.sqrt(math.prod(core_sigmas(psf)[1:])) / _WIDEST_REACHED
-    shortfall = max(width, 1) ** (_SHORTFALL_EXPONENT * dark_share**2)
-    least = np.array([_LEAST_WEIGHT * smoothness * (1 - 1 / shortfall) * prior.best_seen, 0])
+    largest = (
+        constants.MAX_WEIGHT_IN_A_STACK if min(psf.shape) > 1 else constants.MAX_WEIGHT_IN_A_PLANE
+    )
+    largest = (
+        min(largest * smoothness * (1 + constants.DIM_PHOTONS / photons), _MAX_WEIGHT)
+        * prior.best_seen
+    )
+    width = math.sqrt(math.prod(core_sigmas(psf)[1:])) / constants.FINE_SAMPLING_SIGMA
+    shortfall = max(width, 1) ** (constants.SHORTFALL_EXPONENT * dark_share**2)
+    least = np.array([constants.MIN_WEIGHT * smoothness * (1 - 1 / shortfall) * prior.best_seen, 0])
     table = np.minimum(np.maximum(prior.table, np.sqrt(least)), math.sqrt(largest))
     return prior._replace(table=table.astype(np.float32), shortfall=shortfall)
 
@@ -73,10 +65,12 @@ def prior_for(
 @functools.lru_cache(maxsize=4)
 def _prior_for(values: bytes, psf_shape: Triple, frame_shape: Triple, smoothness: float) -> Prior:
     psf = np.frombuffer(values, np.float32).reshape(psf_shape).astype(float)
-    variances = np.maximum(_VARIANCE_SHARE * core_sigmas(psf) ** 2, _SMALLEST_VARIANCE)
+    variances = np.maximum(constants.VARIANCE_SHARE * core_sigmas(psf) ** 2, constants.MIN_VARIANCE)
     variances[np.equal(psf_shape, 1)] = 0
-    reach = [min(max(math.ceil(math.sqrt(2 * one) - 0.1), 1), _FARTHEST_REACH) for one in variances]
-    side = [min(one / (2 * n * n), 0.25) for one, n in zip(variances, reach, strict=True)]
+    reach = [
+        min(max(math.ceil(math.sqrt(2 * variance) - 0.1), 1), _MAX_REACH) for variance in variances
+    ]
+    side = [min(variance / (2 * n * n), 0.25) for variance, n in zip(variances, reach, strict=True)]
 
     seen = _seen_part(psf / psf.sum(), frame_shape)
     best_seen = float(seen.sum())
@@ -113,7 +107,7 @@ def _most_probable_weights(
     penalties = np.stack([roughness, roughness**2])
     first = np.broadcast_to(2 ** _ENERGIES[:, None], (len(_ENERGIES), len(_RATIOS)))
     energies = np.stack([first, first / 2**_RATIOS], axis=-1)
-    caution = smoothness * np.array(_CAUTION)
+    caution = smoothness * np.array(constants.CAUTION)
     shares = (penalties * precision * counts / counts.sum()).T
     weights = np.ones_like(energies)
     for _ in range(_FIXED_POINT_STEPS):

@@ -11,7 +11,7 @@
 // flung about by their neighbours' penalty. The constants are relative to the frame's peak.
 
 // Rounding in the transforms is about a tenth of this.
-#define SMALLEST_PREDICTION 1e-6f
+#define MIN_PREDICTION 1e-6f
 // From zero, no factor could bring a voxel back.
 #define DARKEST 1e-8f
 // A short holds the root of a weight, in these steps.
@@ -47,7 +47,7 @@ INLINE voxels shortfall(voxels limit) {
 INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_PARAMETERS) {
     if (formula == IDLE) return value;
     if (formula == RATIO) {
-        voxels measured = read_ahead(data, at), prediction = at_least(value, SMALLEST_PREDICTION);
+        voxels measured = read_ahead(data, at), prediction = at_least(value, MIN_PREDICTION);
         voxels likely = measured;
         if (black > 0) {
             voxels deviation = sqrt(prediction * photon);

@@ -6,27 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cle_fft._blur import reach
 from cle_fft._blur.blur import BYTES_PER_VOXEL as BLUR_BYTES_PER_VOXEL
 from cle_fft._blur.varying import Psf, typical
 from cle_fft._device.context import current_device
 from cle_fft._device.outputs import moved_to_host
-from cle_fft._engines.cache import within_memory
+from cle_fft._methods.adaptive import constants
 from cle_fft._methods.adaptive.evidence import prior_for
 from cle_fft._methods.adaptive.misfit import Misfit, Smoothing, with_unexplained
-from cle_fft._methods.adaptive.solver import Check, Run, cached_solver
+from cle_fft._methods.adaptive.solver import AdaptiveRun, AdaptiveSolver, Check
 from cle_fft._methods.interface import Watcher
-from cle_fft._methods.stopping import Count
-from cle_fft._words import Message
+from cle_fft._methods.richardson_lucy.stopping import Count
+from cle_fft.notes import tell
 
 # Four arrays of floats and three of shorts, beside the blur.
 BYTES_PER_VOXEL = BLUR_BYTES_PER_VOXEL + 22
 _CHECK_EVERY, _EARLIEST = 4, 8
-# It stops when an iteration changes x by less than this share. The more photons, the finer the
-# detail that they determine, and the slower it emerges.
-_TOLERANCE_AT_100_PHOTONS, _TOLERANCE_EXPONENT = 3.4e-3, -0.2
-# By this count the tolerance has doubled, and it then rises steeply: the rest gains little.
-_LATE = 210
 _STRIDE, _FAINTEST = 7, 1e-3
 
 
@@ -59,48 +53,42 @@ class Frame(NamedTuple):
     outcome: Count
     # As `Misfit.deviations`.
     misfit: float | None
-    warnings: tuple[Message, ...]
-
-
-def halo_for(psf: np.ndarray) -> tuple[int, ...]:
-    return reach.deconvolution_halo(psf, 40)
 
 
 def restore_frame(
     exposure: Exposure, psf: Psf, *, smoothness: float, max_iterations: int, watch: Watcher
 ) -> Frame:
     """The PSF is float32 with no negative values, and has as many axes as the frame."""
-    device, kernel = current_device(), typical(psf)
-
-    def attempt() -> Frame:
-        with started(exposure, psf, smoothness) as run:
-            misfit = Misfit(kernel, run.smoothing)
-            count, residuals = _iterate(run, misfit, max_iterations, watch)
-            image = moved_to_host(device, run.finish())
-        if residuals is not None:
-            # Where nothing was measured, the estimate stands in for its blur.
-            is_measured = exposure.photons >= exposure.black
-            is_measured &= True if exposure.mask is None else exposure.mask
-            stand_in = np.minimum(image + np.float32(exposure.shift), exposure.black or np.inf)
-            predicted = np.where(is_measured, exposure.photons - residuals, stand_in)
-            rest = (exposure.shift, kernel, misfit.distrust)
-            image = with_unexplained(image, residuals, predicted, *rest)
-        return Frame(image, count, misfit.deviations, run.data.warnings)
-
-    return within_memory(device, [4 * exposure.photons.size], attempt)
+    kernel = typical(psf)
+    with started(exposure, psf, smoothness) as run:
+        tell(*run.data.notes)
+        misfit = Misfit(kernel, run.smoothing)
+        count, residuals = _iterate(run, misfit, max_iterations, watch)
+        image = moved_to_host(current_device(), run.finish())
+    if residuals is not None:
+        # Where nothing was measured, the estimate stands in for its blur.
+        is_measured = exposure.photons >= exposure.black
+        is_measured &= True if exposure.mask is None else exposure.mask
+        stand_in = np.minimum(image + np.float32(exposure.shift), exposure.black or np.inf)
+        predicted = np.where(is_measured, exposure.photons - residuals, stand_in)
+        rest = (exposure.shift, kernel, misfit.distrust)
+        image = with_unexplained(image, residuals, predicted, *rest)
+    return Frame(image, count, misfit.deviations)
 
 
 @contextlib.contextmanager
-def started(exposure: Exposure, psf: Psf, smoothness: float) -> Iterator[Run]:
+def started(exposure: Exposure, psf: Psf, smoothness: float) -> Iterator[AdaptiveRun]:
     """Give a run before its first iteration."""
-    with cached_solver(current_device(), psf, exposure.photons.shape) as solver:
+    with AdaptiveSolver.cached(psf, exposure.photons.shape) as solver:
         shape = solver.blur.frame_shape
         kernel = typical(psf).reshape(np.subtract(solver.blur.extended_shape, shape) + 1)
         prior = prior_for(kernel, shape, smoothness, exposure.typical_light, exposure.shift)
-        yield Run(solver, prior, Smoothing.of(kernel, shape), *exposure)
+        yield AdaptiveRun(solver, prior, Smoothing.of(kernel, shape), *exposure)
 
 
-def _iterate(run: Run, misfit: Misfit, cap: int, watch: Watcher) -> tuple[Count, np.ndarray | None]:
+def _iterate(
+    run: AdaptiveRun, misfit: Misfit, cap: int, watch: Watcher
+) -> tuple[Count, np.ndarray | None]:
     """Also returns the residuals, if it is they that ended the run."""
     history: list[float] = []
     while run.iteration < cap:
@@ -121,6 +109,9 @@ def _iterate(run: Run, misfit: Misfit, cap: int, watch: Watcher) -> tuple[Count,
 
 
 def _has_settled(check: Check, iteration: int, leeway: float) -> bool:
-    tolerance = _TOLERANCE_AT_100_PHOTONS * (max(check.photons, 1) / 100) ** _TOLERANCE_EXPONENT
-    tolerance *= leeway * (1 + (iteration / _LATE) ** 12)
+    tolerance = (
+        constants.TOLERANCE_AT_100_PHOTONS
+        * (max(check.photons, 1) / 100) ** constants.TOLERANCE_EXPONENT
+    )
+    tolerance *= leeway * (1 + (iteration / constants.LATE_ITERATION) ** 12)
     return check.change < tolerance and iteration >= _EARLIEST

@@ -9,15 +9,14 @@ import scipy
 
 from cle_fft._blur import reach
 from cle_fft._blur.traits import core_sigmas, traits_of
+from cle_fft._methods.adaptive import constants
 from cle_fft._methods.adaptive.frame import Exposure, started
+from cle_fft._model.tile import box_around
 
 _SIDES = {1: (256,), 2: (96, 96), 3: (16, 48, 48)}
 _ITERATIONS = 48
 # Those of the brightest voxel: so many that the penalty hardly holds the fit back.
 _PHOTONS = 1e4
-# Of the image's variance at the PSF's scale. Denoised stacks leave up to 0.005, and deconvolved
-# ones from 0.011 on. A hazy PSF that is not the true one leaves more, and so does its inverse.
-_UNEXPLAINED, _UNEXPLAINED_PER_HAZE = 0.008, 0.001
 
 
 def excess_sharpness(values: np.ndarray, mask: np.ndarray | None, psf: np.ndarray) -> float:
@@ -28,13 +27,12 @@ def excess_sharpness(values: np.ndarray, mask: np.ndarray | None, psf: np.ndarra
     coarse = scipy.ndimage.uniform_filter(values[(np.s_[::2],) * values.ndim], 5)
     centre = 2 * np.array(np.unravel_index(coarse.argmax(), coarse.shape))
     sides = np.minimum(_SIDES[values.ndim], values.shape)
-    starts = np.clip(centre - sides // 2, 0, values.shape - sides)
-    box = tuple(map(slice, starts, starts + sides))
+    box = box_around(centre.tolist(), sides.tolist(), values.shape)
     counts = np.ones(sides, bool) if mask is None else mask[box]
     if not (peak := values[box].max()):
         return 0.0
     photons = values[box] * np.float32(_PHOTONS / peak)
-    limit = max(_UNEXPLAINED, _UNEXPLAINED_PER_HAZE * traits_of(psf).haze)
+    limit = max(constants.UNEXPLAINED, constants.UNEXPLAINED_PER_HAZE * traits_of(psf).haze)
     psf = reach.cropped(psf, np.minimum(np.array(psf.shape) // 2, sides - 1).tolist())
     with started(Exposure(photons, mask=None if counts.all() else counts), psf, 1.0) as run:
         for _ in range(_ITERATIONS - 1):

@@ -9,12 +9,12 @@
 // would add up from one iteration to the next. The constants are relative to the frame's peak.
 
 // Rounding in the transforms is about a tenth of this.
-#define SMALLEST_PREDICTION 1e-6f
+#define MIN_PREDICTION 1e-6f
 // Momentum must not push a voxel to zero, from where no factor could bring it back.
-#define SMALLEST_EXTRAPOLATION 1e-6f
+#define MIN_EXTRAPOLATION 1e-6f
 // Curvature lies between -5 and 5, and is stored in a short.
 #define CURVATURE_STEP (5.0f / 32767)
-#define SMALLEST_DIVISOR 0.1f
+#define MIN_DIVISOR 0.1f
 
 enum { IDLE, RATIO, JUDGED_RATIO, UPDATE };
 
@@ -32,7 +32,7 @@ enum { IDLE, RATIO, JUDGED_RATIO, UPDATE };
 INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_PARAMETERS) {
     if (formula == IDLE) return value;
     if (formula != UPDATE) {
-        voxels prediction = at_least(value + frames[at.frame].shift, SMALLEST_PREDICTION);
+        voxels prediction = at_least(value + frames[at.frame].shift, MIN_PREDICTION);
         voxels measured = read_ahead(data, at);
         if (formula == JUDGED_RATIO) *partial_sum += held_out_error(prediction, measured);
         return measured < 0 ? (voxels)(0) : measured / prediction - 1;
@@ -43,12 +43,12 @@ INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_
     if (curvature) {
         PREFETCH(curvature + at.index + at.ahead);
         voxels penalty = regularization * CURVATURE_STEP * read_shorts(curvature, at);
-        next /= at_least(1 - penalty, SMALLEST_DIVISOR);
+        next /= at_least(1 - penalty, MIN_DIVISOR);
     }
     next = next > NEGLIGIBLE ? next : (voxels)(0);
     if (!latest) return next;
 
     voxels ahead = next + momentum * (next - read_ahead(latest, at));
     write_voxels(latest, at, next);
-    return at_least(ahead, SMALLEST_EXTRAPOLATION);
+    return at_least(ahead, MIN_EXTRAPOLATION);
 }

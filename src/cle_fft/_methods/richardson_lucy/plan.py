@@ -6,17 +6,23 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 from cle_fft import _checks
+from cle_fft._blur.varying import if_varying, planes_of, typical
 from cle_fft._device.context import current_device, require_current
 from cle_fft._device.inputs import AnyArray, as_array
 from cle_fft._device.libraries import takes_cle_arrays
-from cle_fft._device.warn import warn
-from cle_fft._methods.richardson_lucy.solver import Run, Settings, Solver
+from cle_fft._methods.richardson_lucy.solver import (
+    RichardsonLucyRun,
+    RichardsonLucySolver,
+    Settings,
+)
+from cle_fft.notes import tell
+from cle_fft.options import DeconvolveOptions
 
 
 class Iterate:
     """The state of a deconvolution after `iteration` iterations. It lasts until the next step."""
 
-    def __init__(self, plan: "RichardsonLucy", run: Run) -> None:
+    def __init__(self, plan: "RichardsonLucy", run: RichardsonLucyRun) -> None:
         self._plan = plan
         self._run = run
         self.iteration = run.iteration
@@ -31,21 +37,10 @@ class Iterate:
 
         It is their mean squared error, with each frame scaled to a peak of one.
         """
-        with self._holding_out():
-            return self._run.held_out_error()
-
-    def end_hold_out(self) -> None:
-        """Let the held-out voxels count from the next step on.
-
-        The estimate keeps a trace of their absence. A new run with the same count has none.
-        """
-        with self._holding_out():
-            self._run.end_hold_out()
-
-    def _holding_out(self) -> contextlib.AbstractContextManager[None]:
         if not self._run.data.holds_out:
             raise RuntimeError("No voxels are held out. Start with steps(image, hold_out=True).")
-        return self._plan._resuming(self._run, self.iteration)
+        with self._plan._resuming(self._run, self.iteration):
+            return self._run.held_out_error()
 
 
 class RichardsonLucy:
@@ -56,7 +51,7 @@ class RichardsonLucy:
 
     Parameters
     ----------
-    psf : array of 1 to 3 dimensions
+    psf : array of 1 to 3 dimensions, or psf.DepthVaryingPsf
         Of any size, with its origin at ``K // 2``. Negative values count as zero, in the image too,
         and the PSF is normalised to sum to one.
     shape : sequence of int
@@ -93,11 +88,13 @@ class RichardsonLucy:
         background: float = 0.0,
     ) -> None:
         self._device = device = current_device()
-        psf = as_array(device, psf, "psf")
-        shape = _checks.planned_shape(shape, psf, "psf")
-        self._settings = Settings(None, regularization, background).checked()
-        self._solver = Solver(
-            device, shape, psf.shape, bool(accelerate), self._settings.regularization > 0
+        kernel = as_array(device, typical(psf), "psf")
+        shape = _checks.planned_shape(shape, kernel, "psf")
+        weight = DeconvolveOptions.checked("regularization", regularization)
+        self._settings = Settings(None, weight, _checks.non_negative(background, "background"))
+        self._planes = planes_of(psf)
+        self._solver = RichardsonLucySolver(
+            device, shape, kernel.shape, self._planes, bool(accelerate), weight > 0
         )
         self._lock = threading.Lock()
         # Not the run itself, whose image the plan would keep alive.
@@ -117,7 +114,7 @@ class RichardsonLucy:
 
         `mask` is true where a voxel counts, and broadcasts to the image's shape.
         """
-        settings = self._settings._replace(num_iterations=_checks.iteration_count(num_iterations))
+        settings = self._settings._replace(iterations=_checks.iteration_count(num_iterations))
         with self._on_device():
             image = self._checked(image, "image", self._solver.blur.shape)
             self._run_id = None
@@ -136,19 +133,20 @@ class RichardsonLucy:
             image = self._checked(image, "image", self._solver.blur.shape)
             self._run_id = None
             data = self._solver.take(image, self._settings, mask)
-            run = Run(self._solver, data, self._settings, hold_out=bool(hold_out))
+            run = RichardsonLucyRun(self._solver, data, self._settings, hold_out=bool(hold_out))
             self._run_id = run.id
-        for message in data.warnings:
-            warn(message)
+        tell(*data.notes)
         return self._generate(run)
 
     @takes_cle_arrays
     def replace_psf(self, psf: Any) -> None:
         """Use another PSF of the same shape from now on, without planning again."""
         with self._on_device():
-            psf = self._checked(psf, "psf", self._solver.blur.psf_shape)
+            kernel = self._checked(typical(psf), "psf", self._solver.blur.psf_shape)
+            if planes_of(psf) != self._planes:
+                raise ValueError("psf varies at other planes than this plan's. Make a new plan.")
             self._run_id = None
-            self._solver.load_psf(psf)
+            self._solver.blur.load_psf(if_varying(psf) or kernel, self._solver.estimate)
 
     @contextlib.contextmanager
     def _on_device(self) -> Iterator[None]:
@@ -161,14 +159,14 @@ class RichardsonLucy:
         _checks.require_planned_shape(array, shape, name)
         return array
 
-    def _generate(self, run: Run) -> Generator[Iterate, None, None]:
+    def _generate(self, run: RichardsonLucyRun) -> Generator[Iterate, None, None]:
         while True:
             with self._resuming(run, run.iteration):
                 run.iterate()
             yield Iterate(self, run)
 
     @contextlib.contextmanager
-    def _resuming(self, run: Run, iteration: int) -> Iterator[None]:
+    def _resuming(self, run: RichardsonLucyRun, iteration: int) -> Iterator[None]:
         with self._on_device():
             if self._run_id is not run.id:
                 raise RuntimeError(

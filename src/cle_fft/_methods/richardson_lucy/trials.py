@@ -3,8 +3,8 @@
 import numpy as np
 import scipy
 
-from cle_fft._device.context import current_device
-from cle_fft._methods.richardson_lucy.solver import Run, Settings, cached_solver
+from cle_fft._blur.varying import Psf
+from cle_fft._methods.richardson_lucy.solver import RichardsonLucyRun, Settings, cached_solver
 
 
 def fitted_light(
@@ -22,28 +22,28 @@ def fitted_light(
     is_free = np.ones(np.add(image.shape, psf.shape) - 1, bool)
     axes = zip(image.shape, psf.shape, strict=True)
     is_free[tuple(slice((k - 1) // 2, (k - 1) // 2 + n) for n, k in axes)] = not only_outside
-    with cached_solver(current_device(), psf, image.shape, settings, accelerate=True) as solver:
-        run = Run(solver, solver.take(image, settings, mask), settings)
+    with cached_solver(psf, image.shape, settings) as solver:
+        run = RichardsonLucyRun(solver, solver.take(image, settings, mask), settings)
         assert solver.latest is not None
         if only_outside:
             start = solver.estimate.get() * is_free.reshape(solver.estimate.shape)
             solver.estimate.set(start)
             solver.latest.set(start)
             solver.blur.start_cycles(solver.estimate)
-        for _ in range(settings.num_iterations or 0):
+        for _ in range(settings.iterations or 0):
             run.iterate()
         specimen = solver.latest.get().reshape(is_free.shape) * solver.intake.units.get()[0]
     return scipy.signal.fftconvolve(specimen * is_free, psf / psf.sum(), "valid")
 
 
 def held_out_errors(
-    image: np.ndarray, psf: np.ndarray, mask: np.ndarray, settings: Settings
+    image: np.ndarray, psf: Psf, mask: np.ndarray, settings: Settings
 ) -> list[float]:
     """Return what the stopping rule would see after each iteration, without stopping."""
     errors = []
-    with cached_solver(current_device(), psf, image.shape, settings, accelerate=True) as solver:
-        run = Run(solver, solver.take(image, settings, mask), settings, hold_out=True)
-        for _ in range(settings.num_iterations or 0):
+    with cached_solver(psf, image.shape, settings) as solver:
+        run = RichardsonLucyRun(solver, solver.take(image, settings, mask), settings, hold_out=True)
+        for _ in range(settings.iterations or 0):
             run.iterate()
             errors.append(run.held_out_error())
     return errors

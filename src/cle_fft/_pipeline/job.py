@@ -1,0 +1,152 @@
+"""What is to be done to the stacks of one input, and its tiles."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from cle_fft._model.records import ChannelRecord, InputRecord, Parameters, Record, by_channel
+from cle_fft._model.stack import Stack
+from cle_fft._pipeline.calibration import Setup
+from cle_fft._psf.supplied import Kernel
+from cle_fft._tiled.driver import lay_out
+from cle_fft._tiled.executor import Executor
+from cle_fft._tiled.tasks import Task, tasks_of, with_channel
+from cle_fft._tiled.tiles import Part, Tiles
+from cle_fft._version import __version__
+from cle_fft.notes import format_shape
+from cle_fft.options import CommandOptions
+
+# From a restored stack to any other. Its data may be lazy, and is then read slab by slab.
+Transform = Callable[[Stack], Stack]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The chosen positions of an input, and a part for each channel of each."""
+
+    options: CommandOptions
+    setups: list[Setup]
+    parts: list[Part]
+    transforms: Sequence[Transform]
+    source: InputRecord | None
+    # Describes each position's mask, which reads it.
+    describe_masks: Callable[[], list[dict[str, str]]]
+
+    @property
+    def stacks(self) -> list[Stack]:
+        return [setup.stack for setup in self.setups]
+
+    @property
+    def dtype(self) -> np.dtype:
+        """That of the tiles. Transforms get floats."""
+        return np.dtype("float32" if self.transforms else self.options.dtype)
+
+    @functools.cached_property
+    def parameters(self) -> Parameters:
+        """All that decides the result, but for the tiles. A run resumes only with the same."""
+        by_position: dict[str, Sequence[object]] = {
+            "psf": [[kernel.description for kernel in setup.kernels] for setup in self.setups],
+            "channels": [setup.chosen for setup in self.setups] if self.options.channel else [],
+            "mask": self.describe_masks(),
+            "transforms": [getattr(step, "__name__", repr(step)) for step in self.transforms],
+        }
+        parameters = {
+            "command": self.options.command,
+            **self.options.record(),
+            "input": self.source,
+        }
+        for name, values in by_position.items():
+            if values:
+                parameters[name] = [item for n, item in enumerate(values) if item not in values[:n]]
+        return cast(Parameters, as_stored(parameters))
+
+    def kernel_of(self, part: Part) -> Kernel:
+        return self.setups[part.stack].kernels[part.channel]
+
+    def parts_at(self, position: int) -> list[int]:
+        """Return the numbers of a position's parts."""
+        first = sum(len(setup.kernels) for setup in self.setups[:position])
+        return list(range(first, first + len(self.setups[position].kernels)))
+
+    def budget(self, executor: Executor) -> int | None:
+        """Return the bytes for a tile, less room to read the next and write the last meanwhile.
+
+        A frame that fits is not cut up for that: the halos would cost more than the overlap saves.
+        """
+        if self.options.tile_shape:
+            return None
+        budget = executor.budget
+        largest = max(lay_out(self.parts, budget=budget), key=lambda tiles: tiles.nbytes)
+        if not (executor.is_local and largest.is_cut):
+            return budget
+        task = next(tasks_of(largest, 0, "", self.dtype))
+        if (needed := task.nbytes + task.read_bytes + task.block_bytes) <= executor.limit:
+            return budget
+        try:
+            lay_out(self.parts, budget=(smaller := budget * task.nbytes // needed))
+        except MemoryError:
+            return budget
+        return smaller
+
+    def lay_out(self, executor: Executor) -> list[Tiles]:
+        """Return the tiles of each part, as far as they are known without reading it."""
+        return lay_out(self.parts, self.options.tile_shape, self.budget(executor))
+
+    def tasks(self, tiling: Sequence[Tiles]) -> Iterator[Task]:
+        for number, tiles in enumerate(tiling):
+            yield from tasks_of(tiles, number, self.setups[tiles.part.stack].stack.axes, self.dtype)
+
+    def block_shapes(self, tiling: Sequence[Tiles]) -> list[tuple[int, ...]]:
+        """Return the shape of the blocks in which each stack is written."""
+        return [
+            with_channel(stack.axes, tiling[self.parts_at(position)[0]].layout.core, 1)
+            for position, stack in enumerate(self.stacks)
+        ]
+
+    def blank_outputs(self) -> list[Stack]:
+        """Return stacks that have the outputs' calibration, shape and type."""
+        return [blank(stack, self.dtype) for stack in self.stacks]
+
+    def outputs(self, tiling: Sequence[Tiles], found: Sequence[ChannelRecord] = ()) -> list[Stack]:
+        """Return the blank outputs with their records. `found` has an entry for each part."""
+        outputs = []
+        for position, stack in enumerate(self.blank_outputs()):
+            numbers = self.parts_at(position)
+            record = Record(version=__version__, parameters=self.parameters)
+            record["tile_shape"] = tiling[numbers[0]].layout.core
+            record |= by_channel([found[n] for n in numbers] if found else [])
+            outputs.append(dataclasses.replace(stack, record=as_stored(record)))
+        return outputs
+
+    def in_words(self, tiling: Sequence[Tiles]) -> list[str]:
+        """Return lines on the axes, PSFs, tiles and memory."""
+        lines = []
+        for position, stack in enumerate(self.stacks):
+            label = f"Position {position}: axes" if len(self.setups) > 1 else "Axes"
+            lines.append(
+                f"{label} {stack.axes} {format_shape(stack.data.shape)}, {stack.data.dtype}, "
+                f"voxel size {format_shape(stack.voxel_size_um)} um"
+            )
+            for tiles in (tiling[number] for number in self.parts_at(position)):
+                layout, part = tiles.layout, tiles.part
+                lines += [
+                    f"Channel {part.group}: PSF {format_shape(part.method.kernel.shape)}, "
+                    f"{self.kernel_of(part).origin}",
+                    f"  {layout.tiles} tile(s) of {format_shape(layout.core[tiles.batch_axes :])}; "
+                    f"the halo of {format_shape(part.method.halo)} adds {layout.overhead:.0%}; "
+                    f"memory {tiles.nbytes / 2**20:,.0f} MiB",
+                ]
+        return lines
+
+
+def blank(stack: Stack, dtype: np.dtype) -> Stack:
+    return dataclasses.replace(stack, data=np.broadcast_to(np.zeros((), dtype), stack.data.shape))
+
+
+def as_stored(value: object) -> Any:
+    return json.loads(json.dumps(value))

@@ -1,0 +1,150 @@
+"""Running a job: the shared settings, the tiles, the transforms and the sink."""
+
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from cle_fft._io.saving import checked_stack
+from cle_fft._methods.interface import Iteration, unwatched
+from cle_fft._model.records import ChannelRecord
+from cle_fft._model.stack import Stack
+from cle_fft._pipeline.job import Job, blank
+from cle_fft._pipeline.progress import Progress
+from cle_fft._pipeline.results import by_part, tell_of_losses, tell_of_tiles
+from cle_fft._pipeline.resuming import Unfinished
+from cle_fft._pipeline.sinks import Sink
+from cle_fft._tiled.driver import prepare, resumed
+from cle_fft._tiled.executor import Executor
+from cle_fft._tiled.layout import Layout
+from cle_fft._tiled.tasks import Block, Done, Task
+from cle_fft._tiled.tiles import Tiles
+
+# So much of a transform's result is read at once.
+_SLAB_VOXELS = 1 << 24
+
+
+class Run:
+    """One job's way into a sink. `compute` needs the device, and `finish` does not."""
+
+    # Of each part: the settings that its tiles share, and at the end all that its method found.
+    found: list[ChannelRecord]
+
+    def __init__(self, job: Job, sink: Sink, executor: Executor, progress: Progress) -> None:
+        self.job, self._sink, self._executor, self._progress = job, sink, executor, progress
+        self._done: list[Done] = []
+
+    def compute(self, on_start: Callable[[], None] = lambda: None) -> None:
+        """Compute every tile. `on_start` is called once it is known whether a run resumes."""
+        job, executor, progress = self.job, self._executor, self._progress
+        _ = job.parameters  # That reads the mask, which may be at fault.
+        with contextlib.ExitStack() as stack:
+            earlier = stack.enter_context(self._sink.held(job))
+            on_start()
+            self._tiling = tiling = self._calibrated(earlier)
+            self.found = [tiles.shared for tiles in tiling]
+            self._sink.start(job, tiling, earlier)
+            self._done += earlier.done if earlier else []
+            finished = {(tile.part, *tile.tile) for tile in self._done}
+            tasks = (task for task in job.tasks(tiling) if (task.part, *task.index) not in finished)
+
+            # The bar counts iterations where it sees them, and otherwise whole tiles.
+            counts = [tiles.part.method.iterations for tiles in tiling]
+            steps = [count or 1 for count in counts]
+            total = sum(n * tiles.layout.tiles for n, tiles in zip(steps, tiling, strict=True))
+            is_open = executor.is_local and None in counts
+
+            def on_computed(task: Task) -> None:
+                is_watched = executor.is_local and counts[task.part] != 0
+                progress.advance(0 if is_watched else steps[task.part])
+
+            verb = job.options.command.capitalize().removesuffix("e") + "ing"
+            done = sum(steps[part] for part, *_ in finished)
+            progress.start(self._sink.name or verb, None if is_open else total, done)
+            try:
+                self._wait = executor.run(tasks, self._write, progress.iterated, on_computed)
+            finally:
+                progress.end()
+            self._held = stack.pop_all()
+
+    def finish(self) -> list[Stack]:
+        """Complete the output, in any thread. Returns its stacks, without their data."""
+        job, sink = self.job, self._sink
+        with self._held:
+            self._wait()
+            parts = by_part(done := self._done)
+            self.found = [
+                tiles.part.method.summary(tiles.shared, [t.chosen for t in parts[n] if t.chosen])
+                for n, tiles in enumerate(self._tiling)
+            ]
+            sink.finish(stacks := job.outputs(self._tiling, self.found), done)
+            if job.transforms:
+                stacks, done = self._transform(sink.read())
+            sink.publish()
+        tell_of_tiles(job, self._done)
+        tell_of_losses(job.options.dtype, done)
+        return stacks
+
+    def _calibrated(self, earlier: Unfinished | None) -> list[Tiles]:
+        """Let the methods choose what their tiles share, with a bar from the first iteration on."""
+        job, executor, progress = self.job, self._executor, self._progress
+        start = functools.cache(lambda: progress.start("Choosing the count", None))
+
+        def watch(step: Iteration, history: Sequence[float]) -> None:
+            start()
+            progress.iterated(step, history)
+
+        where = (watch if executor.is_local else unwatched, executor.scheduler)
+        try:
+            if not earlier:
+                return prepare(job.parts, job.options.tile_shape, job.budget(executor), *where)
+            # Outdated groups choose anew, and keep the cores that the output has.
+            tiling = list(earlier.tiling)
+            for group in earlier.outdated:
+                numbers = [n for n, part in enumerate(job.parts) if part.group == group]
+                parts, core = [job.parts[n] for n in numbers], tiling[numbers[0]].layout.core
+                shared = prepare(parts, core[-parts[0].method.kernel.ndim :], None, *where)[
+                    0
+                ].shared
+                for n in numbers:
+                    tiling[n] = resumed(job.parts[n], tiling[n].layout.core, shared)
+            return tiling
+        finally:
+            progress.end()
+
+    def _write(self, block: Block) -> None:
+        self._sink.write(block)
+        self._done.append(block.done)
+
+    def _transform(self, stacks: list[Stack]) -> tuple[list[Stack], list[Done]]:
+        """Replace what the sink holds."""
+        for transform in self.job.transforms:
+            stacks = [checked_stack(transform(stack)) for stack in stacks]
+        dtype, layouts = np.dtype(self.job.options.dtype), list(map(_slabs_of, stacks))
+        blanks = [blank(stack, dtype) for stack in stacks]
+        self._sink.create(blanks, [layout.core for layout in layouts])
+        done = []
+        for block in _blocks_of(stacks, layouts):
+            self._sink.write(block := block.converted(dtype))
+            done.append(block.done)
+        self._sink.finish(blanks, done)
+        return blanks, done
+
+
+def _slabs_of(stack: Stack) -> Layout:
+    shape = stack.data.shape
+    lengths = stack.lengths | {"T": 1, "C": 1}
+    lengths["Z"] = min(lengths["Z"], _SLAB_VOXELS // math.prod(shape[-2:]) + 1)
+    return Layout(shape, tuple(lengths[code] for code in stack.axes), (0,) * len(shape))
+
+
+def _blocks_of(stacks: Sequence[Stack], layouts: Sequence[Layout]) -> Iterator[Block]:
+    firsts = itertools.accumulate((stack.lengths["C"] for stack in stacks), initial=0)
+    for position, (stack, layout, first) in enumerate(zip(stacks, layouts, firsts, strict=False)):
+        for index in np.ndindex(layout.counts):
+            box, channel = layout.core_at(index), dict(zip(stack.axes, index, strict=True)).get("C")
+            values = np.asarray(stack.data[box], np.float32)
+            yield Block(position, box, values, Done(first + (channel or 0), list(index)))

@@ -1,1 +1,0 @@
-"""`restore`: from a raw acquisition to the specimen's light, with nothing to tune."""
