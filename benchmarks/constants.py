@@ -60,7 +60,7 @@ def main():
     start_table("Error over that at the fitted value: mean, worst", "Constant", "Value", *headings)
     usual, is_beaten = {}, False
     for module, name, flaws in (row for row in CHECKED if row[1] in sys.argv or not sys.argv[1:]):
-        cases = itertools.product(SCENES, flaws, (30, 3000))
+        cases = itertools.product(SCENES, flaws, (30, 30_000))
         acquisitions = [acquire(*scene, flaw, photons, SEED) for scene, flaw, photons in cases]
         if (key := (module is richardson_lucy, flaws)) not in usual:
             usual[key] = errors_of(acquisitions, module)

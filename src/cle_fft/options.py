@@ -125,12 +125,16 @@ class Options:
 
     def given(self) -> list[str]:
         """Name the options that do not have their defaults."""
+        values, defaults = vars(self), self._defaults().items()
+        # An array is never compared, since no default is one.
         return [
-            name
-            for name in self.declared()
-            if type(value := getattr(self, name)) is not type(usual := self.checked(name, None))
-            or value != usual
+            n for n, usual in defaults if type(values[n]) is not type(usual) or values[n] != usual
         ]
+
+    @classmethod
+    @functools.cache
+    def _defaults(cls) -> Mapping[str, object]:
+        return {name: cls.checked(name, None) for name in cls.declared()}
 
     def of_channel(self, names: Sequence[str], channel: int = 0, channels: int = 1) -> list[Any]:
         """Return some options' values for one channel, with None for "auto"."""
@@ -176,7 +180,7 @@ class Microscope(Options):
         kinds.Medium(), "if not the immersion's", label="Sample medium"
     )
     depth: float | None = option(
-        Number("UM", MICROMETRES, least=0), "of the stack's middle below the coverslip"
+        Number("UM", MICROMETRES, least=0), "of the stack's middle below the coverslip,"
     )
     num_psfs: int | Auto = option(
         Number("N", most=16, why_not_more="Five usually do.", is_whole=True, has_auto=True),
@@ -330,7 +334,7 @@ class RestoreOptions(Microscope, CommandOptions):
     psf: Any = option(*_PSF)
     background: tuple[float | Auto, ...] = option(
         Numbers("LEVEL", COUNTS, least=-math.inf, has_auto=True),
-        "what the camera shows without light",
+        "what the camera shows without light,",
         "auto",
         per_channel=True,
         recorded="always",

@@ -30,7 +30,7 @@ def test_python_the_command_and_a_stack_in_memory_agree(random, capfd):
     ]
     result = io.read(outcome.output)
     for other in [io.read("command.tif"), *others]:
-        assert np.array_equal(other.data[()], result.data)
+        assert np.array_equal(np.asarray(other.data), result.data)
         assert other.record == result.record == outcome.record
 
 

@@ -73,7 +73,7 @@ def test_a_result_can_go_straight_to_a_file(random):
     stack = io.Stack(plane(random, 64), "YX").lazy()
     result = cle_fft.deconvolve(stack, PSF, iterations=4, output="out.zarr", tile_shape=(32, 64))
     assert not isinstance(result.image, np.ndarray)
-    assert np.array_equal(result.image, io.read("out.zarr").data)
+    assert np.array_equal(result.image.compute(), io.read("out.zarr").data)
     with pytest.raises(FileExistsError, match="add overwrite"):
         cle_fft.deconvolve(stack, PSF, iterations=4, output="out.zarr")
     with pytest.raises(FileExistsError, match="is an input"):

@@ -145,6 +145,11 @@ def comfortable_bytes(device: Device) -> int:
     return _comfortable_bytes(device.memory_bytes, device.shares_host_memory, jobs=1)
 
 
+def is_trivial(nbytes: int) -> bool:
+    """Tell whether so many bytes are there without asking."""
+    return nbytes <= _within_limit(_TRIVIAL_BYTES)
+
+
 def comfortable_bytes_each(devices: Sequence[cl.Device], workers: int) -> int:
     """Return how much each of this host's workers can take, if the devices are dealt out in turn.
 

@@ -9,12 +9,14 @@ from typing import Any, cast
 
 import numpy as np
 
+from cle_fft._device.memory import is_trivial
 from cle_fft._model.records import ChannelRecord, InputRecord, Parameters, Record, by_channel
 from cle_fft._model.stack import Stack
 from cle_fft._pipeline.calibration import Setup
 from cle_fft._psf.supplied import Kernel
 from cle_fft._tiled.driver import lay_out
 from cle_fft._tiled.executor import Executor
+from cle_fft._tiled.layout import layout_with_core, tile_bytes
 from cle_fft._tiled.tasks import Task, tasks_of, with_channel
 from cle_fft._tiled.tiles import Part, Tiles
 from cle_fft._version import __version__
@@ -80,6 +82,11 @@ class Job:
         """
         if self.options.tile_shape:
             return None
+        method, shape = self.parts[0].method, self.parts[0].image.shape
+        whole = layout_with_core(shape, method, shape)
+        needed = whole.tiles * tile_bytes(whole, method)
+        if len(self.parts) == 1 and is_trivial(needed) and not self.options.memory:
+            return needed
         budget = executor.budget
         largest = max(lay_out(self.parts, budget=budget), key=lambda tiles: tiles.nbytes)
         if not (executor.is_local and largest.is_cut):

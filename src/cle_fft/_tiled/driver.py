@@ -91,6 +91,8 @@ def _in_one_launch(tiles: Tiles, budget: int) -> Tiles:
 def _core_within(parts: Sequence[Part], budget: int) -> tuple[int, ...]:
     """Return one that suits all the methods."""
     methods = [part.method for part in parts]
+    if len(methods) == 1:
+        return layout_within(parts[0].image.shape, methods[0], budget).core
 
     class Envelope(Method):
         def nbytes(self, grid_voxels: Amount) -> Amount:

@@ -104,7 +104,10 @@ class Executor(contextlib.AbstractContextManager["Executor"]):
                 else:
                     fetch = [task.compute(self._read(task, following), watch)].pop
                 wait_for_writes(_BACKLOG_PER_SLOT * cluster.slots if cluster else 0)
-                writes.append(self.in_background(functools.partial(deliver, task, fetch)))
+                if following or self.look_ahead or cluster:
+                    writes.append(self.in_background(functools.partial(deliver, task, fetch)))
+                else:  # Nothing is left to do meanwhile.
+                    write(fetch())
                 if not cluster:
                     self._writing_bytes = task.block_bytes
                     on_computed(task)
