@@ -105,6 +105,8 @@ class Stack:
         "away" if later slices lie farther from the coverslip, or "toward".
     is_deconvolved : bool
         Whether the file says that the microscope's software deconvolved it.
+    skew_degrees : float
+        Of a light sheet's raw planes: the angle between the stage's travel and the focal plane.
     """
 
     data: Any = field(repr=False)
@@ -120,6 +122,7 @@ class Stack:
     magnification: float | None = field(default=None, kw_only=True)
     z_direction: str | None = field(default=None, kw_only=True)
     is_deconvolved: bool = field(default=False, kw_only=True)
+    skew_degrees: float | None = field(default=None, kw_only=True)
 
     @classmethod
     def arranged(cls, data: Any, axes: str) -> Self:
