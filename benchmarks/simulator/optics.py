@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import fft, signal
+from scipy import fft, interpolate, signal, special
 
 # Zernike polynomials with a root mean square of one, of the pupil's radius and angle.
 _MODES = {
@@ -47,6 +47,45 @@ class Lens:
         return optics
 
 
+def image_of_beads(
+    lens: Lens, places: np.ndarray, diameter: float, shape: tuple[int, int, int]
+) -> np.ndarray:
+    """Return the light of balls at `places`, with a peak of about one.
+
+    A ball is three discs. A place is that of the PSF's brightest point. The stack is square, and
+    its light wraps around.
+    """
+    side, step = shape[1], lens.voxel[1] / _POINTS
+    # Fine enough to interpolate between, and deep enough for any place.
+    depths = np.arange(-shape[0] - 3, shape[0] + 4, 0.5) * lens.voxel[0]
+    planes = fft.fft2(_detected(lens, depths, side))
+    spline = interpolate.make_interp_spline(depths, planes, 3)
+    ky, kx = np.meshgrid(*[fft.fftfreq(_POINTS * side, step)] * 2, indexing="ij")
+    spectrum, middle = 0, np.array([0, 1, 1]) * (side // 2) * lens.voxel[1]
+    for offset, weight in zip(*np.polynomial.legendre.leggauss(3), strict=True):
+        radius = diameter / 2 * np.sqrt(1 - offset**2)
+        phase = 2 * np.pi * radius * np.hypot(ky, kx) + 1e-9
+        disc = weight * radius**2 * special.j1(phase) / phase
+        for z, y, x in places - peak_of(lens) - middle:
+            defocus = np.arange(shape[0]) * lens.voxel[0] - z - offset * diameter / 2
+            spectrum += spline(defocus) * (disc * np.exp(-2j * np.pi * (ky * y + kx * x)))
+    light = fft.ifft2(spectrum).real.reshape(-1, side, _POINTS, side, _POINTS).sum(axis=(2, 4))
+    return light.clip(0) / light.max()
+
+
+@functools.cache
+def peak_of(lens: Lens) -> np.ndarray:
+    """Return the defocus, y and x of the brightest point."""
+    steps, side = np.array([0.04, *[lens.voxel[1] / _POINTS] * 2]), 48
+    light = _detected(lens, steps[0] * np.arange(-20, 21), side)
+    top = np.array(np.unravel_index(light.argmax(), light.shape))
+    for_axes = [
+        (light[tuple(top - unit)], light[tuple(top + unit)]) for unit in np.eye(3, dtype=int)
+    ]
+    rest = [(b - a) / (2 * (2 * light.max() - a - b)) for a, b in for_axes]
+    return (top + rest - [20, *[_POINTS * (side // 2) + _POINTS // 2] * 2]) * steps
+
+
 @functools.lru_cache(8)
 def psf_of(lens: Lens) -> np.ndarray:
     """Return it with a sum of one, and with its brightest voxel in the middle."""
@@ -55,13 +94,7 @@ def psf_of(lens: Lens) -> np.ndarray:
     spare = 6 if lens.aberrations else 0
     side = fft.next_fast_len(max(height, width) + 32)
     defocus = (np.arange(depth + 2 * spare) - depth // 2 - spare) * lens.voxel[0]
-    light = _intensity(lens, lens.wavelength, defocus, side)
-    if lens.pinhole_au:
-        radius = lens.pinhole_au * 0.61 * lens.wavelength / lens.na / lens.voxel[1] * _POINTS
-        y, x = np.ogrid[-int(radius) - 1 : int(radius) + 2, -int(radius) - 1 : int(radius) + 2]
-        pinhole = np.clip(radius + 0.5 - np.hypot(y, x), 0, 1)[None].astype(np.float32)
-        light = signal.fftconvolve(light, pinhole, "same", axes=(1, 2))
-        light *= _intensity(lens, lens.laser, defocus, side)
+    light = _detected(lens, defocus, side)
     light = light.reshape(-1, side, _POINTS, side, _POINTS).sum(axis=(2, 4), dtype=float).clip(0)
     peak = np.unravel_index(light.argmax(), light.shape)
     box = (slice(at - n // 2, at - n // 2 + n) for at, n in zip(peak, lens.shape, strict=True))
@@ -75,6 +108,17 @@ def psf_of(lens: Lens) -> np.ndarray:
         halo = (1 + (z / 2) ** 2 + y**2 + x**2) ** -2.0
         psf = (1 - lens.scatter) * psf + lens.scatter * halo / halo.sum()
     return psf
+
+
+def _detected(lens: Lens, defocus: np.ndarray, side: int) -> np.ndarray:
+    light = _intensity(lens, lens.wavelength, defocus, side)
+    if lens.pinhole_au:
+        radius = lens.pinhole_au * 0.61 * lens.wavelength / lens.na / lens.voxel[1] * _POINTS
+        y, x = np.ogrid[-int(radius) - 1 : int(radius) + 2, -int(radius) - 1 : int(radius) + 2]
+        pinhole = np.clip(radius + 0.5 - np.hypot(y, x), 0, 1)[None].astype(np.float32)
+        light = signal.fftconvolve(light, pinhole, "same", axes=(1, 2))
+        light *= _intensity(lens, lens.laser, defocus, side)
+    return light
 
 
 def _intensity(lens: Lens, wavelength: float, defocus: np.ndarray, side: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Averaging the beads in an image into a PSF."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -71,6 +71,38 @@ def from_beads(
     """
     raw = arguments.host_image(image, "image")
     lengths = None if shape is None else arguments.psf_shape(shape, raw.ndim)
+    signal, spots, saturated, width = _surveyed(raw, saturation)
+    window = lengths or _default_window(spots, saturated, width, raw.shape)
+    usable, dropped = _sort_out(spots, saturated, width, np.array(window) // 2, raw.shape)
+    _require_some(usable, dropped, window, ", or pass a smaller shape")
+
+    psf = without_background(_aligned_mean(signal, spots.peaks[usable], width, window))
+    result = arguments.normalised(psf if lengths else trimmed(psf)).view(BeadAverage)
+    result.num_beads, result.dropped = int(usable.sum()), dropped
+    return result
+
+
+class SortedBeads(NamedTuple):
+    """The peaks of all spots and of those that are single, whole beads; and why others are not."""
+
+    peaks: np.ndarray
+    usable: np.ndarray
+    dropped: dict[str, int]
+
+
+def sorted_beads(raw: np.ndarray) -> SortedBeads:
+    """Raise unless some are usable."""
+    _, spots, saturated, width = _surveyed(raw, None)
+    reach = np.ceil(width)
+    usable, dropped = _sort_out(spots, saturated, width, reach, raw.shape)
+    _require_some(usable, dropped, tuple(2 * int(half) + 1 for half in reach))
+    return SortedBeads(spots.peaks, spots.peaks[usable], dropped)
+
+
+def _surveyed(
+    raw: np.ndarray, saturation: float | None
+) -> tuple[np.ndarray, Spots, np.ndarray, np.ndarray]:
+    """Return the light, its spots, which of them are saturated, and a bead's widths."""
     if min(raw.shape) < 3:
         raise ValueError(f"image has shape {raw.shape}, too thin for beads. Pass one plane as 2-D.")
     signal = raw.astype(np.float32) - np.float32(np.median(raw))
@@ -81,20 +113,18 @@ def from_beads(
             "sparse beads on a dark background."
         )
     saturated = np.array([_is_saturated(raw, peak, saturation) for peak in spots.peaks])
-    width = _typical_width(spots, saturated, raw.shape)
-    window = lengths or _default_window(spots, saturated, width, raw.shape)
-    usable, dropped = _sort_out(spots, saturated, width, np.array(window) // 2, raw.shape)
+    return signal, spots, saturated, _typical_width(spots, saturated, raw.shape)
+
+
+def _require_some(
+    usable: np.ndarray, dropped: dict[str, int], window: tuple[int, ...], remedy: str = ""
+) -> None:
     if not usable.any():
         reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
         raise ValueError(
             f"No beads are usable in a window of shape {window}: {reasons}. Record sparser, dimmer "
-            "beads with room around them, or pass a smaller shape."
+            f"beads with room around them{remedy}."
         )
-
-    psf = without_background(_aligned_mean(signal, spots.peaks[usable], width, window))
-    result = arguments.normalised(psf if lengths else trimmed(psf)).view(BeadAverage)
-    result.num_beads, result.dropped = int(usable.sum()), dropped
-    return result
 
 
 def _around(peak: np.ndarray, reach: Any) -> tuple[slice, ...]:

@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from cle_fft._blur.varying import DepthVaryingPsf
+from cle_fft._blur.varying import DepthVaryingPsf, Psf
+from cle_fft._model.records import PsfRecord
 from cle_fft._model.stack import Channel, Stack
 from cle_fft._psf.depth import Depths, depths_in
 from cle_fft._psf.modes import (
@@ -19,14 +20,13 @@ from cle_fft._psf.modes import (
     modes_of,
     require_known_optics,
 )
-from cle_fft._psf.patterns import Model, model_of
+from cle_fft._psf.patterns import HAZY, Model, model_of
 from cle_fft._psf.supplied import Kernel, SuppliedKernel
+from cle_fft._psf.zernike import checked_aberrations
 from cle_fft.notes import Note, invalid, list_options, tell, tell_of
 from cle_fft.options import Microscope
 
 _SAME_WAVELENGTH = 0.05
-# Each plane of these PSFs holds the same haze, so a deeper array gives a brighter result.
-_HAZY = ("widefield", "spinning_disk")
 _INCOMPARABLE = Note(
     "psf_assumed",
     "The file does not give its other channels' wavelengths. To compare the channels' brightness, "
@@ -79,6 +79,24 @@ def models_for(stack: Stack) -> list[str]:
     return modes_of(stack, Microscope())
 
 
+def arguments_in(description: PsfRecord) -> dict[str, Any]:
+    """Return those of `model_of` in a computed PSF's description."""
+    return {name: value for name, value in description.items() if name not in ("shape", "varying")}
+
+
+def aberrated(description: PsfRecord, aberrations: Mapping[str, float]) -> Psf:
+    """Return a computed PSF with these aberrations. A hazy one keeps its shape."""
+    arguments, stored = arguments_in(description), cast(dict[str, Any], description)
+    shape = stored.get("shape") or _model(**arguments).default_shape
+    arguments["aberrations"] = checked_aberrations(aberrations)
+    if arguments["model"] not in HAZY:
+        shape = np.maximum(shape, _model(**arguments).default_shape).tolist()
+    if not (varying := stored.get("varying")):
+        return _rendered(_model(**arguments), tuple(shape))
+    models = (_model(**arguments | {"depth_um": depth}) for depth in varying["depths_um"])
+    return DepthVaryingPsf([_rendered(model, tuple(shape)) for model in models], varying["planes"])
+
+
 def _copy_for(stack: Stack, ndim: int | None = None) -> Kernel:
     values = np.ones((1,) * (ndim or len(stack.spatial_axes)), np.float32)
     return Kernel(values, {"model": "transmitted"}, "transmitted light, so it is copied unchanged")
@@ -129,7 +147,7 @@ def _computed(
     hazy_shape = _hazy_shape(stack, list(plans.values()), source, others)
     kernels = [_copy_for(stack)] * len(modes)
     for number, plan in plans.items():
-        lengths = hazy_shape if hazy_shape and modes[number] in _HAZY else plan.model.default_shape
+        lengths = hazy_shape if hazy_shape and modes[number] in HAZY else plan.model.default_shape
         lengths = _within_reach(stack, lengths) if shape is None else tuple(shape)
         # A description names a shape only where that is not the function's default.
         is_usual = shape is None and lengths == plan.model.default_shape
@@ -191,15 +209,15 @@ def _hazy_shape(
     stack: Stack, plans: list[_Plan], source: PsfSource, others: Sequence[Channel]
 ) -> tuple[int, ...] | None:
     """Return the one shape that the hazy channels need to keep their ratio, if there are any."""
-    hazy = [plan for plan in plans if plan.arguments["model"] in _HAZY]
+    hazy = [plan for plan in plans if plan.arguments["model"] in HAZY]
     if "Z" not in stack.axes or not hazy:
         return None
     for channel in others:
         # The user's modes are those of the stack's own channels.
         (mode,) = models_for(dataclasses.replace(stack, channels=(channel,)))
-        if mode in _HAZY and not channel.wavelength_nm:
+        if mode in HAZY and not channel.wavelength_nm:
             tell(_INCOMPARABLE)
-        elif mode in _HAZY:
+        elif mode in HAZY:
             # A disk's default shape is the widefield one.
             hazy.append(_planned(stack, channel, "widefield", source.microscope))
     depth, *plane = np.max([plan.model.default_shape for plan in hazy], axis=0).tolist()

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ def widefield(
     depth_um: float = 0.0,
     vectorial: bool = False,
     z_direction: str = "toward",
+    aberrations: Mapping[str, float] | None = None,
+    apodisation: float = 0.0,
 ) -> np.ndarray:
     """Compute a widefield microscope's PSF by the Gibson-Lanni model, integrated over each pixel.
 
@@ -48,6 +50,11 @@ def widefield(
         9% too narrow.
     z_direction : {"toward", "away"}, optional
         Whether rising z moves the focus toward the coverslip or away from it, into the specimen.
+    aberrations : mapping, optional
+        Zernike modes and their root mean squares in radians, such as ``{"spherical": 0.6}``. The
+        manual lists their names. The PSF is centred on its brightest point.
+    apodisation : float, optional
+        The amplitude falls toward the pupil's rim, where it is ``exp(-apodisation)``.
 
     Examples
     --------
@@ -74,13 +81,15 @@ def confocal(
     excitation_nm: float | None = None,
     vectorial: bool = False,
     z_direction: str = "toward",
+    aberrations: Mapping[str, float] | None = None,
+    apodisation: float = 0.0,
 ) -> np.ndarray:
     """Compute a confocal PSF: the excitation's, times the emission's as seen through the pinhole.
 
     Parameters
     ----------
     na, wavelength_nm, immersion_index, voxel_size_um, shape, sample_index, depth_um
-        As for `widefield`, as are `vectorial` and `z_direction`.
+        As for `widefield`, as are `vectorial`, `z_direction`, `aberrations` and `apodisation`.
     pinhole_au : float, optional
         The pinhole's diameter in Airy units, of ``1.22 * wavelength / na`` in the specimen.
     excitation_nm : float, optional
@@ -113,6 +122,8 @@ def spinning_disk(
     disk_spacing: float = DISK_SPACING,
     vectorial: bool = False,
     z_direction: str = "toward",
+    aberrations: Mapping[str, float] | None = None,
+    apodisation: float = 0.0,
 ) -> np.ndarray:
     """Compute a spinning disk's PSF: a confocal one, with the haze that the other pinholes admit.
 
@@ -144,6 +155,8 @@ def two_photon(
     excitation_nm: float | None = None,
     vectorial: bool = False,
     z_direction: str = "toward",
+    aberrations: Mapping[str, float] | None = None,
+    apodisation: float = 0.0,
 ) -> np.ndarray:
     """Compute a two-photon PSF: the square of the laser's, with no pinhole.
 
@@ -174,6 +187,8 @@ def light_sheet(
     sheet_thickness_um: float,
     vectorial: bool = False,
     z_direction: str = "toward",
+    aberrations: Mapping[str, float] | None = None,
+    apodisation: float = 0.0,
 ) -> np.ndarray:
     """Compute a light sheet's PSF: the detection's, times a Gaussian sheet in the focal plane.
 

@@ -1,27 +1,31 @@
 """How each kind of microscope makes its PSF out of an objective's diffraction pattern."""
 
+import dataclasses
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from cle_fft._checks import non_negative
 from cle_fft._model.stack import MIN_TWO_PHOTON_NM, Z_DIRECTIONS
-from cle_fft._psf import arguments, radial
+from cle_fft._psf import arguments, gridded, pinholes, radial, zernike
 from cle_fft._psf.optics import Optics, checked_optics
-from cle_fft._psf.radial import RadialPattern
+from cle_fft._psf.radial import Pattern
 
 # In pinhole diameters, as on Yokogawa's CSU-X1.
 DISK_SPACING = 5.0
 MAX_PINHOLE_AU = 20
+# Each plane of these PSFs holds the same haze, so a deeper array gives a brighter result.
+HAZY = ("widefield", "spinning_disk")
 _MAX_SPACING_AU = 100
 _SHEET_THICKNESSES_UM = (0.1, 200)
 # The share of their light that the planes of a default shape hold.
 _WIDEFIELD_SHARES = {2: 0.97, 3: 0.9}
 _SECTIONED_SHARES = {2: 0.99, 3: 0.99}
+# Of a hazy PSF's width without aberrations. Rays near the critical angle go much further, but
+# what they add there is an even glow.
+_MAX_WIDENING = 1.5
 
 # Gives the objective's pattern for a wavelength in nanometres, and that argument's name.
 _Objective = Callable[[float, str], Optics]
@@ -30,33 +34,72 @@ _Objective = Callable[[float, str], Optics]
 class _Recipe(NamedTuple):
     """A pattern, and what its default shape has to hold: `shares` of `envelope`, or of itself."""
 
-    pattern: RadialPattern
+    pattern: Pattern
     shares: dict[int, float]
-    envelope: RadialPattern | None = None
+    envelope: Pattern | None = None
 
 
 class Model:
     """A microscope's pattern on voxels of a known size, which can be rendered at any shape."""
 
-    def __init__(self, recipe: _Recipe, voxel_size_um: Sequence[float], z_direction: str) -> None:
+    def __init__(
+        self,
+        recipe: _Recipe,
+        voxel_size_um: Sequence[float],
+        z_direction: str,
+        shift_um: Sequence[float],
+    ) -> None:
+        """With `shift_um`, along z, y and x, the peak lies so far from the middle."""
         self._recipe, self.optics = recipe, recipe.pattern.optics
         self._voxel_size = arguments.voxel_size(voxel_size_um)
+        self._shift = np.array(shift_um, float)[-len(self._voxel_size) :]
         self.warning = radial.check_sampling(recipe.pattern, self._voxel_size)
         if z_direction not in Z_DIRECTIONS:
             raise ValueError(f'z_direction is {z_direction!r}. Give "toward" or "away".')
-        self._steps = self._voxel_size.copy()
-        self._steps[:-2] *= -1 if z_direction == "away" else 1
+        # Along z, of the defocus from one plane to the next.
+        self.steps = self._voxel_size.copy()
+        self.steps[:-2] *= -1 if z_direction == "away" else 1
 
     @functools.cached_property
     def default_shape(self) -> tuple[int, ...]:
         pattern, shares, envelope = self._recipe
         share = shares[len(self._voxel_size)]
-        return radial.default_shape(envelope or pattern, self._voxel_size, share)
+        shape = radial.default_shape(envelope or pattern, self._voxel_size, share)
+        shape = tuple(
+            (shape + 2 * np.rint(abs(self._shift) / self._voxel_size)).astype(int).tolist()
+        )
+        if shares is not _WIDEFIELD_SHARES or not self.optics.is_aberrated:
+            return shape
+        ideal = dataclasses.replace(self.optics, sample_index=self.optics.immersion_index)
+        ideal = dataclasses.replace(ideal, aberrations=())
+        *_, height, width = radial.default_shape(_of(ideal), self._voxel_size, share)
+        widest = [*shape[:-2], *(int(_MAX_WIDENING * side) | 1 for side in (height, width))]
+        return tuple(map(min, shape, widest))
+
+    @property
+    def pattern(self) -> Pattern:
+        return self._recipe.pattern
+
+    @property
+    def radii(self) -> np.ndarray:
+        """The distances to the first dark point along z, y and x, without aberrations."""
+        return np.array([self.pattern.axial_radius, *[self.optics.airy_radius] * 2])
+
+    @functools.cached_property
+    def peak(self) -> np.ndarray:
+        """The defocus, y and x of the point that comes to lie in the middle."""
+        if zernike.are_round(self.optics.aberrations):
+            return np.array([self.optics.focus, 0, 0])
+        return gridded.peak_of(self.pattern)
 
     def render(self, shape: Sequence[int] | None) -> np.ndarray:
-        ndim = len(self._voxel_size)
+        ndim = len(self.steps)
         lengths = self.default_shape if shape is None else arguments.psf_shape(shape, ndim)
-        return arguments.normalised(radial.render(self._recipe.pattern, self._steps, lengths))
+        if zernike.are_round(self.optics.aberrations) and not self._shift.any():
+            return arguments.normalised(radial.render(self.pattern, self.steps, lengths))
+        centre = self.peak - np.pad(np.sign(self.steps) * self._shift, (3 - ndim, 0))
+        values = gridded.render(self.pattern, self.steps, lengths, centre.tolist())
+        return arguments.normalised(values)
 
 
 def model_of(
@@ -69,20 +112,42 @@ def model_of(
     depth_um: float = 0.0,
     vectorial: bool = False,
     z_direction: str = "toward",
+    aberrations: object = None,
+    apodisation: float = 0.0,
+    shift_um: Sequence[float] = (0, 0, 0),
     **particulars: Any,
 ) -> Model:
     """Take the name of a public function, and its arguments but for the shape."""
+    sizes, wavelengths = zernike.checked_aberrations(aberrations), []
 
     def objective(wavelength_nm: float, name: str) -> Optics:
         media = (immersion_index, sample_index, depth_um)
-        return checked_optics(na, wavelength_nm, *media, vectorial, name)
+        optics = checked_optics(na, wavelength_nm, *media, vectorial, apodisation, name)
+        # The radians are those of the first wavelength. Any other travels the same paths.
+        wavelengths.append(wavelength_nm)
+        own = zernike.scaled(sizes, wavelengths[0] / wavelength_nm)
+        return dataclasses.replace(optics, aberrations=own)
 
-    return Model(MODELS[model](objective, **particulars), voxel_size_um, z_direction)
+    return Model(MODELS[model](objective, **particulars), voxel_size_um, z_direction, shift_um)
+
+
+def strehl_ratio(aberrations: object = None, **arguments: Any) -> float:
+    """Return the peak of a pupil's pattern over that without its aberrations."""
+    peaks = []
+    for model in (model_of(**arguments, aberrations=aberrations), model_of(**arguments)):
+        pattern = _of(model.optics)
+        z, y, x = gridded.peak_of(pattern)
+        peaks.append(gridded.render(pattern, np.zeros(3), (1, 1, 1), (z, y, x)).item())
+    return peaks[0] / peaks[1]
+
+
+def _of(optics: Optics) -> Pattern:
+    return Pattern(optics, optics.intensity, optics.on_grid)
 
 
 def _widefield(objective: _Objective, wavelength_nm: float) -> _Recipe:
     emission = objective(wavelength_nm, "wavelength_nm")
-    return _Recipe(RadialPattern(emission, emission.intensity), _WIDEFIELD_SHARES)
+    return _Recipe(_of(emission), _WIDEFIELD_SHARES)
 
 
 def _confocal(
@@ -92,8 +157,12 @@ def _confocal(
     excitation_nm: float | None = None,
 ) -> _Recipe:
     emission = objective(wavelength_nm, "wavelength_nm")
-    detected = functools.partial(_through_a_pinhole, emission, _checked_pinhole(pinhole_au))
-    return _Recipe(_scanned(objective, emission, detected, excitation_nm), _SECTIONED_SHARES)
+    detected = Pattern(
+        emission,
+        functools.partial(pinholes.through_a_pinhole, emission, _checked_pinhole(pinhole_au)),
+        functools.partial(pinholes.through_a_pinhole_on_grid, emission, pinhole_au),
+    )
+    return _Recipe(_scanned(objective, detected, excitation_nm), _SECTIONED_SHARES)
 
 
 def _spinning_disk(
@@ -111,8 +180,13 @@ def _spinning_disk(
             f"Pinholes of {pinhole_au} Airy units, {disk_spacing} diameters apart, make no disk. "
             "Give the spacing in pinhole diameters, usually 5 or 10, and a pinhole above zero."
         )
-    detected = functools.partial(_through_a_disk, envelope.optics, pinhole_au, spacing_au)
-    return _Recipe(_scanned(objective, envelope.optics, detected, excitation_nm), shares, envelope)
+    disk = (envelope.optics, pinhole_au, spacing_au)
+    detected = Pattern(
+        envelope.optics,
+        functools.partial(pinholes.through_a_disk, *disk),
+        functools.partial(pinholes.through_a_disk_on_grid, *disk),
+    )
+    return _Recipe(_scanned(objective, detected, excitation_nm), shares, envelope)
 
 
 def _two_photon(
@@ -127,7 +201,9 @@ def _two_photon(
             "A two-photon PSF depends on the laser's wavelength and not on the emission's. "
             "Give excitation_nm, such as 920."
         )
-    pattern = RadialPattern(laser, lambda defocus, radii: laser.intensity(defocus, radii) ** 2, 2)
+    pattern = Pattern(
+        laser, lambda *at: laser.intensity(*at) ** 2, lambda *at: laser.on_grid(*at) ** 2, 2
+    )
     return _Recipe(pattern, _SECTIONED_SHARES)
 
 
@@ -140,11 +216,16 @@ def _light_sheet(objective: _Objective, wavelength_nm: float, sheet_thickness_um
             "maximum in micrometres, usually 1 to 10."
         )
 
-    def intensity(defocus: np.ndarray, radii: np.ndarray) -> np.ndarray:
-        sheet = 0.5 ** ((2 * (defocus - emission.focus) / thickness) ** 2)
-        return sheet[:, None] * emission.intensity(defocus, radii)
+    def sheet(defocus: np.ndarray) -> np.ndarray:
+        return 0.5 ** ((2 * (defocus[:, None] - emission.focus) / thickness) ** 2)
 
-    return _Recipe(RadialPattern(emission, intensity, thickness=thickness), _WIDEFIELD_SHARES)
+    pattern = Pattern(
+        emission,
+        lambda defocus, radii: sheet(defocus) * emission.intensity(defocus, radii),
+        lambda defocus, samples: sheet(defocus)[..., None] * emission.on_grid(defocus, samples),
+        thickness=thickness,
+    )
+    return _Recipe(pattern, _WIDEFIELD_SHARES)
 
 
 # By the name of the public function.
@@ -163,58 +244,13 @@ def _checked_pinhole(pinhole_au: float) -> float:
     return pinhole_au
 
 
-def _scanned(
-    objective: _Objective,
-    emission: Optics,
-    detected: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    excitation_nm: float | None,
-) -> RadialPattern:
+def _scanned(objective: _Objective, detected: Pattern, excitation_nm: float | None) -> Pattern:
     """Multiply a laser's focus by the share of the emission that is `detected`."""
+    emission = detected.optics
     laser = emission if excitation_nm is None else objective(excitation_nm, "excitation_nm")
-    return RadialPattern(
+    return Pattern(
         emission,
-        lambda defocus, radii: laser.intensity(defocus, radii) * detected(defocus, radii),
+        lambda *at: laser.intensity(*at) * detected.intensity(*at),
+        lambda *at: laser.on_grid(*at) * detected.on_grid(*at),
         1 + emission.wavelength / laser.wavelength,
     )
-
-
-def _through_a_pinhole(
-    emission: Optics, pinhole_au: float, defocus: np.ndarray, radii: np.ndarray
-) -> np.ndarray:
-    pinhole, step = pinhole_au * emission.airy_radius, radii[1]
-    # Points that cover half of the pinhole; the other half mirrors them.
-    rings, ring_weights = radial.legendre_nodes(pinhole, emission.airy_radius)
-    rings = (rings + 1) / 2
-    spokes = 2 * len(rings)
-    points = pinhole * np.outer(rings, np.exp(1j * np.pi * (np.arange(spokes) + 0.5) / spokes))
-    weights = np.outer(rings * ring_weights, np.ones(spokes))
-
-    wider = np.arange(len(radii) + math.ceil(pinhole / step) + 1) * step
-    positions = np.abs(radii[:, None] - points.ravel()) / step
-    return radial.weighted_means(emission.intensity(defocus, wider), positions, weights)
-
-
-def _through_a_disk(
-    emission: Optics, pinhole_au: float, spacing_au: float, defocus: np.ndarray, radii: np.ndarray
-) -> np.ndarray:
-    """Sum over an endless hexagonal lattice of pinholes, and average over its turning.
-
-    That is a Fourier series, which ends at the objective's highest frequency.
-    """
-    airy = emission.airy_radius
-    lowest, highest = 1 / (math.sqrt(3) * spacing_au * airy), 2 * emission.na / emission.wavelength
-    steps = np.arange(-math.ceil(1.2 * highest / lowest), math.ceil(1.2 * highest / lowest) + 1)
-    squares = np.add.outer(steps**2, steps**2) + np.outer(steps, steps)
-    squares, counts = np.unique(squares[squares < (highest / lowest) ** 2], return_counts=True)
-    frequencies = 2 * np.pi * lowest * np.sqrt(squares)
-
-    # Beyond the cone of rays and some rings, the light is faint.
-    slope = math.tan(math.asin(0.97 * emission.na / emission.immersion_index))
-    reach = slope * (np.abs(defocus - emission.focus).max() + abs(emission.focus)) + 30 * airy
-    nodes, weights = radial.legendre_nodes(reach, airy)
-    rings = reach * (nodes + 1) / 2
-    light = emission.intensity(defocus, rings) * (rings * weights * reach)
-    transfer = light @ scipy.special.j0(np.outer(rings, frequencies))
-    rim = frequencies * pinhole_au * airy
-    pinhole = counts * (scipy.special.j0(rim) + scipy.special.jv(2, rim))
-    return ((transfer * pinhole) @ scipy.special.j0(np.outer(frequencies, radii))).clip(0)

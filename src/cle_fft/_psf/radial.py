@@ -8,25 +8,29 @@ import numpy as np
 import scipy
 
 from cle_fft._psf.optics import Optics
+from cle_fft._psf.zernike import MODES
 
 # Linear interpolation at this step errs by about 1e-4 of the peak.
 _STEPS_PER_AIRY_RADIUS = 64
 _NODES_PER_AIRY_RADIUS = 5
 # The default shape ends where the axis has dimmed to this share of the peak.
 _DIMMEST_ON_AXIS = 0.0015
+_AIRY_RADII_PER_RADIAN = 2
 _COARSE_SAMPLING = 3
 _ABSURD_SAMPLING = 60
 
 
 @dataclass(frozen=True)
-class RadialPattern:
-    """A PSF that is symmetric about the axis.
+class Pattern:
+    """A microscope's PSF, at any points.
 
-    `intensity(defocus, radii)` takes radii that start at zero and rise evenly.
+    `intensity(defocus, radii)` takes radii that start at zero and rise evenly, and knows only the
+    round aberrations. `on_grid(defocus, samples)` knows all, and takes even samples of y and x.
     """
 
     optics: Optics
     intensity: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    on_grid: Callable[[np.ndarray, np.ndarray], np.ndarray]
     # How many times finer its detail is than that of `optics`.
     bandwidth: float = 1.0
     # That of a light sheet, which may confine it more than `optics` do.
@@ -43,7 +47,7 @@ class RadialPattern:
         return np.arange(math.ceil(reach / step) + 2) * step
 
 
-def check_sampling(pattern: RadialPattern, voxel_size: np.ndarray) -> str | None:
+def check_sampling(pattern: Pattern, voxel_size: np.ndarray) -> str | None:
     """Raise if the voxel size is absurd. Returns a warning if it is merely coarse."""
     optics = pattern.optics
     lateral = optics.wavelength / (4 * optics.na)
@@ -65,7 +69,7 @@ def check_sampling(pattern: RadialPattern, voxel_size: np.ndarray) -> str | None
     return None
 
 
-def default_shape(pattern: RadialPattern, voxel_size: np.ndarray, share: float) -> tuple[int, ...]:
+def default_shape(pattern: Pattern, voxel_size: np.ndarray, share: float) -> tuple[int, ...]:
     """Return the odd shape whose planes hold `share` of their light."""
     optics, focus, depth = pattern.optics, pattern.optics.focus, 0.0
     if len(voxel_size) == 3:
@@ -73,16 +77,20 @@ def default_shape(pattern: RadialPattern, voxel_size: np.ndarray, share: float) 
         offsets = np.arange(-reach, reach, pattern.axial_radius / 4)
         on_axis = pattern.intensity(focus + offsets, pattern.radii(0))[:, 0]
         depth = np.abs(offsets[on_axis > _DIMMEST_ON_AXIS * on_axis.max()]).max()
-    cone = depth * math.tan(math.asin(0.97 * optics.na / optics.immersion_index))
-    radii = pattern.radii(cone + 30 * optics.airy_radius, _NODES_PER_AIRY_RADIUS)
+    radii = pattern.radii(
+        depth * optics.cone_slope + 30 * optics.airy_radius, _NODES_PER_AIRY_RADIUS
+    )
     planes = focus + np.linspace(-depth, depth, 33 if depth else 1)
     encircled = np.cumsum(pattern.intensity(planes, radii).sum(axis=0) * radii)
     radius = radii[np.searchsorted(encircled, share * encircled[-1])]
-    reaches = np.array([depth, radius, radius])[-len(voxel_size) :]
-    return tuple(2 * math.ceil(half) + 1 for half in reaches / voxel_size)
+    # The profiles know nothing of the aberrations that are not round.
+    spread = math.hypot(*(size for name, size in optics.aberrations if MODES[name][1]))
+    radius += _AIRY_RADII_PER_RADIAN * spread * optics.airy_radius
+    reaches = np.array([depth + spread * pattern.axial_radius, radius, radius])
+    return tuple(2 * math.ceil(half) + 1 for half in reaches[-len(voxel_size) :] / voxel_size)
 
 
-def render(pattern: RadialPattern, voxel_size: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def render(pattern: Pattern, voxel_size: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Sample the planes about the focus, and integrate over each pixel as a camera does.
 
     A positive step along z moves the focus towards the coverslip, and a negative one away.

@@ -52,11 +52,13 @@ def widths_at(values: np.ndarray, peak: Sequence[int]) -> np.ndarray:
     )
 
 
-def peak_position(spot: np.ndarray) -> np.ndarray:
-    """Locate the peak to a fraction of a voxel, smoothing just enough to discount noise."""
-    rough = scipy.ndimage.gaussian_filter(spot, 1)
-    sigmas = np.nan_to_num(widths_at(rough, brightest(rough))) / 10
-    smooth = scipy.ndimage.gaussian_filter(spot, sigmas)
+def peak_position(spot: np.ndarray, *, smooths: bool = True) -> np.ndarray:
+    """Locate the peak to a fraction of a voxel. It `smooths` just enough to discount noise."""
+    smooth = spot
+    if smooths:
+        rough = scipy.ndimage.gaussian_filter(spot, 1)
+        sigmas = np.nan_to_num(widths_at(rough, brightest(rough))) / 10
+        smooth = scipy.ndimage.gaussian_filter(spot, sigmas)
     peak = brightest(smooth)
     position = np.array(peak, float)
     for axis, index in enumerate(peak):
