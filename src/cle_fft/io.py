@@ -10,13 +10,14 @@ from cle_fft._io.inputs import Input, find_inputs
 from cle_fft._io.outputs import Protected
 from cle_fft._io.saving import checked_stack, save
 from cle_fft._model.records import Record
-from cle_fft._model.stack import Channel, Stack
+from cle_fft._model.stack import Channel, Plane, Stack
 from cle_fft.notes import tell, worded
 
 __all__ = [
     "SUFFIXES",
     "Channel",
     "Input",
+    "Plane",
     "Protected",
     "Record",
     "Stack",

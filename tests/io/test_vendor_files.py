@@ -120,7 +120,7 @@ def test_an_uncalibrated_deltavision_file_has_no_sizes(random):
     image = random.integers(0, 999, (4, 8, 9), np.uint16)
     mrc.save(image, "a.dv", zAxisOrder="z")
     stack = io.read("a.dv")
-    np.testing.assert_array_equal(stack.data, image)
+    np.testing.assert_array_equal(stack.data, image[:, ::-1])
     assert (stack.voxel_size_um, stack.na) == ((None,) * 3, None)
 
 
@@ -142,8 +142,10 @@ def test_scanimage_flyback_frames_are_left_out():
     )
     pages = np.arange(9, dtype=np.int16)[:, None, None].repeat(8, 1).repeat(8, 2)
     tifffile.imwrite("a.tif", pages, software=settings, metadata=None)
-    with pytest.warns(RuntimeWarning, match="incomplete volume"):
-        assert io.read("a.tif").data[..., 0, 0].tolist() == [[0, 1, 2], [4, 5, 6]]
+    with pytest.warns(RuntimeWarning, match="lacks 2 of its 9 planes"):
+        stack = io.read("a.tif")
+    assert stack.data[..., 0, 0].tolist() == [[0, 1, 2], [4, 5, 6], [8, 0, 0]]
+    assert stack.valid[2, :, 0, 0].tolist() == [True, False, False]
 
 
 def test_micro_manager_positions_have_their_own_names_and_places(data):

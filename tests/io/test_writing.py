@@ -156,8 +156,8 @@ def test_any_mode_gives_valid_ome_xml(tmp_path):
     }
     channels = tuple(io.Channel(mode=mode) for mode in (*official, *typed))
     stack = io.Stack(np.ones((len(channels), 2, 2), np.uint8), "CYX", channels=channels)
-    with pytest.warns(RuntimeWarning, match="no acquisition mode 'lattice'"):
-        io.write(tmp_path / "a.ome.tif", stack)
+    io.write(tmp_path / "a.ome.tif", stack)
+    assert io.read(tmp_path / "a.ome.tif", axes="CYX").channels[-1].mode == "lattice"
     (image,) = ome_types.from_tiff(tmp_path / "a.ome.tif", validate=True).images
     written = [channel.acquisition_mode.value for channel in image.pixels.channels]
     assert written == [*official, *typed.values()]

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import tifffile
 from scipy import signal
 
+import files
 import psf_choice
 from cle_fft import batch, io, psf
 from cle_fft.notes import worded
@@ -42,6 +44,11 @@ def choose(*channels, magnification=60, **given):
         ({"mode": "confocal", "excitation_nm": 920}, {}, {"model": "two_photon"}),
         ({}, {"mode": "Light-Sheet", "sheet_thickness": 2}, {"sheet_thickness_um": 2}),
         ({"mode": "confocal"}, {"mode": "widefield"}, {"model": "widefield"}),
+        *(
+            ({"mode": mode, "pinhole_au": 1.5}, {}, {"model": "confocal", "pinhole_au": 1.5})
+            for mode in ("SpectralImaging", "FluorescenceLifetime", "RCM", "Other")
+        ),
+        ({"mode": "ApoTome"}, {"mode": "widefield"}, {"model": "widefield"}),
         ({"name": "S-phase", "wavelength_nm": None}, {"wavelength": 520}, {"model": "widefield"}),
     ],
 )
@@ -56,6 +63,10 @@ def test_the_model_follows_the_file_and_its_description_repeats_it(channel, give
     ("channel", "given", "message"),
     [
         ({"pinhole_um": 30}, {"magnification": None}, "confocal PSF, add <magnification>. Or"),
+        *(
+            ({"mode": mode}, {}, f"{mode}, for which there is no model. Give <psf>. Or name the")
+            for mode in ("ApoTome", "LatticeLightsheet", "iSIM", "SpectralImaging", "Other", "TIRF")
+        ),
         ({"pinhole_um": 3000}, {}, "3000 um is 94.58 Airy units"),
         ({"mode": "two photon", "excitation_nm": 488}, {}, "two-photon PSF, add <excitation>. Or"),
         ({}, {"excitation": 488}, "<excitation> has no effect without <pinhole>"),
@@ -71,6 +82,66 @@ def test_what_is_lacking_or_idle_is_named(channel, given, message):
     with pytest.raises(ValueError, match=r"\.") as caught:
         choose(channel, **given)
     assert message in worded(caught.value, "<{}>".format)
+
+
+def test_tirf_in_one_plane_is_widefield_and_a_skewed_stack_is_not():
+    assert psf.models_for(io.Stack(np.ones((4, 4)), "YX", channels=(io.Channel(mode="TIRF"),))) == [
+        "widefield"
+    ]
+    assert psf.models_for(io.Stack(np.ones((4, 4, 4)), "ZYX", skew_degrees=30)) == ["light_sheet"]
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "size"),
+    [
+        ("example-cerevisiae.nd2", {}, 1.27),
+        ("example-cerevisiae.nd2", {"magnification": 40}, 1.90),
+        ("cluster.nd2", {"channel": 0}, 0.95),
+    ],
+)
+def test_a_zoom_counts_before_a_disk_and_not_on_a_scanner(data, name, given, size):
+    io.write("copy.ome.tif", stack := io.read(data / "vendor" / name))
+    for source in (stack, io.read("copy.ome.tif")):
+        kernel = psf_choice.choose(source, **given).kernels[-1]
+        assert kernel.description["pinhole_au"] == pytest.approx(size, abs=0.005)
+
+
+@pytest.mark.parametrize("copy", ["a.ome.tif", "a.tif", "a.ome.zarr"])
+def test_a_zeiss_pinhole_in_micrometres_is_asked_for(data, copy):
+    io.write(copy, stack := io.read(data / "vendor/spectral_mixture.lsm").channel(9))
+    for source in (stack, io.read(copy)):
+        with pytest.raises(ValueError, match=r"53\.24 um, but its scan head.*Airy units"):
+            psf_choice.choose(source)
+        assert psf_choice.choose(source, pinhole=1).kernels[0].description["pinhole_au"] == 1
+        total = psf_choice.choose(source, magnification=126).kernels[0].description
+        assert total["pinhole_au"] == pytest.approx(
+            53.24 / 126 * 1.4 / 1.22e-3 / total["wavelength_nm"], 1e-3
+        )
+
+
+def test_so_is_that_of_an_export_from_a_zeiss():
+    channel = 'EmissionWavelength="520" PinholeSize="90"'
+    files.ome_tiff("a.ome.tif", np.ones((1, 1, 2, 8, 8), np.uint8), [channel])
+    xml = tifffile.tiffcomment("a.ome.tif")
+    tifffile.tiffcomment(
+        "a.ome.tif", xml.replace('LensNA="1.2"', 'LensNA="1.2" Manufacturer="Zeiss"')
+    )
+    with pytest.raises(ValueError, match="scan head"):
+        psf_choice.choose(io.read("a.ome.tif"))
+
+
+def test_a_series_without_a_voxel_size_does_not_cost_the_others(data):
+    source = data / "vendor/xz-example.lif"
+    (outcome,) = batch.deconvolve(source, "out.ome.tif", iterations=1, channel=0)
+    named = [note for note in outcome.warnings if note.code == "position_left_out"]
+    assert [note.split(" is left out")[0] for note in named] == [
+        "Position 0 (xzt)",
+        "Position 2 (xz)",
+    ]
+    assert all("voxel_size" in note for note in named)
+    assert io.read("out.ome.tif").name == "xzy"
+    with pytest.raises(ValueError, match=r"Position 0: .*voxel_size"):
+        raise batch.deconvolve(source, "b.ome.tif", position=[0, 1])[0].error
 
 
 def test_a_pinhole_is_for_the_channels_that_have_one(data):

@@ -5,6 +5,9 @@ import itertools
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from cle_fft._io.plane_table import with_planes
 from cle_fft._io.sources import Stacked
 from cle_fft._model.lazy import View
 from cle_fft._model.stack import AXES, Channel, Stack, by_axis
@@ -15,8 +18,10 @@ UNLABELLED = "Q"
 POSITION = "P"
 UNRELIABLE = "?"
 COLOUR = "S"
+# The raw images of Airyscan, ApoTome or SIM.
+PHASE = "h"
 
-_COLOURS = ("red", "green", "blue", "alpha")
+_COLOURS = {"red": "#FF0000", "green": "#00FF00", "blue": "#0000FF", "alpha": None}
 _MANY_CHANNELS = 8
 
 
@@ -27,7 +32,9 @@ class Arranged(NamedTuple):
     notes: list[Note]
 
 
-def arranged(path: Path, raw: Stack, override: str | None, *, takes_axes: bool) -> Arranged:
+def arranged(
+    path: Path, raw: Stack, table: np.ndarray | None, override: str | None, *, takes_axes: bool
+) -> Arranged:
     """Give the axes of a reader's stack their meaning, which is `override` if the user gave one."""
     shape, is_bare = raw.data.shape, set(raw.axes) == {UNLABELLED}
     if is_bare:
@@ -41,7 +48,7 @@ def arranged(path: Path, raw: Stack, override: str | None, *, takes_axes: bool) 
         meaning, notes = _guessed(
             path, found, lengths, takes_axes=takes_axes, is_spectrum=is_spectrum
         )
-        return Arranged(_stacks(raw, meaning, numbers), notes)
+        return Arranged(_stacks(raw, table, meaning, numbers), notes)
     if len(override) != len(lengths):
         raise invalid(
             "{path} has shape {shape}, so {axes} takes {count} letters, not {given}.",
@@ -51,16 +58,17 @@ def arranged(path: Path, raw: Stack, override: str | None, *, takes_axes: bool) 
             given=override,
         )
     warnings = [] if is_bare else _turning_warnings(path, found, override, lengths)
-    return Arranged(_stacks(raw, override, numbers), warnings)
+    return Arranged(_stacks(raw, table, override, numbers), warnings)
 
 
 def checked_axes(text: str) -> str:
     """Return the axes as the user named them, in capitals."""
     axes = text.upper()
-    if len(set(axes)) < len(axes) or not set("YX") <= set(axes) <= set(AXES + POSITION):
+    others = axes.replace(POSITION, "")
+    if len(set(others)) < len(others) or not set("YX") <= set(others) <= set(AXES):
         raise ValueError(
-            f"The axes {text!r} make no sense. Give Y, X and any of Z, C, T and P (positions), "
-            "each once and in the file's order, such as ZCYX."
+            f"The axes {text!r} make no sense. Give Y, X and any of Z, C and T, each once, and P "
+            "for positions, in the file's order, such as ZCYX."
         )
     return axes
 
@@ -71,7 +79,8 @@ def as_stored(raw: Stack) -> Stack:
     axes = "".join(raw.axes[n] for n in kept)
     axes = axes if "C" in axes else axes.replace(COLOUR, "C")
     axes = "".join(c if c in AXES + POSITION and axes.count(c) == 1 else UNRELIABLE for c in axes)
-    return dataclasses.replace(raw, data=View(raw.data, kept), axes=axes)
+    valid = raw.valid and View(raw.valid, kept)
+    return dataclasses.replace(raw, data=View(raw.data, kept), valid=valid, axes=axes)
 
 
 def with_rows(raw: Stack) -> Stack:
@@ -81,15 +90,24 @@ def with_rows(raw: Stack) -> Stack:
     return dataclasses.replace(raw, data=Stacked([raw.data], [1]), axes="Y" + raw.axes)
 
 
-def _stacks(raw: Stack, meaning: str, stored_axes: list[int]) -> list[Stack]:
+def _stacks(
+    raw: Stack, table: np.ndarray | None, meaning: str, stored_axes: list[int]
+) -> list[Stack]:
     """`meaning` has a code for each of `stored_axes`. Several may be positions."""
     shape, pairs = raw.data.shape, list(zip(meaning, stored_axes, strict=True))
     numbers = {code: n for code, n in pairs if shape[n] > 1 or code in "YX"}
     axes = "".join(code for code in AXES if code in numbers)
+    if any(shape[n] > 1 and raw.axes[n] not in (code, COLOUR) for code, n in pairs):
+        raw = dataclasses.replace(raw, channels=raw.without_planes().channels)
     count = shape[numbers["C"]] if "C" in numbers else 1
     channels = raw.channels if len(raw.channels) == count else (Channel(),) * count
     if "C" in numbers and raw.axes[numbers["C"]] == COLOUR and count in (3, 4):
-        channels = tuple(Channel(name=name) for name in _COLOURS[:count])
+        # What the file says of its one channel, such as its mode, holds for each colour.
+        shared = raw.channels[0] if len(raw.channels) == 1 else Channel()
+        channels = tuple(
+            Channel(name=name, colour=colour, mode=shared.mode, planes=shared.planes)
+            for name, colour in list(_COLOURS.items())[:count]
+        )
     # A size belongs to the axis as it is stored, whatever that is called now.
     stored = [
         raw.axes[numbers[code]] if raw.axes[numbers[code]] in "ZYX" else code
@@ -99,17 +117,26 @@ def _stacks(raw: Stack, meaning: str, stored_axes: list[int]) -> list[Stack]:
     along = [n for code, n in pairs if code == POSITION]
     places = itertools.product(*(range(shape[n]) for n in along))
     positions = [dict(zip(along, place, strict=True)) for place in places]
-    return [
-        dataclasses.replace(
+    order, stacks = [numbers[code] for code in axes], []
+    for fixed in positions:
+        own = channels if table is None else with_planes(channels, table, numbers, fixed)
+        origin = by_axis(raw.origin_um) or _first_position(own[0])
+        stack = dataclasses.replace(
             raw,
-            data=View(raw.data, [numbers[code] for code in axes], fixed),
+            data=View(raw.data, order, fixed),
+            valid=raw.valid and View(raw.valid, order, fixed),
             axes=axes,
             voxel_size_um=tuple(map(by_axis(raw.voxel_size_um).get, stored)),
-            origin_um=tuple(map(by_axis(raw.origin_um).get, stored)),
-            channels=channels,
+            origin_um=tuple(map(origin.get, stored)),
+            channels=own,
         )
-        for fixed in positions
-    ]
+        stacks.append(stack)
+    return stacks
+
+
+def _first_position(channel: Channel) -> dict[str, float]:
+    firsts = (plane for plane in channel.planes[:1] if plane.is_in_um and not plane.z)
+    return next((by_axis(plane.position) for plane in firsts), {})
 
 
 def _guessed(
@@ -120,6 +147,13 @@ def _guessed(
     def advised(finding: str, remedy: str) -> Note:
         return Note("axes_assumed", "{finding}" + f" {remedy}" * takes_axes, finding=finding)
 
+    if PHASE in found:
+        finding = (
+            f"{path} holds {lengths[found.index(PHASE)]} raw phases of each plane, as Airyscan, "
+            "ApoTome and SIM take them, which are no image yet. Process them in ZEN first."
+        )
+        apart = found.replace(PHASE, POSITION).replace(COLOUR, POSITION if "C" in found else "C")
+        raise ValueError(advised(finding, "To take each phase alone, give {axes} " + apart + "."))
     notes = []
     meaning = found if "C" in found else found.replace(COLOUR, "C")
     if meaning.count(UNLABELLED) == 1 and "Z" not in meaning:

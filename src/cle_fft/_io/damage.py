@@ -13,7 +13,8 @@ _MAX_CHUNK_BYTES = 4 << 30
 # The best that Zstandard does on zeros is about 30,000.
 _HIGHEST_COMPRESSION = 50_000
 
-_CHECK_IT = "Check that it is complete."
+CUT_SHORT = "it is cut short or damaged"
+_CHECK_IT = "Check that it is complete, or copy it again from where it was made."
 
 
 class Unreadable(Exception):
@@ -37,9 +38,13 @@ def reading(path: Path, libraries: Collection[str]) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-        if isinstance(error, Unreadable | OSError) or _came_through(libraries, error):
-            remedy = error.remedy if isinstance(error, Unreadable) else _CHECK_IT
-            raise ValueError(f"{path} cannot be read: {cause}. {remedy}") from error
+        if isinstance(error, Unreadable):
+            raise ValueError(f"{path} cannot be read: {cause}. {error.remedy}") from error
+        if isinstance(error, OSError) or _came_through(libraries, error):
+            # The system's own errors have a number, and say what is wrong. A library's seldom do.
+            if not getattr(error, "errno", None):
+                cause = f"{CUT_SHORT} (its decoder says: {cause})"
+            raise ValueError(f"{path} cannot be read: {cause}. {_CHECK_IT}") from error
         raise RuntimeError(
             f"cle-fft has a bug, which showed while it read {path} ({type(error).__name__}: "
             f"{cause}). The file may well be sound. Please report this."

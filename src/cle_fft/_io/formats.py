@@ -1,6 +1,7 @@
 """Opening a file with the right reader, and making the right writer for a name."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -58,8 +59,8 @@ def open_file(path: Path, axes: str | None = None, *, takes_axes: bool = True) -
     contents = contents_of(path)
     stacks = []
     notes = [Note.of("file_incomplete", f"{path} {finding}") for finding in contents.warnings]
-    for raw in contents.stacks:
-        found = arranged(path, raw, override, takes_axes=takes_axes)
+    for raw, table in itertools.zip_longest(contents.stacks, contents.tables):
+        found = arranged(path, raw, table, override, takes_axes=takes_axes)
         stacks += found.stacks
         notes += found.notes
     if len(contents.positions) == len(stacks):

@@ -8,10 +8,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from cle_fft._io import values
 from cle_fft._io.formats import Opened, bare_name, open_file
 from cle_fft._io.sources import Stacked
 from cle_fft._model.lazy import View
-from cle_fft._model.stack import AXES, Stack, by_axis, channels_of
+from cle_fft._model.stack import AXES, Channel, Plane, Stack, all_valid, by_axis, channels_of
 from cle_fft.notes import Note, invalid
 
 _MIN_SLICES = 3
@@ -163,12 +166,37 @@ def _joined(pieces: Sequence[Stack], sequence: str, lengths: list[int]) -> Stack
         along = sequence.index("C")
         stride = math.prod(lengths[along + 1 :])
         channels = tuple(channels_of(pieces[stride * n])[0] for n in range(lengths[along]))
+    order, masks = [stored.index(axis) for axis in axes], all_valid(pieces)
     return dataclasses.replace(
         first,
-        data=View(data, [stored.index(axis) for axis in axes]),
+        data=View(data, order),
+        valid=View(Stacked(masks, lengths), order) if masks else None,
         axes=axes,
         voxel_size_um=tuple(map(by_axis(first.voxel_size_um).get, spatial)),
         origin_um=tuple(map(by_axis(first.origin_um).get, spatial)),
-        channels=channels,
+        channels=_with_all_planes(channels, pieces, sequence, lengths),
         record={},
+    )
+
+
+def _with_all_planes(
+    channels: Sequence[Channel], pieces: Sequence[Stack], sequence: str, lengths: list[int]
+) -> tuple[Channel, ...]:
+    """Each file's times count from its own date."""
+    planes = collections.defaultdict(list)
+    for place, piece in zip(np.ndindex(*lengths), pieces, strict=True):
+        at = dict.fromkeys("TCZ", 0) | dict(zip(sequence, place, strict=True))
+        delay = values.seconds_between(pieces[0].date, piece.date)
+        stage = tuple(map(piece.corner_um.get, "ZYX"))
+        for number, channel in enumerate(channels_of(piece), at["C"]):
+            is_known = delay is not None or piece.corner_um
+            for plane in channel.planes or [Plane(position=stage)] * bool(is_known):
+                time = plane.time_s
+                if delay is not None and (time is not None or not (plane.t or plane.z)):
+                    time = delay + (time or 0)
+                moved = plane._replace(t=plane.t + at["T"], z=plane.z + at["Z"], time_s=time)
+                planes[number].append(moved)
+    return tuple(
+        dataclasses.replace(channel, planes=tuple(sorted(planes[n], key=lambda plane: plane[:2])))
+        for n, channel in enumerate(channels)
     )

@@ -1,5 +1,6 @@
 """Reading and writing OME-XML."""
 
+import collections
 import dataclasses
 import json
 import math
@@ -11,14 +12,18 @@ from xml.etree.ElementTree import Element, SubElement
 
 from cle_fft._io import own_metadata, values
 from cle_fft._io.damage import check_planes
-from cle_fft._model.stack import Channel, Stack, by_axis, channels_of, ome_mode
+from cle_fft._model.stack import Channel, Plane, Stack, by_axis, channels_of, ome_mode, planes_of
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 _RECORD_NAMESPACE = "cle-fft/record"
 # For what OME has no place for.
 _OPTICS_NAMESPACE = "cle-fft/optics"
+_WITHOUT_A_PLACE = ("z_direction", "skew_degrees", "is_deconvolved")
 _TRANSMITTED_CONTRASTS = ("Brightfield", "Phase", "DIC", "HoffmanModulation", "Darkfield")
 _MICROMETRE = "\N{MICRO SIGN}m"
+_NO_UNIT = "reference frame"
+# Their scan heads magnify before the pinhole, each model by another factor.
+_MAKERS_WITH_RELAY = re.compile(r"zeiss|leica|\bLSM|\bTCS|stellaris|Plan-Apochromat|PL APO", re.I)
 _PIXEL_TYPES = {"float32": "float", "float64": "double"}
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _NOTHING = Element("nothing")
@@ -50,6 +55,19 @@ def file_uuids(root: Element) -> dict[str, str]:
 def stack_fields(root: Element) -> list[dict[str, Any]]:
     """Return the fields of `Stack` for each image."""
     return [_image_fields(root, image) for image in root.iterfind("{*}Image")]
+
+
+def listed_planes(root: Element) -> list[int | None]:
+    """Count the planes that each image says are stored, or None if it just says all."""
+
+    def count(pixels: Element) -> int | None:
+        counts = [
+            values.number(block.get("PlaneCount", "1" if "IFD" in block.attrib else None))
+            for block in pixels.iterfind("{*}TiffData")
+        ]
+        return None if None in counts else int(sum(filter(None, counts)))
+
+    return [count(_child(image, "Pixels")) for image in root.iterfind("{*}Image")]
 
 
 def acquisition_mode(entry: Callable[[str], str | None]) -> str | None:
@@ -88,33 +106,81 @@ def to_xml(stacks: Sequence[Stack], creator: str) -> str:
 
 def _image_fields(root: Element, image: Element) -> dict[str, Any]:
     pixels, settings = _child(image, "Pixels"), _child(image, "ObjectiveSettings")
-    plane, objective = _child(pixels, "Plane"), _objective(root, image)
+    objective = _objective(root, image)
     media = (settings.get("Medium"), objective.get("Immersion"))
     medium = next(filter(None, map(values.immersion_index, media)), None)
-    own = own_metadata.optics_fields(_annotation(root, image, _OPTICS_NAMESPACE))
-    channels = tuple(map(_channel, pixels.iterfind("{*}Channel")))
-    if len(own.get("channels", ())) == len(channels) > 0:
-        channels = tuple(
-            dataclasses.replace(channel, pinhole_au=ours.pinhole_au)
-            for channel, ours in zip(channels, own["channels"], strict=True)
-        )
+    own = own_metadata.stack_fields(_annotation(root, image, _OPTICS_NAMESPACE))
+    channels = _channels(pixels, own.get("channels", ()))
+    has_relay = any(channel.pinhole_um for channel in channels) and _has_relay(root, objective)
     return {
         "name": image.get("Name"),
         "voxel_size_um": tuple(
-            values.size_um(*_quantity(pixels, f"PhysicalSize{axis}", "um")) for axis in "ZYX"
+            values.step_um(*_quantity(pixels, f"PhysicalSize{axis}", "um")) for axis in "ZYX"
         ),
-        "origin_um": tuple(
-            values.coordinate_um(*_quantity(plane, f"Position{axis}", None)) for axis in "ZYX"
-        ),
+        "origin_um": _origin(channels),
         "time_step_s": values.duration_s(*_quantity(pixels, "TimeIncrement", "s"))
         or _even_step_s(pixels),
         "channels": channels,
         "na": values.positive(objective.get("LensNA")),
         "immersion_index": values.positive(settings.get("RefractiveIndex")) or medium,
         "magnification": values.positive(objective.get("NominalMagnification")),
-        "z_direction": own.get("z_direction"),
+        "relay_magnification": own.get("relay_magnification", None if has_relay else 1.0),
+        "date": values.date(image.findtext("{*}AcquisitionDate")),
         "record": _annotation(root, image, _RECORD_NAMESPACE),
-    }
+    } | {name: own[name] for name in _WITHOUT_A_PLACE if name in own}
+
+
+def _origin(channels: Sequence[Channel]) -> tuple[float | None, ...]:
+    """Return the first position, if it has a unit. Only the first slice's z is the stack's."""
+    planes = (plane for channel in channels for plane in channel.planes)
+    first = next((plane for plane in planes if plane.is_in_um and by_axis(plane.position)), Plane())
+    return (None if first.z else first.position[0], *first.position[1:])
+
+
+def _has_relay(root: Element, objective: Element) -> bool:
+    parts = [objective, *root.iterfind("{*}Instrument/{*}Microscope")]
+    names = (part.get(name, "") for part in parts for name in ("Manufacturer", "Model"))
+    return any(map(_MAKERS_WITH_RELAY.search, names))
+
+
+def _channels(pixels: Element, own: Sequence[Channel]) -> tuple[Channel, ...]:
+    """`own` is what our annotation says of them."""
+    planes = collections.defaultdict(dict[tuple[int, int], Plane])  # type: ignore[var-annotated]
+    for element in pixels.iterfind("{*}Plane"):
+        if (plane := _plane(element))[2:5] != Plane()[2:5]:
+            planes[values.number(element.get("TheC", 0))][plane.t, plane.z] = plane
+    channels = list(map(_channel, pixels.iterfind("{*}Channel")))
+    if planes and not channels:
+        channels = [Channel()] * int(values.positive(pixels.get("SizeC")) or 1)
+    if len(own) == len(channels):
+        channels = [
+            dataclasses.replace(
+                channel,
+                pinhole_au=ours.pinhole_au,
+                lut=ours.lut,
+                mode=ours.mode if channel.mode == "Other" and ours.mode else channel.mode,
+            )
+            for channel, ours in zip(channels, own, strict=True)
+        ]
+    return tuple(
+        dataclasses.replace(channel, planes=tuple(plane for _, plane in sorted(planes[n].items())))
+        for n, channel in enumerate(channels)
+    )
+
+
+def _plane(element: Element) -> Plane:
+    stated = [_quantity(element, f"Position{axis}", None) for axis in "ZYX"]
+    position = tuple(values.coordinate_um(*quantity) for quantity in stated)
+    bare = tuple(values.number(value) for value, _ in stated)
+    is_in_um = bool(by_axis(position)) or not by_axis(bare)
+    return Plane(
+        int(values.number(element.get("TheT")) or 0),
+        int(values.number(element.get("TheZ")) or 0),
+        values.time_s(*_quantity(element, "DeltaT", "s")),
+        values.duration_s(*_quantity(element, "ExposureTime", "s")),
+        position if is_in_um else bare,
+        is_in_um,
+    )
 
 
 def _even_step_s(pixels: Element) -> float | None:
@@ -127,15 +193,13 @@ def _even_step_s(pixels: Element) -> float | None:
 
 
 def _channel(channel: Element) -> Channel:
-    # Red, green, blue and alpha, as a signed integer.
-    rgba = values.number(channel.get("Color"))
     return Channel(
         name=channel.get("Name") or channel.get("Fluor"),
         wavelength_nm=values.wavelength_nm(*_quantity(channel, "EmissionWavelength", "nm")),
         excitation_nm=values.wavelength_nm(*_quantity(channel, "ExcitationWavelength", "nm")),
         mode=acquisition_mode(channel.get),
         pinhole_um=values.size_um(*_quantity(channel, "PinholeSize", "um")),
-        colour=None if rgba is None else f"#{int(rgba) >> 8 & 0xFFFFFF:06X}",
+        colour=values.packed_colour(channel.get("Color"), 8),
     )
 
 
@@ -170,6 +234,8 @@ def _child(element: Element, tag: str) -> Element:
 def _add_image(root: Element, number: int, stack: Stack, first_plane: int) -> int:
     """Return the number of its planes."""
     image = _add(root, "Image", ID=f"Image:{number}", Name=stack.name)
+    if stack.date:
+        _add(image, "AcquisitionDate").text = stack.date.isoformat()
     if _has_objective(stack):
         _add(image, "InstrumentRef", ID=f"Instrument:{number}")
         index = stack.immersion_index
@@ -203,11 +269,34 @@ def _add_image(root: Element, number: int, stack: Stack, first_plane: int) -> in
         )
     planes = lengths["T"] * lengths["C"] * lengths["Z"]
     _add(pixels, "TiffData", IFD=first_plane, PlaneCount=planes)
-    if position := _lengths("Position", stack.origin_um):
-        _add(pixels, "Plane", TheZ=0, TheT=0, TheC=0, **position)
+    _add_planes(pixels, stack)
     for name in _annotations(number, stack):
         _add(image, "AnnotationRef", ID=name)
     return planes
+
+
+def _add_planes(pixels: Element, stack: Stack) -> None:
+    """The first plane's position is the origin."""
+    planes = {
+        (plane.t, number, plane.z): plane
+        for number, own in enumerate(planes_of(stack))
+        for plane in own
+    }
+    if corner := stack.corner_um:
+        first = planes.get((0, 0, 0), Plane())
+        corner = (by_axis(first.position) if first.is_in_um else {}) | corner
+        planes[0, 0, 0] = first._replace(position=tuple(map(corner.get, "ZYX")), is_in_um=True)
+    for (t, channel, z), plane in sorted(planes.items()):
+        _add(
+            pixels,
+            "Plane",
+            TheZ=z,
+            TheT=t,
+            TheC=channel,
+            DeltaT=plane.time_s,
+            ExposureTime=plane.exposure_s,
+            **_lengths("Position", plane.position, _MICROMETRE if plane.is_in_um else _NO_UNIT),
+        )
 
 
 def _has_objective(stack: Stack) -> bool:
@@ -217,15 +306,21 @@ def _has_objective(stack: Stack) -> bool:
 def _annotations(number: int, stack: Stack) -> dict[str, tuple[str, dict[str, Any]]]:
     """Return the namespace and the value of each, by ID."""
     notes = {f"Annotation:{number}": (_RECORD_NAMESPACE, dict(stack.record))}
-    if stack.z_direction or any(channel.pinhole_au for channel in stack.channels):
-        notes[f"Annotation:{number}:optics"] = (_OPTICS_NAMESPACE, own_metadata.optics_of(stack))
+    optics = own_metadata.optics_of(stack)
+    if optics.keys() & {*_WITHOUT_A_PLACE, "relay_magnification"} or any(
+        channel.pinhole_au or channel.lut or (channel.mode and not ome_mode(channel.mode))
+        for channel in stack.channels
+    ):
+        notes[f"Annotation:{number}:optics"] = (_OPTICS_NAMESPACE, optics)
     return notes
 
 
-def _lengths(prefix: str, values_um: tuple[float | None, ...]) -> dict[str, Any]:
-    known = by_axis(values_um)
+def _lengths(
+    prefix: str, lengths: tuple[float | None, ...], unit: str = _MICROMETRE
+) -> dict[str, Any]:
+    known = by_axis(lengths)
     numbers = {prefix + axis: value for axis, value in known.items()}
-    return numbers | {f"{prefix}{axis}Unit": _MICROMETRE for axis in known}
+    return numbers | {f"{prefix}{axis}Unit": unit for axis in known}
 
 
 def _add(parent: Element, tag: str, **attributes: Any) -> Element:

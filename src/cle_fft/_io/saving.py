@@ -1,6 +1,7 @@
 """Writing one stack in one go."""
 
 import dataclasses
+import datetime
 import json
 import math
 from pathlib import Path
@@ -8,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from cle_fft._device.inputs import lazy_array
-from cle_fft._io import values
+from cle_fft._io import own_metadata, values
 from cle_fft._io.formats import Writer, writer_for
 from cle_fft._io.outputs import appearing_when_complete
 from cle_fft._model.lazy import Box, as_dask, is_dask
-from cle_fft._model.stack import AXES, Z_DIRECTIONS, Channel, Stack
+from cle_fft._model.stack import AXES, Z_DIRECTIONS, Channel, Plane, Stack
 
 _DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
 
@@ -42,6 +43,8 @@ def checked_stack(stack: Stack) -> Stack:
         raise TypeError(f"A name or a mode must be text or None, got {wrong[0]!r}.")
     if stack.z_direction not in (None, *Z_DIRECTIONS):
         raise ValueError(f'z_direction is {stack.z_direction!r}. Give "away", "toward" or None.')
+    if not isinstance(stack.date, datetime.datetime | None):
+        raise TypeError(f"date must be a datetime.datetime or None, got {stack.date!r}.")
     try:
         json.dumps(dict(stack.record))
     except (TypeError, ValueError) as error:
@@ -59,6 +62,8 @@ def _with_plain_numbers(stack: Stack) -> Stack:
             pinhole_um=_number(channel.pinhole_um, "pinhole_um"),
             pinhole_au=_number(channel.pinhole_au, "pinhole_au"),
             colour=_colour(channel.colour),
+            lut=_lut(channel.lut),
+            planes=_planes(channel.planes),
         )
         for channel in stack.channels
     )
@@ -71,7 +76,25 @@ def _with_plain_numbers(stack: Stack) -> Stack:
         na=_number(stack.na, "na"),
         immersion_index=_number(stack.immersion_index, "immersion_index"),
         magnification=_number(stack.magnification, "magnification"),
+        relay_magnification=_number(stack.relay_magnification, "relay_magnification"),
+        skew_degrees=_number(stack.skew_degrees, "skew_degrees", signed=True),
     )
+
+
+def _planes(planes: tuple[Plane, ...]) -> tuple[Plane, ...]:
+    try:
+        return tuple(map(own_metadata.plain_plane, planes))
+    except (AttributeError, TypeError, ValueError, OverflowError):
+        raise TypeError(
+            "planes must be io.Plane objects, such as io.Plane(t=1, time_s=2.5), and a position "
+            "needs z, y and x."
+        ) from None
+
+
+def _lut(lut: bytes | None) -> bytes | None:
+    if lut is not None and not (isinstance(lut, bytes) and len(lut) == 3 * 256):
+        raise ValueError("lut needs 768 bytes: 256 reds, then as many greens and blues.")
+    return lut
 
 
 def _colour(value: object) -> str | None:

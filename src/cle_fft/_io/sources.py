@@ -88,7 +88,10 @@ class Decoded(Source):
 
 
 class Scattered(Piecewise):
-    """Uncompressed planes. The last axis of `places` has each one's file, by number, and offset."""
+    """Uncompressed planes. The last axis of `places` has each one's file, by number, and offset.
+
+    A plane with a negative offset is absent, and reads as zeros.
+    """
 
     def __init__(
         self, paths: Sequence[Path], places: np.ndarray, plane: Sequence[int], dtype: np.dtype
@@ -99,6 +102,8 @@ class Scattered(Piecewise):
 
     def _piece(self, place: tuple[int, ...], box: Box) -> np.ndarray:
         number, offset = self._places[place].tolist()
+        if offset < 0:
+            return np.zeros((), self.dtype)
         with self._files[number].opened() as path:
             return np.memmap(path, self._stored_dtype, "r", offset, self.shape[self._outer :])[box]
 
@@ -114,6 +119,20 @@ class Stacked(Piecewise):
         piece = self._pieces[int(np.ravel_multi_index(place, self.shape[: self._outer]))]
         # A copy shares no open file, of which there would soon be too many.
         return copy.deepcopy(piece)[box]
+
+
+class Reversed(Source):
+    """Another array, back to front along one axis."""
+
+    def __init__(self, base: Source, axis: int) -> None:
+        super().__init__(base.shape, base.dtype)
+        self._base, self._axis = base, axis % base.ndim
+
+    def _read(self, box: Box) -> np.ndarray:
+        axis = self._axis
+        wanted = range(self.shape[axis])[::-1][box[axis]] or range(0)
+        part = slice(wanted.start, wanted.stop if wanted.stop >= 0 else None, wanted.step)
+        return self._base[(*box[:axis], part, *box[axis + 1 :])]
 
 
 class Scaled(Source):

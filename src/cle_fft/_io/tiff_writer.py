@@ -13,9 +13,8 @@ import tifffile
 from cle_fft._io import imagej, ome_xml
 from cle_fft._io.outputs import require_space
 from cle_fft._model.lazy import Box
-from cle_fft._model.stack import Stack, by_axis, ome_mode
+from cle_fft._model.stack import Stack, by_axis
 from cle_fft._version import __version__
-from cle_fft.notes import tell_of
 
 _MAX_CLASSIC_BYTES = (4 << 30) - (32 << 20)
 _IFD_BYTES = 400
@@ -85,14 +84,6 @@ class OmeTiffWriter(_TiffWriter):
     _ORDER = "TCZYX"
 
     def _lay_out(self, stacks: Sequence[Stack]) -> None:
-        channels = (channel for stack in stacks for channel in stack.channels)
-        for mode in {
-            channel.mode for channel in channels if channel.mode and not ome_mode(channel.mode)
-        }:
-            tell_of(
-                "mode_unknown",
-                f'OME has no acquisition mode {mode!r}, so it is written as "Other".',
-            )
         is_big = self._nbytes > _MAX_CLASSIC_BYTES
         with tifffile.TiffWriter(self._path, bigtiff=is_big, byteorder="<", ome=False) as file:
             for number, (stack, shape) in enumerate(zip(stacks, self._shapes, strict=True)):
@@ -137,6 +128,7 @@ class ImagejWriter(_TiffWriter):
                     dtype=self._dtype,
                     photometric="minisblack",
                     resolution=imagej.resolution(stack),
+                    extratags=imagej.colour_map_tags(stack),
                     metadata=imagej.description(stack) | extras,
                     truncate=self._nbytes > _MAX_CLASSIC_BYTES,
                 )

@@ -1,5 +1,6 @@
 """Numbers, units and records as files spell them. Whatever makes no sense is unknown."""
 
+import datetime
 import json
 import math
 import re
@@ -11,6 +12,7 @@ import numpy as np
 from cle_fft._model.stack import MIN_TWO_PHOTON_NM, REFRACTIVE_INDICES
 from cle_fft._model.units import MICROMETRES, NANOMETRES, SECONDS
 
+UNIX_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _EVEN_STEPS = 0.1
 _IMMERSIONS = {
     "silicone": r"sil(icone?)?",
@@ -46,12 +48,44 @@ def size_um(value: Any, unit: Any) -> float | None:
     return positive(coordinate_um(value, unit))
 
 
+def step_um(value: Any, unit: Any) -> float | None:
+    """Return a voxel's size. Its sign tells only which way the stage ran."""
+    return size_um(abs(number(value) or 0), unit)
+
+
+def time_s(value: Any, unit: Any) -> float | None:
+    return SECONDS.converted(number(value), unit)
+
+
+def date(value: Any) -> datetime.datetime | None:
+    """Take ISO 8601, also with slashes in the day or a space before the zone."""
+    plain = re.sub(r" (?=[-+]\d{4}$)", "", str(value).strip(" -").replace("/", "-"))
+    try:
+        return datetime.datetime.fromisoformat(plain)
+    except ValueError:
+        return None
+
+
+def date_after(epoch: datetime.datetime, seconds: Any) -> datetime.datetime | None:
+    """Zero is what programs write for an unknown date."""
+    try:
+        return epoch + datetime.timedelta(seconds=found) if (found := positive(seconds)) else None
+    except OverflowError:
+        return None
+
+
+def seconds_between(start: datetime.datetime | None, end: datetime.datetime | None) -> float | None:
+    if start is None or end is None or (start.tzinfo is None) != (end.tzinfo is None):
+        return None
+    return (end - start).total_seconds()
+
+
 def wavelength_nm(value: Any, unit: Any) -> float | None:
     return positive(NANOMETRES.converted(number(value), unit))
 
 
 def duration_s(value: Any, unit: Any) -> float | None:
-    return positive(SECONDS.converted(number(value), unit))
+    return positive(time_s(value, unit))
 
 
 def record(as_json: Any) -> Any:
@@ -88,6 +122,12 @@ def colour(channels: Iterable[Any]) -> str | None:
     """Take red, green and blue from 0 to 255."""
     levels = [round(one) for one in map(number, channels) if one is not None and 0 <= one <= 255]
     return "#{:02X}{:02X}{:02X}".format(*levels) if len(levels) == 3 else None
+
+
+def packed_colour(value: Any, shift: int = 0) -> str | None:
+    """Take a signed integer in which red, green and blue end `shift` bits before the end."""
+    found = number(value)
+    return None if found is None else f"#{int(found) >> shift & 0xFFFFFF:06X}"
 
 
 def hex_colour(value: Any) -> str | None:

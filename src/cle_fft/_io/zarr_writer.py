@@ -63,7 +63,7 @@ class ZarrWriter:
             version = {"version": self._version} if self._version == "0.4" else {}
             self._describe(group, {"multiscales": [pyramid | version], "omero": display | version})
             own: dict[str, Any] = {"record": dict(stack.record)}
-            group.attrs[OWN_KEY] = own_metadata.optics_of(stack) | own
+            group.attrs[OWN_KEY] = own_metadata.description_of(stack) | own
         # What a killed writer was about to rename.
         for leftover in self._path.rglob("*.partial"):
             leftover.unlink()

@@ -95,6 +95,17 @@ class Joined(Source):
         return np.stack(parts, axis, dtype=self.dtype)
 
 
+class Spread(Source):
+    """A small array, repeated along its axes of length one, and along those that it lacks."""
+
+    def __init__(self, values: Any, shape: Sequence[int]) -> None:
+        self._values = np.asarray(values)
+        super().__init__(shape, self._values.dtype)
+
+    def _read(self, box: Box) -> np.ndarray:
+        return np.broadcast_to(self._values, self.shape)[box]
+
+
 def is_dask(array: object) -> bool:
     """Tell it without importing dask, which is slow."""
     return hasattr(array, "chunksize") and hasattr(array, "store")

@@ -1,12 +1,13 @@
 """An image and what its file says about it."""
 
 import dataclasses
+import datetime
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from cle_fft._model.lazy import Joined, View, as_dask
+from cle_fft._model.lazy import Joined, Spread, View, as_dask
 from cle_fft._model.records import Record
 
 AXES = "TCZYX"
@@ -51,6 +52,21 @@ _TRANSMITTED = re.compile(
 )
 
 
+class Plane(NamedTuple):
+    """When and where the plane at frame `t` and slice `z` was taken. None stands for unknown.
+
+    `time_s` counts from the start of the acquisition. `position` is the stage's z, y and x: in
+    micrometres if it `is_in_um`, and otherwise in a unit that the file does not name.
+    """
+
+    t: int = 0
+    z: int = 0
+    time_s: float | None = None
+    exposure_s: float | None = None
+    position: tuple[float | None, ...] = (None, None, None)
+    is_in_um: bool = True
+
+
 @dataclass(frozen=True, kw_only=True)
 class Channel:
     """What is known of one channel. None stands for unknown.
@@ -67,6 +83,10 @@ class Channel:
         The same in Airy units. Where a file gives both, this is the surer.
     colour : str
         In which it is shown, as "#RRGGBB".
+    lut : bytes
+        ImageJ's table of 256 reds, greens and blues, where it is no ramp of one colour.
+    planes : tuple of Plane
+        Those of which something is known.
     """
 
     name: str | None = None
@@ -76,6 +96,8 @@ class Channel:
     pinhole_um: float | None = None
     pinhole_au: float | None = None
     colour: str | None = None
+    lut: bytes | None = field(default=None, repr=False)
+    planes: tuple[Plane, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def is_transmitted(self) -> bool:
@@ -107,6 +129,13 @@ class Stack:
         Whether the file says that the microscope's software deconvolved it.
     skew_degrees : float
         Of a light sheet's raw planes: the angle between the stage's travel and the focal plane.
+    relay_magnification : float
+        Of the optics between the objective and the pinhole.
+    date : datetime.datetime
+        When the acquisition started.
+    valid : array
+        Of the data's shape, and False where the file holds no measurement and the data is zero.
+        None if it holds all. One of another shape is ignored.
     """
 
     data: Any = field(repr=False)
@@ -123,6 +152,9 @@ class Stack:
     z_direction: str | None = field(default=None, kw_only=True)
     is_deconvolved: bool = field(default=False, kw_only=True)
     skew_degrees: float | None = field(default=None, kw_only=True)
+    relay_magnification: float | None = field(default=1.0, kw_only=True)
+    date: datetime.datetime | None = field(default=None, kw_only=True)
+    valid: Any = field(default=None, kw_only=True, repr=False)
 
     @classmethod
     def arranged(cls, data: Any, axes: str) -> Self:
@@ -151,6 +183,7 @@ class Stack:
         return dataclasses.replace(
             first,
             data=Joined([stack.data for stack in stacks], axis),
+            valid=Joined(masks, axis) if (masks := all_valid(stacks)) else None,
             axes=first.axes[:axis] + "C" + first.axes[axis:],
             channels=tuple(channels_of(stack)[0] for stack in stacks),
         )
@@ -178,13 +211,33 @@ class Stack:
     def channel(self, number: int) -> Self:
         """Return a view of one channel, without the channel axis."""
         others = [axis for axis, code in enumerate(self.axes) if code != "C"]
-        axis = self.axes.find("C")
+        axis, valid = self.axes.find("C"), valid_of(self)
+
+        def view(array: Any) -> Any:
+            return array if axis < 0 or array is None else View(array, others, {axis: number})
+
         return dataclasses.replace(
             self,
-            data=self.data if axis < 0 else View(self.data, others, {axis: number}),
+            data=view(self.data),
+            valid=view(valid),
             axes=self.axes.replace("C", ""),
             channels=(channels_of(self)[number],),
         )
+
+    def with_channels(self, numbers: Sequence[int]) -> Self:
+        """Return a view of some channels, in that order."""
+        singles, axis = [self.channel(number) for number in numbers], self.axes.index("C")
+        return dataclasses.replace(
+            self,
+            data=Joined([single.data for single in singles], axis),
+            valid=Joined(masks, axis) if (masks := all_valid(singles)) else None,
+            channels=tuple(single.channels[0] for single in singles),
+        )
+
+    def without_planes(self) -> Self:
+        """Return it without what holds only for its own planes, to describe other data."""
+        channels = tuple(dataclasses.replace(channel, planes=()) for channel in self.channels)
+        return dataclasses.replace(self, channels=channels, valid=None)
 
     def lazy(self) -> Self:
         """Return it with its data as a dask array, in which a chunk is a plane or part of one."""
@@ -200,6 +253,28 @@ def by_axis(values: tuple[float | None, ...]) -> dict[str, float]:
 def channels_of(stack: Stack) -> tuple[Channel, ...]:
     """Return an entry for each channel, even if nothing is known of them."""
     return tuple(stack.channels) or (Channel(),) * stack.lengths["C"]
+
+
+def planes_of(stack: Stack) -> list[tuple[Plane, ...]]:
+    """Return each channel's planes. If some lie outside the data, it was cut, and none hold."""
+    every, lengths = [channel.planes for channel in channels_of(stack)], stack.lengths
+    places = ((plane.t, plane.z) for planes in every for plane in planes)
+    fit = all(0 <= t < lengths["T"] and 0 <= z < lengths["Z"] for t, z in places)
+    return every if fit else [()] * len(every)
+
+
+def valid_of(stack: Stack) -> Any:
+    """Return its `valid`, unless the data has been given another shape since."""
+    shapes = [getattr(array, "shape", None) for array in (stack.valid, stack.data)]
+    return stack.valid if shapes[0] == shapes[1] else None
+
+
+def all_valid(stacks: Sequence[Stack]) -> list[Any]:
+    """Return a `valid` for each stack, or nothing if none has one."""
+    masks = list(map(valid_of, stacks))
+    if all(mask is None for mask in masks):
+        return []
+    return [Spread(True, stacks[0].data.shape) if mask is None else mask for mask in masks]
 
 
 def ome_mode(mode: str | None) -> str | None:

@@ -15,7 +15,7 @@ from cle_fft._napari.layers import (
     metadata_by_channel,
 )
 from cle_fft._napari.progress import TaskProgress
-from cle_fft._napari.snapshot import Snapshot
+from cle_fft._napari.snapshot import ORIGIN_KEY, Snapshot
 from cle_fft._napari.source_file import UNKNOWN
 from cle_fft.io import Input, Stack, stored_images, write
 
@@ -96,7 +96,7 @@ def _layers(stack: Stack, name: str) -> list[LayerData]:
             _lazy_layer(
                 single,
                 name=f"{name} {single.channels[0].name or number}",
-                metadata=metadata,
+                metadata=metadata | {ORIGIN_KEY: dataclasses.replace(single, data=None)},
                 colormap=colormap,
                 blending="additive",
             )

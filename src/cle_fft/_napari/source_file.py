@@ -48,7 +48,9 @@ def match(path: Path, shape: Sequence[int], name: str, *, keeps_order: bool) -> 
         if "C" in image.axes and len(axes) < len(image.axes):
             origin = dataclasses.replace(origin, channels=(_named(origin.channels, name),))
         # Which position the layer shows is not known.
-        return FileMatch(axes, dataclasses.replace(origin, origin_um=()) if images[1:] else origin)
+        if images[1:]:
+            origin = dataclasses.replace(origin.without_planes(), origin_um=())
+        return FileMatch(axes, origin)
     return None
 
 

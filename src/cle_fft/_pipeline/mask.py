@@ -1,4 +1,4 @@
-"""The user's mask, and the part of it that belongs to a channel."""
+"""The user's mask, the part of it that belongs to a channel, and what the file never measured."""
 
 import contextlib
 import functools
@@ -12,7 +12,7 @@ import numpy as np
 
 from cle_fft._device.inputs import lazy_array
 from cle_fft._io.formats import open_file
-from cle_fft._model.lazy import Lazy, View
+from cle_fft._model.lazy import Box, Lazy, Source, View
 from cle_fft._model.stack import Stack
 from cle_fft._model.tile import valid_voxels
 from cle_fft.notes import format_shape, invalid
@@ -100,6 +100,27 @@ def channel_mask(mask: Stack, image: Stack, channel: int) -> Lazy:
         return mask.data
     order = [n for n, code in zip(_order(mask, image), image.axes, strict=True) if code != "C"]
     return View(mask.data, order, {mask.axes.find("C"): channel % mask.lengths["C"]})
+
+
+class Both(Source):
+    """True where a voxel was measured, and the user's mask, which broadcasts, lets it count."""
+
+    def __init__(self, valid: Lazy, mask: Lazy | None) -> None:
+        super().__init__(valid.shape, np.dtype(bool))
+        self._arrays = [valid] if mask is None else [valid, mask]
+
+    def _read(self, box: Box) -> np.ndarray:
+        counts = np.ones((), bool)
+        for array in self._arrays:
+            pairs = zip(
+                box[self.ndim - len(array.shape) :],
+                array.shape,
+                self.shape[self.ndim - len(array.shape) :],
+                strict=True,
+            )
+            own = tuple(part if n == length else slice(None) for part, n, length in pairs)
+            counts = counts & valid_voxels(np.asarray(array[own]))
+        return counts
 
 
 def _order(mask: Stack, image: Stack) -> list[int | None]:

@@ -15,8 +15,10 @@ from cle_fft._version import __version__
 FIRST, SECOND = "first", "second"
 # Of a PSF's description: what another version may have chosen otherwise, given the same options.
 _CHOSEN = {
-    "model", "shape", "vectorial", "excitation_nm", "z_direction", "depth_um", "varying", "prepared"
+    "model", "shape", "vectorial", "excitation_nm", "z_direction", "depth_um", "varying",
+    "prepared", "pinhole_au",
 }  # fmt: skip
+_DELTAVISION = (".dv", ".r3d", ".d3d")
 
 
 def release_of(record: Record) -> str:
@@ -32,6 +34,16 @@ def changed_options(job: Job, earlier: Parameters, release: str) -> list[str]:
     return sorted(name for name in {*then, *now} if then.get(name) != now.get(name))
 
 
+def was_read_otherwise(job: Job, release: str) -> bool:
+    """Tell whether that release saw other values or axes in the input; see CHANGELOG.md."""
+    name = job.source.get("name", "").lower() if job.source else ""
+    is_colour = any(channel.name in ("red", "blue") for s in job.stacks for channel in s.channels)
+    has_gaps = any(stack.valid is not None for stack in job.stacks)
+    return release in (FIRST, SECOND) and (
+        name.endswith(_DELTAVISION) or (name.endswith(".nd2") and is_colour) or has_gaps
+    )
+
+
 def outdated_parts(
     job: Job,
     earlier: Parameters,
@@ -45,7 +57,11 @@ def outdated_parts(
     """
     if release == __version__:
         return set()
-    if release not in (FIRST, SECOND) or earlier["command"] == "restore":
+    if (
+        release not in (FIRST, SECOND)
+        or earlier["command"] == "restore"
+        or was_read_otherwise(job, release)
+    ):
         return set(range(len(job.parts)))
     psfs = [pair for position in earlier["psf"] for pair in enumerate(position)]
     outdated = {

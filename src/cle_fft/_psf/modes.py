@@ -14,6 +14,8 @@ _Value = TypeVar("_Value")
 PINHOLED = ("confocal", "spinning_disk")
 # Parts of OME's names for acquisition modes that have no model.
 _UNMODELLED = re.compile("STED|StructuredIllumination|SecondHarmonic")
+# In a single plane, their PSF is that of the objective alone.
+_EVANESCENT = ("TIRF", "TotalInternalReflection")
 # A common dye's emission over its laser's wavelength, and the most that is credible.
 _STOKES_SHIFT, _MAX_STOKES_SHIFT = 1.08, 1.6
 # For each option, the modes in which it has an effect.
@@ -72,6 +74,8 @@ def applied_to(stack: Stack, microscope: Microscope) -> Stack:
         na=microscope.na or stack.na,
         immersion_index=microscope.immersion or stack.immersion_index,
         magnification=microscope.magnification or stack.magnification,
+        # The user's is the total.
+        relay_magnification=1.0 if microscope.magnification else stack.relay_magnification,
         z_direction=microscope.z_direction or stack.z_direction,
     )
 
@@ -88,11 +92,11 @@ def for_each_lit(
 
 
 def modes_of(stack: Stack, microscope: Microscope) -> list[str]:
-    """Return one of `MODES` for each channel, or else OME's name of a mode that has no model."""
+    """Return one of `MODES` for each channel, or else the name of a mode that has no model."""
     channels = channels_of(stack)
     if microscope.mode:
         return for_each_channel(microscope.mode, len(channels), "mode")
-    modes = [_mode_in_the_file(channel) for channel in channels]
+    modes = [_mode_in_the_file(stack, channel) for channel in channels]
     if microscope.pinhole is None:
         return modes
     # A pinhole makes the PSF confocal, except beside channels that it is plainly meant for.
@@ -108,7 +112,7 @@ def _is_named(channel: Channel, mode: str) -> bool:
     return mode not in PINHOLED and ome_mode(channel.mode) is not None
 
 
-def _mode_in_the_file(channel: Channel) -> str:
+def _mode_in_the_file(stack: Stack, channel: Channel) -> str:
     if channel.is_transmitted:
         return "transmitted"
     name = ome_mode(channel.mode) or channel.mode or ""
@@ -116,12 +120,16 @@ def _mode_in_the_file(channel: Channel) -> str:
         return unmodelled[0]
     mode = next((mode for mode, ome in MODES.items() if ome == name), None)
     has_pinhole = bool(channel.pinhole_au or channel.pinhole_um)
-    if mode is None:
-        mode = "confocal" if "Confocal" in name or (has_pinhole and name in ("", "Other")) else None
+    if name in _EVANESCENT:
+        mode = name if "Z" in stack.axes else "widefield"
+    elif mode is None and (has_pinhole or "Confocal" in name):
+        mode = "confocal"
+    elif not name:
+        mode = "light_sheet" if stack.skew_degrees else "widefield"
     # Point scanners call themselves confocal, whichever laser is on.
     laser, emission = channel.excitation_nm or 0, channel.wavelength_nm or 0
     is_infrared = laser >= max(MIN_TWO_PHOTON_NM, 1.2 * emission) and emission
-    return "two_photon" if mode == "confocal" and is_infrared else mode or "widefield"
+    return "two_photon" if mode == "confocal" and is_infrared else mode or name
 
 
 def require_known_optics(stack: Stack, modes: list[str], microscope: Microscope, role: str) -> None:
@@ -129,7 +137,8 @@ def require_known_optics(stack: Stack, modes: list[str], microscope: Microscope,
     instead = list_options(role)
     if unmodelled := [mode for mode in modes if mode not in MODES]:
         raise invalid(
-            "Its acquisition mode is {found}, for which there is no model. Give {instead}.",
+            "Its acquisition mode is {found}, for which there is no model. Give {instead}. Or name "
+            "the nearest model with {mode}.",
             found=unmodelled[0],
             instead=instead,
         )
@@ -142,6 +151,15 @@ def require_known_optics(stack: Stack, modes: list[str], microscope: Microscope,
                 needed=Message("{pinhole}")
                 if "confocal" in users and option != "pinhole" and not microscope.mode
                 else Message("{mode} {name}", name=users[0]),
+            )
+    for channel, model in lit if stack.relay_magnification is None else ():
+        if model in PINHOLED and (diameter := _physical_pinhole(channel, microscope)):
+            raise invalid(
+                "Its pinhole is {diameter:.4g} um, but its scan head magnifies by a factor that "
+                "the file does not give. Give {pinhole} in Airy units, as the microscope "
+                "shows it, or the total {magnification}. Or give {instead}.",
+                diameter=diameter,
+                instead=instead,
             )
     lacks = [(mode, _lacking(stack, channel, mode, microscope)) for channel, mode in lit]
     if missing := list(dict.fromkeys(name for _, names in lacks for name in names)):
@@ -188,6 +206,9 @@ def described(stack: Stack, channel: Channel, mode: str, microscope: Microscope)
     """Return a model's name, and those arguments of its function that are known and matter."""
     laser = pinhole = None
     if mode in PINHOLED:
+        if channel.mode and ome_mode(channel.mode) not in MODES.values():
+            text = "The mode {found} has no model, and is taken as confocal. {mode} sets another."
+            tell(Note("psf_assumed", text, found=channel.mode))
         pinhole = _pinhole_au(stack, channel, microscope)
         laser = channel.excitation_nm if microscope.excitation else _credible_laser(channel)
     is_asymmetric = "Z" in stack.axes and microscope.sample_index not in (
@@ -216,12 +237,13 @@ def _pinhole_au(stack: Stack, channel: Channel, microscope: Microscope) -> float
     diameter = _physical_pinhole(channel, microscope)
     if diameter is None:
         return microscope.pinhole.size if microscope.pinhole else channel.pinhole_au or 0
-    na, factor, emission = stack.na or 0, stack.magnification or 1, channel.wavelength_nm or 1
+    na, emission = stack.na or 0, channel.wavelength_nm or 1
+    factor = (stack.magnification or 1) * (stack.relay_magnification or 1)
     size = round(diameter / factor * na / (1.22e-3 * emission), 3)
     note = Note(
         "psf_assumed",
-        "A pinhole of {diameter:g} um is {size:.2f} Airy units at {emission:g} nm, if only "
-        "the objective's {factor:g}x lies before it. Otherwise give the total as {magnification}, "
+        "A pinhole of {diameter:g} um is {size:.2f} Airy units at {emission:g} nm, if the "
+        "optics before it magnify {factor:g}x. Otherwise give the total as {magnification}, "
         "or {pinhole} in Airy units.",
         diameter=diameter,
         size=size,

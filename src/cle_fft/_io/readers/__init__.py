@@ -1,12 +1,16 @@
 """The formats that can be read. A new one is a module in this package, and a row in `READERS`."""
 
+import dataclasses
 import importlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from cle_fft._io.damage import Unreadable
 from cle_fft._io.outputs import is_zarr
+from cle_fft._model.lazy import Spread
 from cle_fft._model.stack import Stack
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
@@ -36,6 +40,8 @@ class Contents(NamedTuple):
     positions: Sequence[Position] = ()
     # Sentences whose subject, the file, is left out.
     warnings: Sequence[str] = ()
+    # A `plane_table` for each stack, or none. Otherwise its channels may list their planes.
+    tables: Sequence[np.ndarray | None] = ()
 
 
 class Reader(NamedTuple):
@@ -100,6 +106,19 @@ UNREAD_FORMATS = {
     ".jpg": "JPEG",
     ".jpeg": "JPEG",
 }
+
+
+def with_absent(raw: Stack, is_held: np.ndarray) -> tuple[Stack, list[str]]:
+    """Mark the planes that a file lacks, and return warnings. `is_held` has the first axes."""
+    if is_held.all():
+        return raw, []
+    spread = is_held.reshape(is_held.shape + (1,) * (raw.data.ndim - is_held.ndim))
+    warning = lacking(f"{(~is_held).sum()} of its {is_held.size} planes")
+    return dataclasses.replace(raw, valid=Spread(spread, raw.data.shape)), [warning]
+
+
+def lacking(what: str) -> str:
+    return f"lacks {what}. They are zeros in the image and in a result, and no fit counts them."
 
 
 def ndtiff_index(path: Path) -> Path | None:

@@ -1,6 +1,8 @@
 """Opening Zeiss CZI files. Each scene is an image, with its mosaic's tiles put together."""
 
 import collections
+import dataclasses
+import itertools
 import math
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,23 +12,27 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from pylibCZIrw.czi import CziReader
 
-from cle_fft._io import ome_xml, values
-from cle_fft._io.axes import COLOUR, POSITION, UNRELIABLE
-from cle_fft._io.damage import Unreadable
-from cle_fft._io.readers import CZI, Contents
+from cle_fft._io import ome_xml, plane_table, values
+from cle_fft._io.axes import COLOUR, PHASE, POSITION
+from cle_fft._io.damage import Unreadable, check_planes
+from cle_fft._io.readers import CZI, Contents, lacking
+from cle_fft._io.readers.czi_segments import Segments
 from cle_fft._io.sources import Handle
 from cle_fft._model.lazy import Box, Piecewise
 from cle_fft._model.stack import Channel, Stack
 
 # Blocks, views, illuminations and rotations are images of their own. H is the raw phases of
 # Airyscan, Apotome or SIM, which are not.
-_AXIS_CODES = dict.fromkeys("BVIR", POSITION) | {"H": UNRELIABLE, "T": "T", "C": "C", "Z": "Z"}
+_AXIS_CODES = dict.fromkeys("BVIR", POSITION) | {"H": PHASE, "T": "T", "C": "C", "Z": "Z"}
 _DTYPES = {
     "Gray8": "uint8", "Gray16": "uint16", "Gray32Float": "float32",
     "Bgr24": "uint8", "Bgr48": "uint16", "Bgr96Float": "float32",
 }  # fmt: skip
 _Z_SIGNS = {"FromObjectiveToSpecimen": 1, "FromSpecimenToObjective": -1}
+# A Lattice Lightsheet 7 looks at 60 degrees to the coverslip's normal.
+_SKEWS = {"Skew60": 30.0}
 _NOTHING = Element("nothing")
+_Edges = tuple[int, int, int, int]
 
 
 class _Tile(NamedTuple):
@@ -34,8 +40,9 @@ class _Tile(NamedTuple):
 
     plane: dict[str, int]
     # Top, left, bottom and right.
-    edges: tuple[int, int, int, int]
+    edges: _Edges
     pixel_type: str
+    number: int
 
 
 class _Scene(Piecewise):
@@ -45,6 +52,11 @@ class _Scene(Piecewise):
         self.indices = {
             name: sorted({tile.plane.get(name, 0) for tile in tiles}) for name in _AXIS_CODES
         }
+        # A slice or a time that every channel lacks still takes up its room.
+        for name in "TZ":
+            check_planes(self.indices[name][-1] - self.indices[name][0])
+            self.indices[name] = list(range(self.indices[name][0], self.indices[name][-1] + 1))
+        check_planes(math.prod(map(len, self.indices.values())))
         self._types = {tile.plane.get("C", 0): tile.pixel_type for tile in tiles}
         kinds = set(self._types.values())
         if not kinds <= _DTYPES.keys() or len({kind[:3] for kind in kinds}) > 1:
@@ -59,6 +71,16 @@ class _Scene(Piecewise):
         super().__init__([len(index) for index in self.indices.values()], plane, dtype)
         self._handle, self._number = handle, number
 
+    def by_place(self, tiles: list[_Tile]) -> dict[tuple[int, ...], list[_Tile]]:
+        """Group its tiles by their place along its axes, with edges counted from its corner."""
+        steps = {name: {at: n for n, at in enumerate(one)} for name, one in self.indices.items()}
+        groups, (y, x) = collections.defaultdict(list), self._corner
+        for tile in tiles:
+            top, left, bottom, right = tile.edges
+            place = tuple(steps[name][tile.plane.get(name, 0)] for name in steps)
+            groups[place].append(tile._replace(edges=(top - y, left - x, bottom - y, right - x)))
+        return dict(groups)
+
     def _piece(self, place: tuple[int, ...], box: Box) -> np.ndarray:
         plane = {name: one[n] for (name, one), n in zip(self.indices.items(), place, strict=True)}
         lengths = self.shape[len(place) :]
@@ -72,11 +94,36 @@ class _Scene(Piecewise):
         return pixels[..., box[2]] if self.is_colour else pixels[..., 0]
 
 
+class _Covered(Piecewise):
+    """True where a plane of a scene has a tile."""
+
+    def __init__(
+        self, shape: tuple[int, ...], areas: dict[tuple[int, ...], frozenset[_Edges]]
+    ) -> None:
+        super().__init__(shape[: len(_AXIS_CODES)], shape[len(_AXIS_CODES) :], np.dtype(bool))
+        self._areas = areas
+
+    def _piece(self, place: tuple[int, ...], box: Box) -> np.ndarray:
+        lengths = self.shape[len(place) :]
+        rows, columns = (np.arange(n)[part] for n, part in zip(lengths, box[:2], strict=False))
+        covered = _is_covered(rows, columns, self._areas.get(place, frozenset()))
+        return covered[..., None] if len(lengths) > 2 else covered
+
+
+def _is_covered(rows: np.ndarray, columns: np.ndarray, areas: frozenset[_Edges]) -> np.ndarray:
+    covered = np.zeros((len(rows), len(columns)), bool)
+    for top, left, bottom, right in areas:
+        covered[np.ix_((top <= rows) & (rows < bottom), (left <= columns) & (columns < right))] = (
+            True
+        )
+    return covered
+
+
 def open_images(path: Path) -> Contents:
     handle = Handle(path, _opened, CZI.libraries)
     file = _opened(path)
     try:
-        scenes, text = _tiles_by_scene(file), file.raw_metadata
+        (scenes, warnings), text = _tiles_by_scene(file), file.raw_metadata
     finally:
         file.close()
     try:
@@ -84,49 +131,98 @@ def open_images(path: Path) -> Contents:
     except ElementTree.ParseError as error:
         raise Unreadable(f"its metadata is broken: {error}") from error
     channels, shared = _channels(metadata), _shared_fields(metadata)
-    stacks, warnings = [], []
-    for number in sorted(scenes, key=lambda one: one or 0):
-        scene = _Scene(handle, number, scenes[number])
-        fields = shared | _scene_fields(metadata, number or 0)
-        own = tuple(channels.get(index, Channel()) for index in scene.indices["C"])
-        axes = "".join(_AXIS_CODES.values()) + "YX" + COLOUR * scene.is_colour
-        stacks.append(Stack(scene, axes, channels=own, **fields))
-        warnings += _gaps(scene, scenes[number], f"scene {len(stacks) - 1}")
-    return Contents(stacks, warnings=warnings)
+    stacks, tables = list[Stack](), []
+    with path.open("rb") as stream:
+        segments = Segments(stream)
+        for number in sorted(scenes, key=lambda one: one or 0):
+            scene = _Scene(handle, number, scenes[number])
+            fields, tiles = (
+                shared | _scene_fields(metadata, number or 0),
+                scene.by_place(scenes[number]),
+            )
+            own = tuple(channels.get(index, Channel()) for index in scene.indices["C"])
+            axes = "".join(_AXIS_CODES.values()) + "YX" + COLOUR * scene.is_colour
+            valid, lacks = _gaps(scene, tiles, f"scene {len(stacks)}")
+            stacks.append(stack := Stack(scene, axes, channels=own, valid=valid, **fields))
+            warnings += lacks
+            rows = _rows(stack, tiles, segments, metadata)
+            tables.append(plane_table.table(stack, axes[: len(_AXIS_CODES)], rows))
+    return Contents(stacks, warnings=warnings, tables=tables)
+
+
+def _rows(
+    stack: Stack, tiles: dict[tuple[int, ...], list[_Tile]], segments: Segments, metadata: Element
+) -> list[list[float]]:
+    """Return the plane table. To be quick, only the tags of each volume's first plane are read."""
+    image, scene = _child(metadata, "Information/Image"), stack.data
+    listed = image.findtext("Dimensions/T/Positions/List/Offsets", "").split()
+    stamps = segments.time_stamps()
+    times = dict(enumerate(listed or [stamp - stamps[0] for stamp in stamps]))
+    channels = image.iterfind("Dimensions/Channels/Channel")
+    exposures = dict(enumerate(channel.findtext("ExposureTime") for channel in channels))
+    rows = dict.fromkeys(np.ndindex(scene.shape[: len(_AXIS_CODES)]), plane_table.row())
+    for _, places in itertools.groupby(sorted(tiles), lambda place: place[:-1]):
+        first, *others = tiles[place := next(places)]
+        tags = segments.tags(first.number)
+        time = values.seconds_between(stack.date, values.date(tags.get("AcquisitionTime")))
+        names = ("FocusPosition", "StageYPosition", "StageXPosition")
+        rows[place] = plane_table.row(
+            times.get(first.plane.get("T", 0)) if time is None else time,
+            values.duration_s(exposures.get(first.plane.get("C", 0)), "ns"),
+            # One tile's position is not its mosaic's.
+            () if others else [tags.get(name) for name in names],
+        )
+    return list(rows.values())
 
 
 def _opened(path: Path) -> CziReader:
     return CziReader(str(path))
 
 
-def _tiles_by_scene(file: CziReader) -> dict[int | None, list[_Tile]]:
-    scenes = collections.defaultdict(list)
+def _tiles_by_scene(file: CziReader) -> tuple[dict[int | None, list[_Tile]], list[str]]:
+    """Return them, and warnings."""
+    scenes, scaled = collections.defaultdict(list), set()
 
-    def add(_index: int, block: Any) -> bool:
-        plane, area = block.coordinate.to_dict(), block.logicalRect
-        edges = (area.y, area.x, area.y + area.h, area.x + area.w)
-        scenes[plane.get("S")].append(_Tile(plane, edges, block.pixelType.name))
+    def add(index: int, block: Any) -> bool:
+        plane, area, stored = block.coordinate.to_dict(), block.logicalRect, block.physicalSize
+        if (stored.w, stored.h) == (area.w, area.h):
+            edges = (area.y, area.x, area.y + area.h, area.x + area.w)
+            scenes[plane.get("S")].append(_Tile(plane, edges, block.pixelType.name, index))
+        else:
+            scaled.add(plane.get("C", 0))
         return True
 
-    file.enumerate_subblocks_subset(add, only_layer0=True)
-    return scenes
+    file.enumerate_subblocks(add)
+    # Those that also have plain tiles are the levels of a pyramid.
+    scaled -= {tile.plane.get("C", 0) for tiles in scenes.values() for tile in tiles}
+    cause = "stored at another size than it covers, as PALM's renderings are"
+    if scaled and not scenes:
+        raise Unreadable(f"its image is {cause}", "Export it from ZEN as OME-TIFF.")
+    return scenes, [f"has a channel {n} that is left out, since it is {cause}." for n in scaled]
 
 
-def _gaps(scene: _Scene, tiles: list[_Tile], name: str) -> list[str]:
-    """libCZI fills in zeros, beside which a deconvolution rings."""
-    planes = math.prod(map(len, scene.indices.values()))
-    if missing := planes - len({frozenset(tile.plane.items()) for tile in tiles}):
-        return [f"lacks {missing} of the {planes} planes of {name}, which are read as zeros."]
-    areas = np.array(list({tile.edges for tile in tiles}))
-    rows, columns = np.unique(areas[:, ::2]), np.unique(areas[:, 1::2])
-    is_covered = np.zeros((len(rows) - 1, len(columns) - 1), bool)
-    for area in areas:
-        is_covered[
-            slice(*rows.searchsorted(area[::2])), slice(*columns.searchsorted(area[1::2]))
-        ] = True
-    if is_covered.all():
-        return []
-    return [f"has a mosaic in {name} whose tiles leave gaps, which are read as zeros. Mask them."]
+def _gaps(
+    scene: _Scene, tiles: dict[tuple[int, ...], list[_Tile]], name: str
+) -> tuple[_Covered | None, list[str]]:
+    """Return where the scene was measured, unless that is everywhere, and warnings."""
+    # Most planes have the same tiles, and share one set.
+    layouts: dict[frozenset[_Edges], frozenset[_Edges]] = {}
+    areas = {
+        place: layouts.setdefault(edges := frozenset(tile.edges for tile in own), edges)
+        for place, own in tiles.items()
+    }
+    planes, lacks = math.prod(map(len, scene.indices.values())), []
+    if missing := planes - len(tiles):
+        lacks.append(lacking(f"{missing} of the {planes} planes of {name}"))
+    height, width = scene.shape[len(_AXIS_CODES) :][:2]
+    for layout in layouts:
+        # A gap starts at the scene's corner or at a tile's edge.
+        starts = np.array([(0, 0, 0, 0), *layout])
+        rows, columns = np.unique(starts[:, ::2]), np.unique(starts[:, 1::2])
+        if not _is_covered(rows[rows < height], columns[columns < width], layout).all():
+            lacks.append(lacking(f"pixels in {name}, whose tiles or channels leave gaps"))
+            break
+    return _Covered(scene.shape, areas) if lacks else None, lacks
 
 
 def _shared_fields(metadata: Element) -> dict[str, Any]:
@@ -144,7 +240,7 @@ def _shared_fields(metadata: Element) -> dict[str, Any]:
     return {
         # ZEN's scale is in metres, and 1 if there is none.
         "voxel_size_um": tuple(
-            None if values.number(size) == 1 else values.size_um(size, "m") for size in sizes
+            None if values.number(size) == 1 else values.step_um(size, "m") for size in sizes
         ),
         "time_step_s": values.even_step(_places(image, "T")),
         "na": values.positive(objective.findtext("LensNA")) or named["na"],
@@ -156,8 +252,22 @@ def _shared_fields(metadata: Element) -> dict[str, Any]:
         or named["immersion_index"],
         "z_direction": ("away" if travel > 0 else "toward") if travel else None,
         # ZEN lists its processing steps as XML within a text.
-        "is_deconvolved": "<Deconvolution" in metadata.findtext("CustomAttributes/AuditTrail", ""),
+        "is_deconvolved": "<Deconvolution" in metadata.findtext("CustomAttributes/AuditTrail", "")
+        or _is_airyscan_result(metadata),
+        "skew_degrees": _SKEWS.get(image.findtext("Dimensions/Z/ZAxisShear", "").strip()),
+        "date": values.date(
+            image.findtext("AcquisitionDateAndTime")
+            or image.findtext("Dimensions/T/StartTime")
+            or metadata.findtext("Information/Document/CreationDate")
+        ),
+        # The scan head magnifies before the pinhole, each model by another factor.
+        "relay_magnification": None if image.find(".//LaserScanInfo") is not None else 1.0,
     }
+
+
+def _is_airyscan_result(metadata: Element) -> bool:
+    has_phases = (values.number(metadata.findtext("Information/Image/SizeH")) or 1) > 1
+    return metadata.find("Information/Processing/Airyscan") is not None and not has_phases
 
 
 def _places(image: Element, axis: str) -> list[str]:
@@ -179,7 +289,18 @@ def _scene_fields(metadata: Element, number: int) -> dict[str, Any]:
 def _channels(metadata: Element) -> dict[int, Channel]:
     shown = dict(enumerate(metadata.iterfind("DisplaySetting/Channels/Channel")))
     listed = metadata.iterfind("Information/Image/Dimensions/Channels/Channel")
-    return {n: _channel(one, shown.get(n, _NOTHING)) for n, one in enumerate(listed)}
+    channels = {}
+    for number, element in enumerate(listed):
+        channel, kind = (
+            _channel(element, shown.get(number, _NOTHING)),
+            element.findtext("ChannelType", ""),
+        )
+        # The type outranks the mode. An Airyscan's pinhole is open, and says nothing of its PSF.
+        is_airyscan = kind.lower().startswith("airyscan") and not _is_airyscan_result(metadata)
+        if is_airyscan or (kind.startswith(("Sim", "Pal")) and not kind.endswith("Widefield")):
+            channel = dataclasses.replace(channel, mode=kind, pinhole_au=None)
+        channels[number] = channel
+    return channels
 
 
 def _channel(channel: Element, shown: Element) -> Channel:

@@ -1,7 +1,5 @@
 """Opening Imaris files: HDF5, with a padded volume for each level, time and channel."""
 
-import contextlib
-import datetime
 import re
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,7 @@ import h5py  # type: ignore[import-untyped]
 import hdf5plugin  # type: ignore  # noqa: F401  It gives h5py the LZ4 filter.
 import numpy as np
 
-from cle_fft._io import values
+from cle_fft._io import plane_table, values
 from cle_fft._io.damage import Unreadable
 from cle_fft._io.readers import IMARIS, Contents
 from cle_fft._io.sources import Handle
@@ -39,7 +37,8 @@ def open_images(path: Path) -> Contents:
     with _opened(path) as file:
         names = [name for name in file if re.fullmatch(r"DataSet\d*", name)]
         names.sort(key=lambda name: (len(name), name))
-        return Contents([_image(file, handle, name) for name in names])
+        images = [_image(file, handle, name) for name in names]
+    return Contents([stack for stack, _ in images], tables=[table for _, table in images])
 
 
 def _opened(path: Path) -> h5py.File:
@@ -47,7 +46,8 @@ def _opened(path: Path) -> h5py.File:
     return h5py.File(path, "r", locking=False)
 
 
-def _image(file: h5py.File, handle: Handle, name: str) -> Stack:
+def _image(file: h5py.File, handle: Handle, name: str) -> tuple[Stack, np.ndarray | None]:
+    """Return it with its plane table."""
     first = file[_VOLUME.format(name, 0, 0)]
     times = sum(key.startswith("TimePoint") for key in first.parent.parent)
     channels = sum(key.startswith("Channel") for key in first.parent)
@@ -65,16 +65,21 @@ def _image(file: h5py.File, handle: Handle, name: str) -> Stack:
     described = [_texts(file, f"{info}/Channel {number}") for number in range(channels)]
     optics = described[0] | image
     magnification = values.positive(optics.get("LensPower", "").rstrip("xX"))
-    return Stack(
+    stamps = _texts(file, f"{info}/TimeInfo")
+    dates = [values.date(stamps.get(f"TimePoint{number + 1}")) for number in range(times)]
+    seconds = [values.seconds_between(dates[0], date) for date in dates]
+    stack = Stack(
         _Volumes(handle, name, [times, channels, *volume], first["Data"].dtype),
         "TCZYX",
-        time_step_s=_time_step_s(_texts(file, f"{info}/TimeInfo"), times),
+        time_step_s=values.even_step(seconds),
+        date=dates[0] or values.date(image.get("RecordingDate")),
         channels=tuple(_channel(image | {"Name": ""} | one) for one in described),
         na=values.positive(optics.get("NumericalAperture")),
         immersion_index=values.positive(optics.get("RefractionIndexImmersion")),
         magnification=None if magnification == 1 else magnification,
         **_extent(image, volume),
     )
+    return stack, plane_table.table(stack, "T", map(plane_table.row, seconds))
 
 
 def _texts(file: h5py.File, group: str) -> dict[str, str]:
@@ -104,24 +109,18 @@ def _extent(image: dict[str, str], volume: list[int]) -> dict[str, Any]:
     return {"voxel_size_um": tuple(sizes), "origin_um": tuple(lows)}
 
 
-def _time_step_s(info: dict[str, str], times: int) -> float | None:
-    with contextlib.suppress(KeyError, ValueError, TypeError):
-        stamps = [datetime.datetime.fromisoformat(info[f"TimePoint{n + 1}"]) for n in range(times)]
-        return values.even_step((stamp - stamps[0]).total_seconds() for stamp in stamps)
-    return None
-
-
 def _channel(entries: dict[str, str]) -> Channel:
     """The pinhole is left out, since converters fill it in without a unit."""
 
     def nanometres(name: str) -> float | None:
         return values.middle(entries.get(name, "").removesuffix("nm").split("-"))
 
+    mode = entries.get("MicroscopeMode", "")
     shares = map(values.number, entries.get("Color", "").split())
     return Channel(
         name=entries["Name"].removeprefix(_NO_NAME) or None,
         wavelength_nm=nanometres("LSMEmissionWavelength"),
         excitation_nm=nanometres("LSMExcitationWavelength"),
-        mode=ome_mode(entries.get("MicroscopeMode")),
+        mode=ome_mode(mode) or (None if mode.lower() in ("", "unknown") else mode),
         colour=values.colour(255 * share for share in shares if share is not None),
     )

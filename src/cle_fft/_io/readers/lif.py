@@ -1,8 +1,10 @@
 """Opening Leica LIF files. Each series is an image, and each tile of a tile scan a position."""
 
 import dataclasses
+import datetime
 import functools
 import math
+import re
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -10,7 +12,7 @@ from xml.etree.ElementTree import Element
 import liffile
 import numpy as np
 
-from cle_fft._io import values
+from cle_fft._io import plane_table, values
 from cle_fft._io.axes import COLOUR, POSITION, with_rows
 from cle_fft._io.damage import Unreadable
 from cle_fft._io.readers import LIF, Contents, Position
@@ -30,17 +32,37 @@ _NOTHING = Element("nothing")
 
 
 def open_images(path: Path) -> Contents:
-    stacks, positions, warnings = [], [], []
+    stacks, positions, warnings, tables = [], [], [], []
     with liffile.LifFile(path) as file:
         for number, image in enumerate(file.images):
             if reason := _reason_to_leave_out(image, path.stat().st_size):
                 warnings.append(f"has a series {image.path!r} that is left out, since {reason}.")
                 continue
-            fields = _fields(image)
-            stack = Stack(_source(path, number, image), _axes(image.sizes), **fields)
+            stamps = np.empty(0, "datetime64[ms]") if image.timestamps is None else image.timestamps
+            source, date = _source(path, number, image), _date(stamps)
+            stack = Stack(source, _axes(image.sizes), date=date, **_fields(image))
             stacks.append(with_rows(stack))
             positions += _positions(image, stack)
-    return Contents(stacks, positions=positions, warnings=warnings)
+            table = _table(image, stack, stamps)
+            tables.append(table if table is None or "Y" in stack.axes else table[None])
+    return Contents(stacks, positions=positions, warnings=warnings, tables=tables)
+
+
+def _date(stamps: np.ndarray) -> datetime.datetime | None:
+    return values.date(f"{stamps[0]}Z") if stamps.size else None
+
+
+def _table(image: Any, stack: Stack, stamps: np.ndarray) -> np.ndarray | None:
+    """There is a stamp for each frame, which is the last two axes and any colours."""
+    outer = stack.axes[: -2 - (COLOUR in image.sizes)]
+    times = (stamps - stamps[:1]) / np.timedelta64(1, "s")
+    if len(times) != math.prod(stack.data.shape[: len(outer)]):
+        times = np.full(math.prod(stack.data.shape[: len(outer)]), np.nan)
+    table = plane_table.table(stack, outer, map(plane_table.row, times))
+    cameras = _child(image.xml_element, f"{_HARDWARE}/{_CAMERA}").iter("WideFieldChannelInfo")
+    exposures = (_child(one, ".//IndividualCameraInfo").get("ExposureTime") for one in cameras)
+    more = plane_table.table(stack, "C", (plane_table.row(None, time) for time in exposures))
+    return table if table is None or more is None else np.fmax(table, more)
 
 
 def _reason_to_leave_out(image: Any, file_bytes: int) -> str | None:
@@ -52,7 +74,7 @@ def _reason_to_leave_out(image: Any, file_bytes: int) -> str | None:
     except KeyError:
         block = None
     if block is None or block.offset + block.size > file_bytes:
-        raise Unreadable(f"it breaks off before the end of its series {image.path!r}")
+        raise Unreadable(f"it is cut short before the end of its series {image.path!r}")
     try:
         if "X" not in image.sizes:
             return "it has no x axis"
@@ -85,19 +107,33 @@ def _fields(image: Any) -> dict[str, Any]:
     element = image.xml_element
     settings = _settings(element)
     named = values.objective_fields(settings.get("ObjectiveName"))
-    stage = (settings.get(name) for name in ("ZPosition", "StagePosY", "StagePosX"))
+    stage = [settings.get(name) for name in ("ZPosition", "StagePosY", "StagePosX")]
     return {
         "name": image.path,
         "voxel_size_um": tuple(values.size_um(*_step(element, axis)) for axis in "ZYX"),
-        "origin_um": tuple(values.coordinate_um(place, "m") for place in stage),
+        "origin_um": _in_the_image(stage, settings),
         "time_step_s": values.duration_s(*_step(element, "T")),
         "channels": _channels(element, image.sizes),
+        # The scan head magnifies before the pinhole.
+        "relay_magnification": None if _scanner(element) else 1.0,
         "na": values.positive(settings.get("NumericalAperture")) or named["na"],
         "magnification": values.positive(settings.get("Magnification")) or named["magnification"],
         "immersion_index": values.positive(settings.get("RefractionIndex"))
         or values.immersion_index(settings.get("Immersion"))
         or named["immersion_index"],
     }
+
+
+def _in_the_image(stage: list[str | None], flags: dict[str, str]) -> tuple[float | None, ...]:
+    """Turn a stage's z, y and x to the image's axes, in the order of Leica's own reader."""
+    z, y, x = (values.coordinate_um(place, "m") for place in stage)
+    if flags.get("SwapXY") == "1":
+        y, x = x, y
+    return (
+        z,
+        -y if y and flags.get("FlipY") == "1" else y,
+        -x if x and flags.get("FlipX") == "1" else x,
+    )
 
 
 def _settings(element: Element) -> dict[str, str]:
@@ -107,7 +143,8 @@ def _settings(element: Element) -> dict[str, str]:
     # LAS AF lists its settings one by one.
     records = element.iterfind("Data/Image/Attachment//FilterSettingRecord")
     listed = {record.get("Attribute", ""): record.get("Variant", "") for record in records}
-    return listed | {"ObjectiveName": listed.get("Objective", "")}
+    renamed = {"ObjectiveName": "Objective", "StagePosX": "XPos", "StagePosY": "YPos"}
+    return listed | {name: listed.get(old, "") for name, old in renamed.items()}
 
 
 def _dimension(element: Element, axis: str) -> Element:
@@ -126,13 +163,14 @@ def _step(element: Element, axis: str) -> tuple[float | None, str | None]:
 def _positions(image: Any, stack: Stack) -> list[Position]:
     pairs = zip(stack.axes, stack.data.shape, strict=True)
     count = math.prod(length for code, length in pairs if code == POSITION)
-    tiles = image.xml_element.findall("Data/Image/Attachment[@Name='TileScanInfo']/Tile")
+    scan = _child(image.xml_element, "Data/Image/Attachment[@Name='TileScanInfo']")
+    tiles = scan.findall("Tile")
     if count == 1 or len(tiles) != count:
         return [Position(None, stack.origin_um)] * count
     return [
         Position(
             f"{image.path} {number}",
-            tuple(values.coordinate_um(tile.get(f"Pos{axis}"), "m") for axis in "ZYX"),
+            _in_the_image([tile.get(f"Pos{axis}") for axis in "ZYX"], scan.attrib),
         )
         for number, tile in enumerate(tiles)
     ]
@@ -141,13 +179,14 @@ def _positions(image: Any, stack: Stack) -> list[Position]:
 def _channels(element: Element, sizes: dict[str, int]) -> tuple[Channel, ...]:
     stored = element.findall("Data/Image/ImageDescription/Channels/ChannelDescription")
     stored.sort(key=lambda one: values.number(one.get("BytesInc")) or 0)
-    found = _detectors(element) or _camera_channels(element)
+    scanner = _scanner(element)
+    found = _detectors(element) or _listed_detectors(element, scanner) or _camera_channels(element)
     if _EMISSION in sizes:
-        return _spectrum(element, sizes[_EMISSION], found[0] if found else {})
+        return _spectrum(element, sizes[_EMISSION], found[0] if found else scanner)
     # Channels are matched by their order, which is lost if some were removed.
     if len(found) != len(stored):
         shared = set.intersection(*(set(item.items()) for item in found)) if found else set()
-        found = [dict(shared)] * len(stored)
+        found = [dict(shared) if "mode" in dict(shared) else scanner | dict(shared)] * len(stored)
     return tuple(
         Channel(colour=_COLOURS.get(one.get("LUTName", "")), **fields)
         for one, fields in zip(stored, found, strict=True)
@@ -164,6 +203,48 @@ def _spectrum(element: Element, count: int, detector: dict[str, Any]) -> tuple[C
         dataclasses.replace(shared, name=None, wavelength_nm=wavelength)
         for wavelength in wavelengths
     )
+
+
+def _scanner(element: Element) -> dict[str, Any]:
+    """Return the fields that a point scanner's channels share, or none for a camera."""
+    records = element.iterfind("Data/Image/Attachment//ScannerSettingRecord")
+    listed = {record.get("Identifier"): record.get("Variant") for record in records}
+    main = _child(element, f"Data/Image/Attachment//{_CONFOCAL}")
+    if main is _NOTHING and not listed.keys() & {"dblPinhole", "dblPinholeAiry"}:
+        return {}
+    return {
+        "mode": "STED" if main.get("IsSTEDActive") == "1" else "LaserScanningConfocalMicroscopy",
+        "pinhole_au": values.positive(listed.get("dblPinholeAiry") or main.get("PinholeAiry")),
+    }
+
+
+def _listed_detectors(element: Element, scanner: dict[str, Any]) -> list[dict[str, Any]]:
+    """The same as `_detectors` for LAS AF, which lists its settings one by one."""
+
+    def records(kind: str, attribute: str) -> list[dict[str, str]]:
+        path = f"FilterSettingRecord[@ClassName='{kind}'][@Attribute='{attribute}']"
+        return [one.attrib for one in element.iterfind(f"Data/Image/Attachment//{path}")]
+
+    def digits(record: dict[str, str], name: str) -> str:
+        return "".join(re.findall(r"\d+", record.get(name, ""))[-1:])
+
+    shining = (one for one in records("CAotf", "Intensity") if values.positive(one.get("Variant")))
+    lines = [values.positive(digits(one, "Description")) or 0 for one in shining]
+    mirrors, channels = records("CSpectrophotometerUnit", "Wavelength"), []
+    for detector in records("CDetectionUnit", "State") if scanner else ():
+        name, number = detector.get("ObjectName"), digits(detector, "ObjectName")
+        if detector.get("Variant") != "Active":
+            continue
+        if names_transmitted_light(name):
+            channels.append({"name": name, "mode": "BrightField"})
+        elif "NDD" in str(name):  # It is not descanned, and so has no pinhole.
+            channels.append({"name": name, "mode": "MultiPhotonMicroscopy"})
+        else:
+            edges = [one.get("Variant") for one in mirrors if digits(one, "ObjectName") == number]
+            laser = values.exciting_line(lines, emission := values.middle(edges))
+            optics: dict[str, Any] = {"wavelength_nm": emission, "excitation_nm": laser}
+            channels.append(scanner | optics | {"name": name})
+    return channels
 
 
 def _detectors(element: Element) -> list[dict[str, Any]]:
@@ -211,12 +292,14 @@ def _detector(detector: Element, scan: Element, main: Element) -> dict[str, Any]
 def _camera_channels(element: Element) -> list[dict[str, Any]]:
     channels = []
     for one in _child(element, f"{_HARDWARE}/{_CAMERA}").iter("WideFieldChannelInfo"):
-        is_transmitted = one.get("ContrastingMethodName", "").startswith("TL")
+        method = one.get("ContrastingMethodName", "")
+        is_transmitted = method.startswith("TL")
+        mode = "WideField" if method.upper().startswith("FLUO") else method or "WideField"
         emission = values.positive(one.get("EmissionWavelength"))
         channels.append(
             {
                 "name": one.get("UserDefName") or one.get("FluoCubeName") or None,
-                "mode": "BrightField" if is_transmitted else "WideField",
+                "mode": "BrightField" if is_transmitted else mode,
                 "wavelength_nm": None if is_transmitted else emission,
             }
         )

@@ -1,19 +1,22 @@
 """What Zeiss LSM's own tag adds to a TIFF."""
 
 import dataclasses
+import datetime
 import itertools
 from typing import Any
 
 import numpy as np
 import tifffile
 
-from cle_fft._io import values
+from cle_fft._io import plane_table, values
 from cle_fft._io.axes import POSITION, with_rows
 from cle_fft._io.readers import Contents, Position
 from cle_fft._model.stack import Channel, names_transmitted_light
 
 # The step of an axis that was not scanned is a tiny number, not zero.
 _MIN_STEP_UM = 1e-4
+# The date counts days from this one.
+_EPOCH = datetime.datetime(1899, 12, 30)
 
 
 def refined(file: tifffile.TiffFile, series: tifffile.TiffPageSeries, found: Contents) -> Contents:
@@ -29,6 +32,9 @@ def refined(file: tifffile.TiffFile, series: tifffile.TiffPageSeries, found: Con
         or values.positive(metadata.get("TimeIntervall")),
         channels=_channels(metadata, scan),
         name=scan.get("Name") or None,
+        date=values.date_after(_EPOCH, 86400 * (values.number(scan.get("Sample0time")) or 0)),
+        # The scan head magnifies before the pinhole, each model by another factor.
+        relay_magnification=None,
         **values.objective_fields(scan.get("Objective")),  # type: ignore[arg-type]
     )
     tiles, places = (
@@ -40,7 +46,9 @@ def refined(file: tifffile.TiffFile, series: tifffile.TiffPageSeries, found: Con
         )
         for tile, place in itertools.product(tiles, places)
     ]
-    return found._replace(stacks=[with_rows(stack)], positions=positions)
+    stack, stamps = with_rows(stack), metadata.get("TimeStamps", [])
+    table = plane_table.table(stack, "T", (plane_table.row(at - stamps[0]) for at in stamps))
+    return found._replace(stacks=[stack], positions=positions, tables=[table])
 
 
 def _channels(metadata: dict[str, Any], scan: dict[str, Any]) -> tuple[Channel, ...]:

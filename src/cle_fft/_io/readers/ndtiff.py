@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tifffile
 
-from cle_fft._io import values
+from cle_fft._io import plane_table, values
 from cle_fft._io.axes import COLOUR, POSITION, UNRELIABLE
 from cle_fft._io.damage import Unreadable, check_planes
-from cle_fft._io.readers import Contents, Position, ndtiff_index
+from cle_fft._io.readers import Contents, Position, ndtiff_index, with_absent
 from cle_fft._io.readers.tiff_damage import damage_as_errors
 from cle_fft._io.sources import Scattered
 from cle_fft._model.stack import Channel, Stack
@@ -50,36 +50,56 @@ def open_images(path: Path) -> Contents:
             dtype = np.dtype(file.byteorder + np.dtype(page.dtype).char)
     _check(entries, paths, page)
     labels = _labels(entries)
-    numbers, warnings = _numbers(entries, labels)
+    numbers = _numbers(entries, labels)
     files = {name: number for number, name in enumerate(paths)}
     places = np.array([(files[entry.file], entry.offset) for entry in entries])[numbers]
+    places[numbers < 0] = 0, -1
+
+    def metadata(number: int) -> dict[str, Any]:
+        return _metadata(paths[entries[number].file], entries[number]) if number >= 0 else {}
 
     def along(*axes: str, most: int | None = None) -> list[dict[str, Any]]:
         """Return the metadata of the first plane at each place along some axes."""
         chosen = np.ravel(numbers[tuple(slice(None) if label in axes else 0 for label in labels)])
-        return [_metadata(paths[entries[n].file], entries[n]) for n in chosen[:most]]
+        return list(map(metadata, chosen[:most]))
 
-    pixel = values.positive(summary.get("PixelSize_um") or along()[0].get("PixelSizeUm"))
+    pixel = values.positive(summary.get("PixelSize_um") or metadata(0).get("PixelSizeUm"))
     depths = [one.get("ZPosition_um_Intended") for one in along("z", most=_PLANES_COMPARED)]
     times = [one.get("ElapsedTime-ms") for one in along("time", most=_PLANES_COMPARED)]
-    step = values.even_step(depths) or values.positive(summary.get("z-step_um"))
+    step = values.even_step(depths) or values.step_um(summary.get("z-step_um"), "um")
     stack = Stack(
         Scattered(list(paths.values()), places, page.shape, dtype),
         "".join(_AXIS_CODES.get(axis, UNRELIABLE) for axis in labels) + f"YX{COLOUR}"[: page.ndim],
         voxel_size_um=(step, pixel, pixel),
         time_step_s=values.duration_s(values.even_step(times), "ms"),
         channels=tuple(Channel(name=str(name)) for name in labels.get("channel", [])),
+        date=values.date(summary.get("DateAndTime") or summary.get("StartTime")),
     )
+    stack, warnings = with_absent(stack, numbers >= 0)
+    # Reading every plane's metadata would take long, so only each volume's first is read.
+    is_first = numbers >= 0
+    if "z" in labels:
+        is_first &= is_first.cumsum(list(labels).index("z")) == 1
+    rows = (_row(metadata(number)) for number in np.where(is_first, numbers, -1).ravel())
+    table = plane_table.table(stack, stack.axes[: len(labels)], rows)
     positions = [
-        Position(
-            values.text(one.get("PositionName")),
-            tuple(values.number(one.get(f"{axis}Position_um_Intended")) for axis in "ZYX"),
-        )
+        Position(values.text(one.get("PositionName")), _stage(one))
         for one in along("position", "row", "column")
     ]
     members = frozenset(one.resolve() for one in (index, *paths.values()))
     # A folder already stands for its files.
-    return Contents([stack], frozenset() if path.is_dir() else members, positions, warnings)
+    return Contents(
+        [stack], frozenset() if path.is_dir() else members, positions, warnings, [table]
+    )
+
+
+def _stage(plane: dict[str, Any]) -> tuple[float | None, ...]:
+    return tuple(values.number(plane.get(f"{axis}Position_um_Intended")) for axis in "ZYX")
+
+
+def _row(plane: dict[str, Any]) -> list[float]:
+    time, exposure = plane.get("ElapsedTime-ms"), plane.get("Exposure-ms", plane.get("Exposure"))
+    return plane_table.row(values.time_s(time, "ms"), values.time_s(exposure, "ms"), _stage(plane))
 
 
 def _check(entries: list[_Entry], paths: dict[str, Path], first: tifffile.TiffPage) -> None:
@@ -89,7 +109,7 @@ def _check(entries: list[_Entry], paths: dict[str, Path], first: tifffile.TiffPa
         if entry.compression or not is_alike or entry.pixel_type != entries[0].pixel_type:
             raise Unreadable("its planes are compressed or unalike", "Export it as OME-TIFF.")
         if entry.offset + first.nbytes > sizes[entry.file]:
-            raise Unreadable(f"{entry.file} breaks off before its last plane")
+            raise Unreadable(f"{entry.file} is cut short before its last plane")
 
 
 def _labels(entries: list[_Entry]) -> dict[str, list[Any]]:
@@ -98,22 +118,27 @@ def _labels(entries: list[_Entry]) -> dict[str, list[Any]]:
     labels = {}
     for name in sorted(names, key=lambda name: name != "time"):
         found: list[Any] = list(dict.fromkeys(entry.place.get(name) for entry in entries))
-        labels[name] = sorted(found) if all(isinstance(item, int) for item in found) else found
+        steps = sorted(item for item in found if isinstance(item, int))
+        if name == "z" and steps and set(found) <= {*steps, None}:
+            # A slice that every channel lacks still takes up its room.
+            stride = math.gcd(*(step - steps[0] for step in steps)) or 1
+            check_planes((steps[-1] - steps[0]) // stride)
+            found = steps = list(range(steps[0], steps[-1] + 1, stride))
+        labels[name] = steps if len(steps) == len(found) else found
     check_planes(math.prod(map(len, labels.values())))
     return labels
 
 
-def _numbers(entries: list[_Entry], labels: dict[str, list[Any]]) -> tuple[np.ndarray, list[str]]:
-    """Return the number of the entry at each place, and warnings."""
+def _numbers(entries: list[_Entry], labels: dict[str, list[Any]]) -> np.ndarray:
+    """Return the number of the entry at each place, or -1."""
     indices = {name: {label: n for n, label in enumerate(one)} for name, one in labels.items()}
+    if "z" in indices:
+        # A channel that is taken without a stack is taken at its middle.
+        indices["z"].setdefault(None, len(labels["z"]) // 2)
     numbers = np.full([len(label) for label in labels.values()], -1)
     for number, entry in enumerate(entries):
         numbers[tuple(indices[name][entry.place.get(name)] for name in labels)] = number
-    if numbers.min() >= 0:
-        return numbers, []
-    if "time" in labels and len(numbers) > 1 and numbers[:-1].min() >= 0:
-        return numbers[:-1], ["was stopped early, so its last time point is left out."]
-    raise Unreadable(f"it lacks {(numbers < 0).sum()} of its {numbers.size} planes")
+    return numbers
 
 
 def _metadata(path: Path, entry: _Entry) -> dict[str, Any]:

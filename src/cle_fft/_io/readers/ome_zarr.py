@@ -15,7 +15,7 @@ from cle_fft._io.damage import Unreadable, check_image, reading
 from cle_fft._io.readers import ZARR, Contents
 from cle_fft._io.sources import Decoded, Handle
 from cle_fft._model.records import Record
-from cle_fft._model.stack import Channel, Stack
+from cle_fft._model.stack import Channel, Stack, by_axis
 
 # Our own attribute, for what OME-Zarr has no place for.
 OWN_KEY = "cle_fft"
@@ -113,12 +113,17 @@ def _image(path: Path, group: zarr.Group) -> Stack:
         raise Unreadable(f"it names {len(codes)} axes for an array of shape {array.shape}")
     steps, origins = _steps_and_origins(codes, [finest, pyramid])
     units = {code: axis.get("unit") for code, axis in zip(codes, axes, strict=True)}
-    optics: _Json = {"channels": _shown_channels(attributes), **own_metadata.optics_fields(own)}
+    optics: _Json = {"channels": _shown_channels(attributes), **own_metadata.stack_fields(own)}
+    # A translation needs a unit, which an axis without a size lacks.
+    corner = by_axis(optics.pop("origin_um", ()))
+    corner |= by_axis(
+        tuple(values.coordinate_um(origins.get(c) or None, units.get(c)) for c in "ZYX")
+    )
     return Stack(
         _source(path, array),
         codes,
-        voxel_size_um=tuple(values.size_um(steps.get(c), units.get(c)) for c in "ZYX"),
-        origin_um=tuple(values.coordinate_um(origins.get(c) or None, units.get(c)) for c in "ZYX"),
+        voxel_size_um=tuple(values.step_um(steps.get(c), units.get(c)) for c in "ZYX"),
+        origin_um=tuple(map(corner.get, "ZYX")),
         time_step_s=values.duration_s(steps.get("T"), units.get("T")),
         name=str(pyramid.get("name") or "").strip("/") or None,
         record=cast(Record, _entry(own, "record", {})),

@@ -1,15 +1,18 @@
 """Sorting ScanImage's pages. Channels change fastest, then frames, slices and volumes."""
 
+import contextlib
 import dataclasses
+import datetime
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
 
-from cle_fft._io import values
-from cle_fft._io.damage import Unreadable
-from cle_fft._io.readers import Contents
+from cle_fft._io import plane_table, values
+from cle_fft._io.damage import check_planes
+from cle_fft._io.readers import Contents, with_absent
 from cle_fft._io.sources import Scattered
 from cle_fft._model.stack import Channel
 
@@ -31,7 +34,9 @@ def refined(file: tifffile.TiffFile, series: tifffile.TiffPageSeries, found: Con
     if scan is None or not keyframe.is_final or keyframe.ndim != 2:
         return found
     offsets = np.array([page.dataoffsets[0] for page in series if page is not None])
-    offsets, warnings = _sorted(offsets, scan)
+    numbers = _sorted(len(offsets), scan)
+    is_held = numbers < len(offsets)
+    offsets = np.where(is_held, offsets.take(numbers, mode="clip"), -1)
     places = np.stack([np.zeros_like(offsets), offsets], axis=-1)
     dtype = np.dtype(file.byteorder + series.dtype.char)
     stack = found.stacks[0]
@@ -44,22 +49,42 @@ def refined(file: tifffile.TiffFile, series: tifffile.TiffPageSeries, found: Con
         voxel_size_um=(scan.z_step_um, *stack.voxel_size_um[1:]),
         time_step_s=values.positive((scan.frame_period_s or 0) * (frames_a_step or 0)),
         channels=(Channel(mode="MultiPhotonMicroscopy"),) * scan.channels,
+        date=_date(file.pages.first.description),
     )
-    return found._replace(stacks=[stack], warnings=warnings)
+    stack, warnings = with_absent(stack, is_held)
+    rows = (plane_table.row(_time_s(file, number)) for number in numbers[:, 0, 0].tolist())
+    table = plane_table.table(stack, "T", rows)
+    return found._replace(stacks=[stack], warnings=warnings, tables=[table])
 
 
-def _sorted(pages: np.ndarray, scan: _Scan) -> tuple[np.ndarray, list[str]]:
-    """Return the pages along time, z and channel, and warnings."""
+def _time_s(file: tifffile.TiffFile, page: int) -> str | None:
+    # Beyond 2 GiB, the pages of old files have no tags that could be found.
+    with contextlib.suppress(IndexError, ValueError):
+        text = file.pages[page].aspage().description
+        return re.findall(r"frameTimestamps_sec *= *(\S+)", text)[0]
+    return None
+
+
+def _date(description: str) -> datetime.datetime | None:
+    with contextlib.suppress(IndexError, ValueError, TypeError, OverflowError):
+        *start, seconds = (
+            re.findall(r"epoch *= *\[(.*)\]", description)[0].replace(",", " ").split()
+        )
+        minute = datetime.datetime(*map(int, start))  # type: ignore[arg-type]
+        return minute + datetime.timedelta(seconds=float(seconds))
+    return None
+
+
+def _sorted(pages: int, scan: _Scan) -> np.ndarray:
+    """Return the pages' numbers along time, z and channel. The last volume may lack some."""
     wanted = scan.slices * scan.frames * scan.channels
     stride = wanted + scan.flyback * scan.channels
-    volumes = (len(pages) + stride - wanted) // stride
-    if not volumes:
-        raise Unreadable(f"it holds {len(pages)} planes, and a volume has {wanted}")
+    check_planes(stride)
+    volumes = -(-pages // stride)
     numbers = stride * np.arange(volumes)[:, None] + np.arange(wanted)
     numbers = numbers.reshape(volumes, scan.slices, scan.frames, scan.channels).swapaxes(1, 2)
-    rest = len(pages) - volumes * stride
-    warnings = [f"ends in an incomplete volume, whose {rest} planes are left out."] * (rest > 0)
-    return pages[numbers.reshape(-1, scan.slices, scan.channels)], warnings
+    numbers = numbers.reshape(-1, scan.slices, scan.channels)
+    return numbers[numbers[:, 0, 0] < pages]
 
 
 def _settings(file: tifffile.TiffFile) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Opening TIFF files lazily, with what they say about axes and sizes."""
 
 import contextlib
+import dataclasses
 import functools
 import math
 from collections.abc import Iterator
@@ -12,11 +13,25 @@ import numpy as np
 import tifffile
 from numpy.typing import ArrayLike
 
-from cle_fft._io import imagej, ome_xml, values
+from cle_fft._io import imagej, ome_xml, plane_table, values
 from cle_fft._io.axes import COLOUR, POSITION, UNLABELLED, UNRELIABLE
-from cle_fft._io.damage import Unreadable, check_planes
-from cle_fft._io.readers import TIFF, TIFF_SUFFIXES, Contents, Position, lsm, metamorph, scanimage
-from cle_fft._io.readers.tiff_damage import check_imagej_counts, checked_members, damage_as_errors
+from cle_fft._io.damage import CUT_SHORT, Unreadable, check_planes
+from cle_fft._io.readers import (
+    TIFF,
+    TIFF_SUFFIXES,
+    Contents,
+    Position,
+    lsm,
+    metamorph,
+    scanimage,
+    with_absent,
+)
+from cle_fft._io.readers.tiff_damage import (
+    check_imagej_counts,
+    checked_members,
+    damage_as_errors,
+    held_planes,
+)
 from cle_fft._io.sources import Decoded, Handle, Raw
 from cle_fft._model.lazy import Box, Source
 from cle_fft._model.stack import Channel, Stack
@@ -45,18 +60,22 @@ def open_images(path: Path) -> Contents:
             raise Unreadable(f"it describes {len(images)} images and holds {len(every_series)}")
         if file.is_imagej and every_series[0].kind == "generic":
             check_imagej_counts(file)
-        stacks = []
+        stacks, warnings = [], []
+        listed = ome_xml.listed_planes(ome) if ome is not None and is_ome else []
         for number, series in enumerate(every_series):
+            held = held_planes(series, listed[number] if listed else None)
             members = checked_members(series, uuids)
             files.update(members)
             known = [images[number]] if is_ome else [_from_micro_manager(file), *images[:1]]
             axes = _axes(file, series, trust_pages=ome is None and not file.is_ome)
             fields = _merged([*known, _from_tags(file, series.keyframe)])
-            stacks.append(Stack(_source(path, number, series, len(members)), axes, **fields))
-        contents = Contents(stacks, frozenset(files))
+            stack = Stack(_source(path, number, series, len(members)), axes, **fields)
+            stack, lacks = with_absent(stack, held)
+            stacks.append(stack)
+            warnings += lacks
+        contents = Contents(stacks, frozenset(files), warnings=warnings)
         if every_series[0].kind == "mmstack":
-            positions = [Position(image["name"], image["origin_um"]) for image in images]
-            return contents._replace(positions=positions)
+            return _with_positions(contents, images)
         if file.is_imagej and not is_ome:
             stack, warnings = imagej.calibrated(stacks[0], file.imagej_metadata or {})
             return contents._replace(stacks=[stack, *stacks[1:]], warnings=warnings)
@@ -66,12 +85,33 @@ def open_images(path: Path) -> Contents:
         return contents
 
 
+def _with_positions(contents: Contents, images: list[dict[str, Any]]) -> Contents:
+    """Micro-Manager's positions are one series, but an image each in its OME metadata."""
+    stack = contents.stacks[0]
+    facts: dict[tuple[int, ...], list[float]] = {
+        (position, plane.t, number, plane.z): plane_table.row(
+            plane.time_s, plane.exposure_s, plane.position if plane.is_in_um else ()
+        )
+        for position, image in enumerate(images)
+        for number, channel in enumerate(image["channels"])
+        for plane in channel.planes
+    }
+    axes = [code for code in stack.axes if code in "PTCZ"]
+    places = (dict(zip(axes, at, strict=True)) for at in np.ndindex(stack.data.shape[: len(axes)]))
+    unknown = plane_table.row()
+    rows = (facts.get(tuple(place.get(code, 0) for code in "PTCZ"), unknown) for place in places)
+    return contents._replace(
+        positions=[Position(image["name"], image["origin_um"]) for image in images],
+        tables=[plane_table.table(stack, "PTCZ", rows)],
+    )
+
+
 @contextlib.contextmanager
 def _opened(path: Path, files: set[Path]) -> Iterator[tuple[tifffile.TiffFile, Element | None]]:
     """Open a file with its OME metadata. A companion that holds that is added to `files`."""
     with tifffile.TiffFile(path) as file:
         if not file.pages:
-            raise Unreadable("it holds no image")
+            raise Unreadable(f"{CUT_SHORT}, and holds no image")
         summary = (file.micromanager_metadata or {}).get("Summary", {})
         counts = (summary.get(name) for name in ("Channels", "Slices", "Frames", "Positions"))
         check_planes(math.prod(values.positive(count) or 1 for count in counts))
@@ -150,7 +190,8 @@ def _from_tags(file: tifffile.TiffFile, page: tifffile.TiffPage) -> dict[str, An
 
     unit = _TAG_UNITS.get(page.tags.valueof("ResolutionUnit", 2))
     metadata = file.imagej_metadata or _shaped_metadata(file)
-    return imagej.stack_fields(metadata, (pixel("YResolution"), pixel("XResolution")), unit)
+    sizes = (pixel("YResolution"), pixel("XResolution"))
+    return imagej.stack_fields(metadata, sizes, unit, page.tags.valueof(imagej.COLOUR_MAP_TAG))
 
 
 def _from_micro_manager(file: tifffile.TiffFile) -> dict[str, Any]:
@@ -159,11 +200,16 @@ def _from_micro_manager(file: tifffile.TiffFile) -> dict[str, Any]:
     summary = (file.micromanager_metadata or {}).get("Summary", {})
     plane = file.pages.first.tags.valueof("MicroManagerMetadata") or {}
     pixel = values.positive(summary.get("PixelSize_um") or plane.get("PixelSizeUm"))
-    step = values.positive(abs(values.number(summary.get("z-step_um")) or 0))
+    step = values.step_um(summary.get("z-step_um"), "um")
+    colours = dict(enumerate(summary.get("ChColors") or []))
     return {
         "voxel_size_um": (step, pixel, pixel),
         "time_step_s": values.duration_s(summary.get("Interval_ms"), "ms"),
-        "channels": tuple(Channel(name=str(name)) for name in summary.get("ChNames", [])),
+        "channels": tuple(
+            Channel(name=str(name), colour=values.packed_colour(colours.get(number)))
+            for number, name in enumerate(summary.get("ChNames", []))
+        ),
+        "date": values.date(summary.get("StartTime") or summary.get("Time")),
     }
 
 
@@ -172,13 +218,23 @@ def _merged(descriptions: list[dict[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for description in reversed(descriptions):
         fields |= {name: value for name, value in description.items() if value}
-    sizes = [
-        description["voxel_size_um"]
-        for description in descriptions
-        if "voxel_size_um" in description
-    ]
-    known = (next(filter(None, along), None) for along in zip(*sizes, strict=True))
-    return fields | {"voxel_size_um": tuple(known)}
+    for name in ("voxel_size_um", "origin_um"):
+        stated = [description[name] for description in descriptions if name in description]
+        fields[name] = tuple(
+            next((value for value in along if value is not None), None)
+            for along in zip(*stated, strict=True)
+        )
+    for description in descriptions:
+        if description.get("relay_magnification", 1) is None:
+            fields["relay_magnification"] = None
+        if len(others := description.get("channels", ())) == len(fields.get("channels", ())) > 0:
+            fields["channels"] = tuple(map(_coloured, fields["channels"], others))
+    return fields
+
+
+def _coloured(channel: Channel, other: Channel) -> Channel:
+    is_known = channel.colour or channel.lut
+    return channel if is_known else dataclasses.replace(channel, colour=other.colour, lut=other.lut)
 
 
 def _source(path: Path, number: int, series: tifffile.TiffPageSeries, members: int) -> Source:
