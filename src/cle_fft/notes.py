@@ -17,8 +17,9 @@ RemarkCode = Literal[
 WarningCode = Literal[
     "axes_turned", "background_too_high", "deconvolved_already", "direction_unsure",
     "dynamic_range", "earlier_warning", "file_incomplete", "format_unread", "gain_contradicted",
-    "iteration_cap", "mode_unknown", "negative_values", "no_noise", "not_finite", "not_raw",
-    "output_outdated", "output_rounded", "output_saturated", "psf_is_image", "psf_off_centre",
+    "iteration_cap", "negative_values", "no_noise", "not_finite", "not_raw",
+    "output_outdated", "output_rounded", "output_saturated", "position_left_out", "psf_is_image",
+    "psf_off_centre",
     "psf_pedestal", "psf_undersampled", "psf_wavelength", "report_doubtful", "report_failed",
     "single_precision", "slow_path",
 ]  # fmt: skip

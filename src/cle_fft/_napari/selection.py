@@ -73,9 +73,12 @@ class Selection:
             None if start is None or step is None else start + shift * step
             for start, step, shift in zip(stack.origin_um, stack.voxel_size_um, shifts, strict=True)
         )
-        data = stack.data[tuple(part.start if code == "T" else part for code, part in box.items())]
-        axes = stack.axes.replace("T", "")
-        return dataclasses.replace(stack, data=data, axes=axes, origin_um=corner)
+        index = tuple(part.start if code == "T" else part for code, part in box.items())
+        valid = stack.valid[index] if np.shape(stack.valid) == stack.data.shape else None
+        axes, data = stack.axes.replace("T", ""), stack.data[index]
+        return dataclasses.replace(
+            stack.without_planes(), data=data, valid=valid, axes=axes, origin_um=corner
+        )
 
     def corner(self, channel: int = 0) -> list[int]:
         """Return where the result starts, in the voxels of its layer."""

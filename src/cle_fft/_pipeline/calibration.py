@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cle_fft._model.lazy import Joined
 from cle_fft._model.stack import Channel, Stack, channels_of
-from cle_fft._psf.choice import PsfSource, kernels_for
+from cle_fft._pipeline.lone_planes import LONE_PLANE, kernels_beside_lone_planes
+from cle_fft._psf.choice import PsfSource
 from cle_fft._psf.direction import better_direction, is_direction_open
 from cle_fft._psf.supplied import Kernel
 from cle_fft._tiled.tiles import own_device
@@ -27,9 +27,14 @@ class Setup:
     chosen: Sequence[int] = ()
     others: Sequence[Channel] = ()
     kernels: Sequence[Kernel] = ()
+    # Its number in the file.
+    position: int = 0
 
     def label(self, channel: int) -> str:
-        return f"{self.chosen[channel]} {self.stack.channels[channel].name or ''}".strip()
+        label = f"{self.chosen[channel]} {self.stack.channels[channel].name or ''}".strip()
+        # It names a group, whose method a copy does not share.
+        is_lone = self.kernels and self.kernels[channel].description == LONE_PLANE
+        return f"{label} (one plane)" if is_lone else label
 
 
 def choose_channels(setup: Setup) -> None:
@@ -45,12 +50,7 @@ def choose_channels(setup: Setup) -> None:
     setup.chosen = list(dict.fromkeys(_number_of(word, channels) for word in words)) or every
     if setup.chosen != every:
         setup.others = [channels[n] for n in every if n not in setup.chosen]
-        views = [stack.channel(n).data for n in setup.chosen]
-        setup.stack = dataclasses.replace(
-            stack,
-            data=Joined(views, stack.axes.index("C")),
-            channels=tuple(channels[n] for n in setup.chosen),
-        )
+        setup.stack = stack.with_channels(setup.chosen)
 
 
 def find_direction(setup: Setup) -> None:
@@ -64,7 +64,9 @@ def find_direction(setup: Setup) -> None:
 
 def choose_psfs(setup: Setup) -> None:
     with collecting() as notes:
-        setup.stack, setup.kernels = kernels_for(setup.stack, setup.psfs, setup.others)
+        setup.stack, setup.kernels = kernels_beside_lone_planes(
+            setup.stack, setup.psfs, setup.others
+        )
     for channel, kernel in enumerate(setup.kernels):
         if "model" in kernel.description:
             tell_of("psf_chosen", f"Channel {setup.label(channel)}: {kernel.origin}.")

@@ -22,10 +22,10 @@ from cle_fft._methods.convolution import ConvolutionMethod
 from cle_fft._methods.interface import Method
 from cle_fft._methods.richardson_lucy.method import RichardsonLucyMethod
 from cle_fft._model.records import InputRecord
-from cle_fft._model.stack import Stack
+from cle_fft._model.stack import Stack, valid_of
 from cle_fft._pipeline.calibration import CALIBRATION, Setup
 from cle_fft._pipeline.job import Job, Transform
-from cle_fft._pipeline.mask import Mask, channel_mask
+from cle_fft._pipeline.mask import Both, Mask, channel_mask
 from cle_fft._pipeline.progress import Progress, ProgressBar
 from cle_fft._pipeline.results import Result
 from cle_fft._pipeline.run import Run
@@ -164,20 +164,20 @@ class Pipeline:
     ) -> Job:
         """Calibrate the positions of one input, which `source` describes for the record."""
         options, setups, parts, masks = self.options, list[Setup](), [], []
-        for number in _chosen_positions(len(stacks), options.position):
+        for setup in self._calibrated(stacks):
+            whole = stacks[number := setup.position]
             with _naming_position(number, len(stacks)):
-                setup = Setup(
-                    whole := stacks[number], options, self._psfs, next(iter(setups), None)
-                )
-                for step in CALIBRATION:
-                    step(setup)
                 mask = self._mask and self._mask.fitted(whole, number, len(stacks), options.axes)
                 for channel, in_file in enumerate(setup.chosen):
                     image, valid = setup.stack.channel(channel).data, None
                     if mask:
                         valid = channel_mask(mask, whole, in_file)
                     place = (setup.label(channel), len(setups), channel, is_array)
-                    parts.append(Part(self._method_for(setup, channel), image, valid, *place))
+                    part = Part(self._method_for(setup, channel), image, valid, *place)
+                    measured = valid_of(setup.stack.channel(channel))
+                    if measured is not None and self._psfs.role == "psf":
+                        part = part._replace(mask=Both(measured, valid), valid=measured)
+                    parts.append(part)
             setups.append(setup)
             masks += [mask] if mask else []
 
@@ -185,6 +185,34 @@ class Pipeline:
             return list(map(self._mask.description, masks)) if self._mask else []
 
         return Job(options, setups, parts, self._transforms, source, describe_masks)
+
+    def _calibrated(self, stacks: Sequence[Stack]) -> list[Setup]:
+        """A position whose own optics give no PSF must not cost the others."""
+        options, setups, failures = self.options, list[Setup](), {}
+        for number in _chosen_positions(len(stacks), options.position):
+            first = next(iter(setups), None)
+            setup = Setup(stacks[number], options, self._psfs, first, position=number)
+            try:
+                for step in CALIBRATION:
+                    step(setup)
+                setups.append(setup)
+            except ValueError as error:
+                failures[number] = error
+        for number, failure in failures.items():
+            if not setups or options.position or self._psfs.supplied:
+                with _naming_position(number, len(stacks)):
+                    raise failure
+            text = "Position {number}{name} is left out. {problem} {position} takes it alone."
+            name = f" ({stacks[number].name})" if stacks[number].name else ""
+            tell(
+                Note(
+                    "position_left_out", text, number=number, name=name, problem=message_of(failure)
+                )
+            )
+        if isinstance(options, DeconvolveOptions) and any(s.stack.is_deconvolved for s in setups):
+            text = "The file says that it is deconvolved already. Take the raw image instead."
+            tell(Note("deconvolved_already", text))
+        return setups
 
     def _method_for(self, setup: Setup, channel: int) -> Method:
         kernel = setup.kernels[channel]

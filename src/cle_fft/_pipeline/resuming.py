@@ -8,7 +8,12 @@ from cle_fft._io.formats import open_file
 from cle_fft._model.records import Record
 from cle_fft._pipeline.job import Job
 from cle_fft._pipeline.journal import Journal
-from cle_fft._pipeline.releases import changed_options, outdated_parts, release_of
+from cle_fft._pipeline.releases import (
+    changed_options,
+    outdated_parts,
+    release_of,
+    was_read_otherwise,
+)
 from cle_fft._tiled.driver import lay_out, resumed
 from cle_fft._tiled.tasks import Done
 from cle_fft._tiled.tiles import Tiles
@@ -65,6 +70,10 @@ def unfinished_run(job: Job, journal: Journal) -> Unfinished | None:
         raise FileExistsError(Message(text, folder=journal.folder))
     start = journal.start()
     if not (changed := changed_options(job, start.parameters, start.version)):
+        if was_read_otherwise(job, start.version):
+            text = "An earlier version, which read the input otherwise, began the run in {folder}."
+            tell(Note("recomputed", text + " All of it is computed again.", folder=journal.folder))
+            return None
         tiling = [
             resumed(part, core, start.counts.get(part.group, {}))
             for part, core in zip(job.parts, start.cores, strict=True)

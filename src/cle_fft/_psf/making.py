@@ -59,8 +59,8 @@ def make(like: Stack | None = None, **options: Any) -> MadePsfs:
         )
         channels = tuple(stack.channels[n] for n in numbers)
         return dataclasses.replace(
-            stack, data=data, axes=axes, channels=channels, origin_um=(), record=record
-        )
+            stack, data=data, axes=axes, channels=channels, origin_um=(), record=record, date=None
+        ).without_planes()
 
     axes, summaries = stack.spatial_axes, []
     for psf in psfs:

@@ -49,8 +49,8 @@ class Kernel:
 
     @property
     def is_copy(self) -> bool:
-        """Whether the channel holds transmitted light, which no PSF of fluorescence describes."""
-        return self.description.get("model") == "transmitted"
+        """Whether the channel holds transmitted light or a lone plane, which no PSF describes."""
+        return self.description.get("model") in ("transmitted", "lone_plane")
 
 
 class SuppliedKernel:

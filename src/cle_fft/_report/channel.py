@@ -121,7 +121,7 @@ class _Channel:
         entry, psf = self.entry, self._psf_at(point[0])
         if self._kernel.is_copy:
             entry.method = methods.ChannelMethod(f"{entry.name} was copied unchanged")
-            entry.facts["Copied"] = "Transmitted light is not blurred by a PSF, so it is unchanged."
+            entry.facts["Copied"] = f"{self._kernel.origin.capitalize()}."
             self._draw_image(point, {"Unchanged": (self._image, None)})
             return
         level = self._summary.get("background", self._given.get("background"))

@@ -133,8 +133,7 @@ def _examine(file: _File, job: Job, room: Room) -> None:
         title = f"{stack.axes} {format_shape(stack.data.shape).replace('x', ' x ')}"
         if any(stack.voxel_size_um):
             title += f", voxels of {voxel_size}"
-        if chosen or len(outputs) > 1:
-            own = chosen[position] if chosen else position
+        if (own := job.setups[position].position) or chosen or len(outputs) > 1:
             title = f"Position {own}{f' ({stack.name})' if stack.name else ''}: {title}"
         file.stacks.append(
             _Stack(

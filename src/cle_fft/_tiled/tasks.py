@@ -113,6 +113,9 @@ class Task:
         if part.method.clips_negatives:
             done = done._replace(negative=_count_negatives(tile))
         core = self.tiles.layout.core_at(self.index)
+        if part.valid is not None:
+            measured = np.asarray(part.valid[core])
+            values = np.where(measured, values.reshape(measured.shape), np.float32(0))
         box = with_channel(self.axes, core, slice(part.channel, part.channel + 1))
         values = values.reshape(tuple(span.stop - span.start for span in box))
         return Block(part.stack, box, values, done).converted(self.dtype)

@@ -39,6 +39,8 @@ class Part(NamedTuple):
     # A bare array with no limit on its tiles. Like the cle operations it shares the device and the
     # plan cache with other calls, and its frames go in one launch, as far as they fit.
     is_array: bool = False
+    # Of the image's shape. Where it is False nothing was measured, and the result is zero.
+    valid: Lazy | None = None
 
 
 @dataclass(frozen=True, eq=False)
