@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 
 from cle_fft import __version__, device
-from cle_fft._cli import batch, bench, demo, doctor, psf
+from cle_fft._cli import batch, bench, calibrate, demo, doctor, psf
 from cle_fft._cli.command import Parser
 from cle_fft._cli.messages import tell
 
@@ -32,7 +32,7 @@ def parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"cle-fft {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (batch, psf, demo, doctor, bench):
+    for command in (batch, calibrate, psf, demo, doctor, bench):
         command.register(commands)
     return parser
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
@@ -11,6 +12,9 @@ import numpy as np
 from cle_fft._blur.varying import DepthVaryingPsf, Psf
 from cle_fft._model.records import PsfRecord
 from cle_fft._model.stack import Channel, Stack
+from cle_fft._psf.calibrated import completed, pupil_for
+from cle_fft._psf.calibration import Calibration
+from cle_fft._camera.sharing import Estimate
 from cle_fft._psf.depth import Depths, depths_in
 from cle_fft._psf.modes import (
     applied_to,
@@ -54,6 +58,15 @@ class PsfSource:
     depth: float = 0
     # Whether supplied ones are prepared, or else taken just as they are given.
     are_prepared: bool = False
+    # That of the `microscope`, read once.
+    calibration: Calibration | None = None
+
+    def __post_init__(self) -> None:
+        given = self.calibration or self.microscope.calibration
+        if not isinstance(given, Calibration | str | os.PathLike | None):
+            raise TypeError(f"calibration must be a Calibration or its file, got {type(given)}.")
+        is_path = isinstance(given, str | os.PathLike)
+        object.__setattr__(self, "calibration", Calibration.load(given) if is_path else given)
 
 
 def kernels_for(
@@ -67,6 +80,8 @@ def kernels_for(
     A computed PSF has `shape`, or else the one that it would have beside the file's `others`.
     The stack's data is not read, and may be None where there is no image.
     """
+    if source.calibration:
+        stack = completed(applied_to(stack, source.microscope), source.calibration)
     modes = modes_of(stack, source.microscope)
     stack = applied_to(stack, source.microscope)
     if source.supplied:
@@ -140,7 +155,7 @@ def _computed(
         raise invalid("Transmitted light has no PSF. Give another {mode}.")
     require_known_optics(stack, modes, source.microscope, source.role)
     plans = {
-        number: _planned(stack, channel, mode, source.microscope)
+        number: _planned(stack, channel, mode, source)
         for number, (channel, mode) in enumerate(zip(stack.channels, modes, strict=True))
         if mode != "transmitted"
     }
@@ -163,22 +178,28 @@ class _Plan(NamedTuple):
     arguments: dict[str, Any]
     model: Model
     depths: Depths | None
+    camera: Estimate | None
 
 
-def _planned(stack: Stack, channel: Channel, mode: str, microscope: Microscope) -> _Plan:
-    arguments, depths = described(stack, channel, mode, microscope), None
+def _planned(stack: Stack, channel: Channel, mode: str, source: PsfSource) -> _Plan:
+    microscope, depths, camera = source.microscope, None, None
+    arguments = described(stack, channel, mode, microscope)
+    if source.calibration:
+        pupil, camera = pupil_for(source.calibration, arguments, stack, channel)
+        arguments |= pupil
     planes = 1 if stack.data is None else stack.lengths["Z"]
     if planes > 1 and microscope.sample_index not in (None, stack.immersion_index):
         depths = depths_in(planes, microscope.num_psfs, **arguments)
         arguments["depth_um"] = depths.middle_um
         if microscope.depth is None:
             tell(_AT_THE_COVERSLIP)
-    return _Plan(arguments, _model(**arguments), depths)
+    return _Plan(arguments, _model(**arguments), depths, camera)
 
 
 def _kernel(plan: _Plan, shape: tuple[int, ...], more: dict[str, object]) -> Kernel:
-    arguments, model, depths = plan
-    kernel = Kernel(_rendered(model, shape), arguments | more, in_words(arguments))
+    arguments, model, depths, camera = plan
+    words = in_words(arguments) + ", with the calibration's pupil" * ("aberrations" in arguments)
+    kernel = Kernel(_rendered(model, shape), arguments | more, words, camera=camera)
     if not depths or len(depths.planes) == 1:
         return kernel
     psfs = [
@@ -190,6 +211,7 @@ def _kernel(plan: _Plan, shape: tuple[int, ...], more: dict[str, object]) -> Ker
         kernel.description | {"varying": {"planes": depths.planes, "depths_um": depths.depths_um}},
         f"{kernel.origin}; {len(psfs)} PSFs are blended over the depths from {span}",
         DepthVaryingPsf(psfs, depths.planes),
+        camera,
     )
 
 
@@ -212,6 +234,7 @@ def _hazy_shape(
     hazy = [plan for plan in plans if plan.arguments["model"] in HAZY]
     if "Z" not in stack.axes or not hazy:
         return None
+    is_calibrated = source.calibration is not None
     for channel in others:
         # The user's modes are those of the stack's own channels.
         (mode,) = models_for(dataclasses.replace(stack, channels=(channel,)))
@@ -219,7 +242,7 @@ def _hazy_shape(
             tell(_INCOMPARABLE)
         elif mode in HAZY:
             # A disk's default shape is the widefield one.
-            hazy.append(_planned(stack, channel, "widefield", source.microscope))
+            hazy.append(_planned(stack, channel, mode if is_calibrated else "widefield", source))
     depth, *plane = np.max([plan.model.default_shape for plan in hazy], axis=0).tolist()
     if stack.data is not None:
         depth = max(depth, int(min(source.depth * stack.lengths["Z"], _MAX_DEEPENING * depth)) | 1)

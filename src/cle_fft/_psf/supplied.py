@@ -15,6 +15,7 @@ import numpy as np
 from cle_fft import _checks
 from cle_fft._blur.mirror import psf_on_host
 from cle_fft._blur.varying import DepthVaryingPsf, Psf, if_varying, typical
+from cle_fft._camera.sharing import Estimate
 from cle_fft._io.formats import open_still
 from cle_fft._model.records import PsfRecord
 from cle_fft._model.stack import Channel, Stack, channels_of
@@ -42,6 +43,8 @@ class Kernel:
     origin: str
     # If it varies with depth; `values` are then those at the stack's middle.
     varying: DepthVaryingPsf | None = field(default=None, compare=False)
+    # That with which a calibration was taken.
+    camera: Estimate | None = field(default=None, compare=False)
 
     @property
     def psf(self) -> Psf:
