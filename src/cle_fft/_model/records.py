@@ -1,9 +1,14 @@
 """What a result stores about its making. All of it is JSON, and docs/files.md lists the keys."""
 
-from collections.abc import Sequence
-from typing import Literal, TypedDict
+import contextlib
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypedDict, cast, get_args
 
-StopReason = Literal["minimum", "plateau", "cap", "fixed", "unchanged"]
+from cle_fft.notes import Code, Note
+
+StopReason = Literal["minimum", "plateau", "cap", "fixed", "unchanged", "matched"]
+# A note's code, and its template.
+StoredNote = Sequence[str]
 
 
 class ChannelRecord(TypedDict, total=False):
@@ -26,6 +31,11 @@ class ChannelRecord(TypedDict, total=False):
     misfit: float | None
     flicker: float | None
     jitter: float | None
+    # What was wrong with the image, if anything. The share is that of the worst time point.
+    saturated_share: float
+    saturated_times: list[int]
+    blank_times: list[int]
+    is_psf_too_narrow: bool
 
 
 class InputRecord(TypedDict, total=False):
@@ -53,16 +63,32 @@ class Parameters(TypedDict, total=False):
 
 
 class Record(TypedDict, total=False):
-    """What cle-fft did to a stack. Each list is a key of `ChannelRecord`, for each channel."""
+    """What cle-fft did to a stack. A key of `ChannelRecord` has a value for each channel."""
 
     version: str
     parameters: Parameters
     tile_shape: Sequence[int]
+    # Those that arose while the whole output was computed, if any did.
+    warnings: list[StoredNote]
     iterations: list[int | None]
     stop_reasons: list[StopReason | None]
     background: list[float | None]
     gain: list[float | None]
     masked: list[dict[str, int] | None]
+
+
+def stored_notes(notes: Iterable[Note]) -> list[StoredNote]:
+    return [[note.code, note.template] for note in notes]
+
+
+def notes_from(stored: object) -> list[Note]:
+    """Read what `stored_notes` gave, in any version. A file may hold anything in its place."""
+    codes, notes = {code for kind in get_args(Code) for code in get_args(kind)}, []
+    for entry in stored if isinstance(stored, list) else ():
+        with contextlib.suppress(ValueError, TypeError):
+            code, template = entry
+            notes.append(Note(cast(Code, code if code in codes else "earlier_warning"), template))
+    return notes
 
 
 def by_channel(channels: Sequence[ChannelRecord]) -> Record:

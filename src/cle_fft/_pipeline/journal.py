@@ -1,21 +1,23 @@
 """The folder in which an output grows, and from which a run resumes.
 
 It holds the output under its final name, `run.json` with what was decided at the start, and
-`tiles.jsonl` with a line for each finished tile.
+`tiles.jsonl` with a line for each finished tile. A tile gets its line only once it is on the disk.
 """
 
 import contextlib
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import filelock
 
 from cle_fft._io.outputs import appearing_when_complete
-from cle_fft._model.records import ChannelRecord, Parameters
+from cle_fft._model.records import ChannelRecord, Parameters, notes_from, stored_notes
+from cle_fft._pipeline.durable import OutputSync, sync
 from cle_fft._pipeline.releases import FIRST, SECOND
 from cle_fft._tiled.tasks import Done
 from cle_fft._version import __version__
@@ -24,6 +26,8 @@ from cle_fft.notes import Note, invalid
 # The earlier formats name no version, and have a tile's warnings as text alone.
 _FORMAT, _EARLIER_FORMATS = 3, {1: FIRST, 2: SECOND}
 _LOCK = "cle-fft.lock"
+# Small tiles are synced several at a time, so that waiting for the disk takes this share at most.
+_SYNCING_SHARE = 0.1
 
 
 class Start(NamedTuple):
@@ -35,6 +39,8 @@ class Start(NamedTuple):
     # The settings that the tiles of each group share.
     counts: dict[str, ChannelRecord]
     version: str = __version__
+    # What was said while those were chosen.
+    notes: Sequence[Note] = ()
 
 
 class Journal:
@@ -44,6 +50,9 @@ class Journal:
         self.folder = output.with_name(f"{output.name}.partial")
         self.growing = self.folder / output.name
         self._start, self._tiles = self.folder / "run.json", self.folder / "tiles.jsonl"
+        self.sync_output = OutputSync()
+        self._unlisted: list[Done] = []
+        self._next_sync = 0.0
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
@@ -61,6 +70,8 @@ class Journal:
         try:
             yield
         finally:
+            with contextlib.suppress(OSError):  # They are then computed again.
+                self._list_tiles()
             is_spent = not self.has_work()
             if is_spent:
                 self.clear()
@@ -72,20 +83,24 @@ class Journal:
         return self._start.exists() and self.growing.exists() and bool(self.finished_tiles())
 
     def clear(self) -> None:
+        self._unlisted.clear()
+        had_tiles = self._tiles.exists()
         self._start.unlink(missing_ok=True)
         for entry in self.folder.iterdir():
             if entry.is_dir() and not entry.is_symlink():
                 shutil.rmtree(entry, ignore_errors=True)
             elif entry.name != _LOCK:
                 entry.unlink()
+        if had_tiles:  # Or their list could come back, beside another run's output.
+            sync(self.folder)
 
     def scratch(self) -> Path:
         """Return a new folder, which goes with this one."""
         return Path(tempfile.mkdtemp(dir=self.folder))
 
     def begin(self, start: Start) -> None:
-        with appearing_when_complete(self._start) as partial:
-            partial.write_text(json.dumps({"format": _FORMAT, **start._asdict()}))
+        stored = {"format": _FORMAT, **start._asdict(), "notes": stored_notes(start.notes)}
+        self._replace(self._start, json.dumps(stored))
 
     def start(self) -> Start:
         try:
@@ -93,7 +108,8 @@ class Journal:
             if stored["format"] in (_FORMAT, *_EARLIER_FORMATS):
                 version = _EARLIER_FORMATS.get(stored["format"]) or stored["version"]
                 counts = {group: {} | count for group, count in stored["counts"].items()}
-                return Start(stored["parameters"], stored["cores"], counts, version)
+                notes = notes_from(stored.get("notes"))
+                return Start(stored["parameters"], stored["cores"], counts, version, notes)
             problem = "is from a later version of cle-fft. Upgrade,"
         except (ValueError, KeyError, TypeError, AttributeError):
             problem = "is damaged. Restore it,"
@@ -103,23 +119,47 @@ class Journal:
             problem=problem,
         )
 
-    def add(self, done: Done) -> None:
-        with self._tiles.open("a") as file:
-            file.write(_line(done))
+    def add(self, done: Done, *, is_last: bool) -> None:
+        """The last tile is listed only if the output then fails to be completed."""
+        self._unlisted.append(done)
+        if not is_last and time.monotonic() >= self._next_sync:
+            self._list_tiles()
 
     def keep_only(self, tiles: Iterable[Done]) -> None:
-        with appearing_when_complete(self._tiles) as partial:
-            partial.write_text("".join(map(_line, tiles)))
+        self._replace(self._tiles, "".join(map(_line, tiles)))
 
     def finished_tiles(self) -> list[Done]:
         tiles = []
         for line in self._tiles.read_bytes().splitlines() if self._tiles.exists() else []:
             with contextlib.suppress(ValueError, TypeError):
                 stored = dict(json.loads(line))
-                notes = [Note(code, template) for code, template in stored.pop("notes", ())]
+                notes = notes_from(stored.pop("notes", None))
                 notes += [Note.of("earlier_warning", text) for text in stored.pop("warnings", ())]
                 tiles.append(Done(**stored, notes=notes))
         return tiles
+
+    def _list_tiles(self) -> None:
+        tiles, self._unlisted = self._unlisted, []
+        if not tiles:
+            return
+        began = time.monotonic()
+        self.sync_output(self.growing)
+        if not self._tiles.exists():
+            sync(self._start)
+            sync(self.folder)
+        with self._tiles.open("a") as file:
+            file.write("".join(map(_line, tiles)))
+        self._next_sync = began + (time.monotonic() - began) / _SYNCING_SHARE
+
+    def _replace(self, path: Path, text: str) -> None:
+        """Until a tile is listed, a power cut has nothing to spoil."""
+        has_tiles = self._tiles.exists()
+        with appearing_when_complete(path) as partial:
+            partial.write_text(text)
+            if has_tiles:
+                sync(partial)
+        if has_tiles:
+            sync(self.folder)
 
     def _is_foreign(self) -> bool:
         return not self.folder.is_dir() or (any(self.folder.iterdir()) and not self._start.exists())
@@ -127,5 +167,4 @@ class Journal:
 
 def _line(done: Done) -> str:
     """The line break comes first, to end a line that a kill has cut short."""
-    notes = [(note.code, note.template) for note in done.notes]
-    return "\n" + json.dumps(done._asdict() | {"notes": notes})
+    return "\n" + json.dumps(done._asdict() | {"notes": stored_notes(done.notes)})

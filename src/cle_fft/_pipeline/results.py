@@ -10,6 +10,7 @@ from typing import Any
 from cle_fft._io.saving import widest
 from cle_fft._model.records import ChannelRecord
 from cle_fft._model.stack import Stack
+from cle_fft._pipeline.findings import place_of, some_of
 from cle_fft._pipeline.job import Job
 from cle_fft._tiled.tasks import Done
 from cle_fft.notes import Note, tell
@@ -57,15 +58,13 @@ def value_ranges(stacks: Sequence[Stack], done: Sequence[Done]) -> list[list[tup
 
 
 def tell_of_tiles(job: Job, done: Sequence[Done]) -> None:
-    """Tell the first note of each kind, with the channels that raised it if there are several."""
-    kinds: dict[str, tuple[Note, dict[str, None]]] = {}
+    """Tell the first note of each kind, with where it arose if there are several places."""
+    kinds: dict[str, tuple[Note, dict[int, None]]] = {}
     for part, tiles in by_part(done).items():
         for note in (note for tile in tiles for note in tile.notes):
-            kinds.setdefault(note.code, (note, {}))[1][job.parts[part].group] = None
-    has_channels = any(part.channel for part in job.parts)
-    for note, groups in kinds.values():
-        prefix = f"Channel {', '.join(groups)}: " * has_channels
-        tell(Note(note.code, "{prefix}{note}", prefix=prefix, note=note))
+            kinds.setdefault(note.code, (note, {}))[1][part] = None
+    for note, parts in kinds.values():
+        tell(Note(note.code, "{prefix}{note}", prefix=_prefix(job, list(parts)), note=note))
     voxels = sum(math.prod(stack.data.shape) for stack in job.stacks)
     if (share := sum(tile.negative for tile in done) / voxels) > _MANY_NEGATIVE:
         text = (
@@ -73,6 +72,13 @@ def tell_of_tiles(job: Job, done: Sequence[Done]) -> None:
             "subtracted, use the raw image and give its level as {background}."
         )
         tell(Note("negative_values", text, share=share))
+
+
+def _prefix(job: Job, parts: Sequence[int]) -> str:
+    groups = dict.fromkeys(job.parts[number].group for number in parts)
+    if len(parts) < sum(part.group in groups for part in job.parts):
+        return some_of([place_of(job, number) for number in parts], "; ") + ": "
+    return f"Channel {', '.join(groups)}: " * any(part.channel for part in job.parts)
 
 
 def tell_of_losses(dtype: str, done: Sequence[Done]) -> None:

@@ -1,11 +1,12 @@
 """Deciding whether a job is new, unfinished or done, and which earlier tiles still hold."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from cle_fft._io.formats import open_file
-from cle_fft._model.records import Record
+from cle_fft._model.records import Record, notes_from
 from cle_fft._pipeline.job import Job
 from cle_fft._pipeline.journal import Journal
 from cle_fft._pipeline.releases import changed_options, outdated_parts, release_of
@@ -25,10 +26,15 @@ class Unfinished(NamedTuple):
     # The groups whose tiles a correction has changed since, and the tiles of the others.
     outdated: list[str]
     done: list[Done]
+    # What it said before its first tile.
+    notes: Sequence[Note] = ()
 
 
 def finished_record(job: Job, output: Path) -> Record | None:
-    """Return the output's record if it is to be kept. Raises if it may not be replaced either."""
+    """Return the output's record if it is to be kept, and tell its warnings again.
+
+    Raises if it may not be replaced either.
+    """
     if not (job.options.resume and output.exists()):
         return None
     record = Record()
@@ -37,6 +43,7 @@ def finished_record(job: Job, output: Path) -> Record | None:
     earlier, release = record.get("parameters"), release_of(record)
     changed = changed_options(job, earlier, release) if isinstance(earlier, dict) else None
     if earlier and changed == [] and not outdated_parts(job, earlier, release):
+        tell(*notes_from(record.get("warnings")))
         return record
     if job.options.overwrite:
         return None
@@ -45,7 +52,7 @@ def finished_record(job: Job, output: Path) -> Record | None:
             "{path} was made by an earlier version, whose values for these options have been "
             "corrected since. Do not compare it with new results; add {overwrite} to redo it."
         )
-        tell(Note("output_outdated", text, path=output))
+        tell(Note("output_outdated", text, path=output), *notes_from(record.get("warnings")))
         return record
     cause = f"was made with another {', '.join(changed)}" if changed else "is no result of cle-fft"
     text = "{path} {cause}. Choose another name, or add {overwrite}."
@@ -81,7 +88,7 @@ def unfinished_run(job: Job, journal: Journal) -> Unfinished | None:
                     "computed again."
                 )
                 tell(Note("recomputed", text, folder=journal.folder, groups=", ".join(outdated)))
-            return Unfinished(tiling, outdated, done) if done else None
+            return Unfinished(tiling, outdated, done, start.notes) if done else None
         changed = ["tile size"]
     if options.overwrite:
         return None

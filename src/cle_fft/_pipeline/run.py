@@ -1,6 +1,7 @@
 """Running a job: the shared settings, the tiles, the transforms and the sink."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import math
@@ -10,8 +11,9 @@ import numpy as np
 
 from cle_fft._io.saving import checked_stack
 from cle_fft._methods.interface import Iteration, unwatched
-from cle_fft._model.records import ChannelRecord
+from cle_fft._model.records import ChannelRecord, stored_notes
 from cle_fft._model.stack import Stack
+from cle_fft._pipeline.findings import notes_on, with_findings
 from cle_fft._pipeline.job import Job, blank
 from cle_fft._pipeline.progress import Progress
 from cle_fft._pipeline.results import by_part, tell_of_losses, tell_of_tiles
@@ -22,6 +24,7 @@ from cle_fft._tiled.executor import Executor
 from cle_fft._tiled.layout import Layout
 from cle_fft._tiled.tasks import Block, Done, Task
 from cle_fft._tiled.tiles import Tiles
+from cle_fft.notes import Note, collecting, tell
 
 # So much of a transform's result is read at once.
 _SLAB_VOXELS = 1 << 24
@@ -36,6 +39,8 @@ class Run:
     def __init__(self, job: Job, sink: Sink, executor: Executor, progress: Progress) -> None:
         self.job, self._sink, self._executor, self._progress = job, sink, executor, progress
         self._done: list[Done] = []
+        self._warnings: list[Note] = []
+        self._untold: list[Note] = []
 
     def compute(self, on_start: Callable[[], None] = lambda: None) -> None:
         """Compute every tile. `on_start` is called once it is known whether a run resumes."""
@@ -44,9 +49,12 @@ class Run:
         with contextlib.ExitStack() as stack:
             earlier = stack.enter_context(self._sink.held(job))
             on_start()
-            self._tiling = tiling = self._calibrated(earlier)
+            with self._noting():
+                tell(*earlier.notes if earlier else ())
+                self._tiling = tiling = self._calibrated(earlier)
+            self._tell()
             self.found = [tiles.shared for tiles in tiling]
-            self._sink.start(job, tiling, earlier)
+            self._sink.start(job, tiling, earlier, self._warnings)
             self._done += earlier.done if earlier else []
             finished = {(tile.part, *tile.tile) for tile in self._done}
             tasks = (task for task in job.tasks(tiling) if (task.part, *task.index) not in finished)
@@ -75,18 +83,39 @@ class Run:
         job, sink = self.job, self._sink
         with self._held:
             self._wait()
-            parts = by_part(done := self._done)
-            self.found = [
-                tiles.part.method.summary(tiles.shared, [t.chosen for t in parts[n] if t.chosen])
-                for n, tiles in enumerate(self._tiling)
-            ]
-            sink.finish(stacks := job.outputs(self._tiling, self.found), done)
+            parts, found = by_part(done := self._done), []
+            for n, tiles in enumerate(self._tiling):
+                chosen = [tile.chosen for tile in parts[n] if tile.chosen]
+                summary = tiles.part.method.summary(tiles.shared, chosen)
+                found.append(with_findings(job, n, parts[n], summary))
+            self.found = found
+            with self._noting():
+                tell(*notes_on(job, self.found))
+                tell_of_tiles(job, done)
+                tell_of_losses(job.options.dtype, done)
+            sink.finish(stacks := self._with_warnings(job.outputs(self._tiling, self.found)), done)
             if job.transforms:
-                stacks, done = self._transform(sink.read())
+                stacks = self._transform(sink.read())
             sink.publish()
-        tell_of_tiles(job, self._done)
-        tell_of_losses(job.options.dtype, done)
+        self._tell()
         return stacks
+
+    @contextlib.contextmanager
+    def _noting(self) -> Iterator[None]:
+        """Keep the warnings for the record. A caller may make errors of them, so they wait."""
+        with collecting() as notes:
+            yield
+        self._untold += notes
+        self._warnings += [n for n in notes if n.is_warning and n.code != "slow_path"]
+
+    def _tell(self) -> None:
+        notes, self._untold = self._untold, []
+        tell(*notes)
+
+    def _with_warnings(self, stacks: list[Stack]) -> list[Stack]:
+        if not (stored := stored_notes(self._warnings)):
+            return stacks
+        return [dataclasses.replace(s, record=s.record | {"warnings": stored}) for s in stacks]
 
     def _calibrated(self, earlier: Unfinished | None) -> list[Tiles]:
         """Let the methods choose what their tiles share, with a bar from the first iteration on."""
@@ -119,7 +148,7 @@ class Run:
         self._sink.write(block)
         self._done.append(block.done)
 
-    def _transform(self, stacks: list[Stack]) -> tuple[list[Stack], list[Done]]:
+    def _transform(self, stacks: list[Stack]) -> list[Stack]:
         """Replace what the sink holds."""
         for transform in self.job.transforms:
             stacks = [checked_stack(transform(stack)) for stack in stacks]
@@ -130,8 +159,10 @@ class Run:
         for block in _blocks_of(stacks, layouts):
             self._sink.write(block := block.converted(dtype))
             done.append(block.done)
-        self._sink.finish(blanks, done)
-        return blanks, done
+        with self._noting():
+            tell_of_losses(self.job.options.dtype, done)
+        self._sink.finish(blanks := self._with_warnings(blanks), done)
+        return blanks
 
 
 def _slabs_of(stack: Stack) -> Layout:

@@ -8,15 +8,20 @@ from pathlib import Path
 
 from cle_fft._camera.noise import Noise
 from cle_fft._camera.sharing import Estimate, estimates_for
-from cle_fft._io.formats import open_file
+from cle_fft._io.formats import format_of, open_file
 from cle_fft._methods.adaptive.method import AdaptiveMethod
 from cle_fft._methods.interface import surveyed_frames, unwatched
-from cle_fft._model.records import ChannelRecord, of_channel
+from cle_fft._model.records import ChannelRecord, Record, of_channel
 from cle_fft._pipeline.job import Job
 from cle_fft._pipeline.journal import Journal
 from cle_fft._tiled.driver import surveys_of
 from cle_fft._tiled.executor import Executor
-from cle_fft.notes import collecting
+from cle_fft.notes import Note, collecting, message_of, tell
+
+_UNREAD = (
+    "The earlier result {path} could not be read, so the new ones may not share its background and "
+    "gain. Before comparing them, redo or remove it. {cause}"
+)
 
 
 class SharedEstimates:
@@ -63,13 +68,15 @@ class SharedEstimates:
 
     def _read_earlier(self) -> None:
         for path in self._earlier():
-            # What is no result of ours, or is damaged, has no estimate to give.
-            with contextlib.suppress(Exception), collecting():
-                parameters, cameras = _stored_in(path)
-                given = parameters["background"]
+            try:
+                with collecting():
+                    parameters, cameras = _stored_in(path)
+                given = parameters.get("background")
                 for channel, camera in cameras.items():
                     if (given[channel] if isinstance(given, list) else given) is None:
                         self._add(channel, camera)
+            except Exception as error:  # It must not cost the new files their run.
+                tell(Note("estimates_unread", _UNREAD, path=path, cause=message_of(error)))
 
     def _survey_inputs(self) -> None:
         noises: dict[int, list[Noise]] = defaultdict(list)
@@ -103,5 +110,8 @@ def _stored_in(output: Path) -> tuple[Mapping[str, object], dict[int, ChannelRec
         chosen = start.parameters.get("channels", [[]])[0]
         groups = {int(name.split()[0]): camera for name, camera in start.counts.items()}
         return start.parameters, {chosen.index(n) if chosen else n: groups[n] for n in groups}
-    record = open_file(output).stacks[0].record
-    return record["parameters"], {n: of_channel(record, n) for n in range(len(record["gain"]))}
+    # Neither a run without tiles nor what is no result of ours has an estimate to give.
+    is_image = output.exists() and format_of(output)
+    record = open_file(output).stacks[0].record if is_image else Record()
+    channels = range(len(record.get("gain", ())))
+    return record.get("parameters", {}), {n: of_channel(record, n) for n in channels}

@@ -16,13 +16,14 @@ from cle_fft._io.outputs import Protected, publish, writing
 from cle_fft._model.lazy import View
 from cle_fft._model.records import Record
 from cle_fft._model.stack import Stack
+from cle_fft._pipeline.durable import sync
 from cle_fft._pipeline.job import Job
 from cle_fft._pipeline.journal import Journal, Start
 from cle_fft._pipeline.results import value_ranges
 from cle_fft._pipeline.resuming import Unfinished, finished_record, unfinished_run
 from cle_fft._tiled.tasks import Block, Done
 from cle_fft._tiled.tiles import Tiles
-from cle_fft.notes import Message
+from cle_fft.notes import Message, Note
 from cle_fft.options import CommandOptions
 
 
@@ -36,7 +37,10 @@ class Sink:
         """Keep other runs out, and give the job's earlier run if it is to go on."""
         return contextlib.nullcontext()
 
-    def start(self, job: Job, tiling: Sequence[Tiles], earlier: Unfinished | None) -> None:
+    def start(
+        self, job: Job, tiling: Sequence[Tiles], earlier: Unfinished | None, notes: Sequence[Note]
+    ) -> None:
+        """`notes` are those that arose while the tiles' shared settings were chosen."""
         self.create(job.outputs(tiling), job.block_shapes(tiling))
 
     def create(self, stacks: Sequence[Stack], block_shapes: Sequence[Sequence[int]]) -> None:
@@ -119,8 +123,12 @@ class FileSink(Sink):
                 self._journal.clear()
                 raise
 
-    def start(self, job: Job, tiling: Sequence[Tiles], earlier: Unfinished | None) -> None:
+    def start(
+        self, job: Job, tiling: Sequence[Tiles], earlier: Unfinished | None, notes: Sequence[Note]
+    ) -> None:
+        self._tiles_left = sum(tiles.layout.tiles for tiles in tiling)
         if earlier:
+            self._tiles_left -= len(earlier.done)
             # Before the new start is stored, so that a kill in between leaves no outdated tile.
             self._journal.keep_only(earlier.done)
             self._writer.reopen()
@@ -128,7 +136,7 @@ class FileSink(Sink):
             self._writer.create(job.outputs(tiling), job.block_shapes(tiling))
         cores = [list(tiles.layout.core) for tiles in tiling]
         shared = {tiles.part.group: tiles.shared for tiles in tiling if tiles.shared}
-        self._journal.begin(Start(job.parameters, cores, shared))
+        self._journal.begin(Start(job.parameters, cores, shared, notes=notes))
 
     def create(self, stacks: Sequence[Stack], block_shapes: Sequence[Sequence[int]]) -> None:
         self._file = self._journal.scratch() / self.path.name
@@ -139,7 +147,8 @@ class FileSink(Sink):
         self._watch.check_now_and_then()
         self._writer.write(block.position, block.box, block.values)
         if self._file == self._journal.growing:
-            self._journal.add(block.done)
+            self._tiles_left -= 1
+            self._journal.add(block.done, is_last=not self._tiles_left)
 
     def finish(self, stacks: Sequence[Stack], done: Sequence[Done]) -> None:
         self._watch.check()
@@ -156,7 +165,9 @@ class FileSink(Sink):
 
     def publish(self) -> None:
         Protected().check_output(self.path, overwrite=self._options.overwrite)
+        self._journal.sync_output(self._file)
         publish(self._file, self.path)
+        sync(self.path.parent)
         self._file = self.path
         self._journal.clear()
 

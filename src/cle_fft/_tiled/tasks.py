@@ -12,6 +12,7 @@ from cle_fft._methods.interface import Watcher
 from cle_fft._model.lazy import Box
 from cle_fft._model.records import ChannelRecord
 from cle_fft._model.tile import Tile
+from cle_fft._tiled.inspection import Findings, inspected
 from cle_fft._tiled.layout import Index
 from cle_fft._tiled.tiles import Tiles
 from cle_fft.notes import Note, collecting
@@ -33,6 +34,7 @@ class Done(NamedTuple):
     magnitude: float = 0.0
     rounding: float = 0.0
     notes: Sequence[Note] = ()
+    findings: Findings | None = None
 
 
 class Block(NamedTuple):
@@ -112,6 +114,9 @@ class Task:
         done = Done(self.part, list(self.index), chosen=record or None, notes=notes)
         if part.method.clips_negatives:
             done = done._replace(negative=_count_negatives(tile))
+        if part.method.iterations != 0 and not part.is_array:
+            is_first = "T" not in self.axes or self.index[0] == 0
+            done = done._replace(findings=inspected(tile, part.method.kernel, tests_psf=is_first))
         core = self.tiles.layout.core_at(self.index)
         box = with_channel(self.axes, core, slice(part.channel, part.channel + 1))
         values = values.reshape(tuple(span.stop - span.start for span in box))

@@ -194,7 +194,10 @@ class _Item:
         words = f"Wrote {self._output}{counts and ' after '}{counts}."
         for group, found in groups.items():
             if "gain" in found:
-                masked = ", ".join(f"{n:,} {kind}" for kind, n in found["masked"].items() if n)
+                # A frame of one value is left out as a wedge is.
+                names = {"wedge": "without data"} if "blank_times" in found else {}
+                kinds = found["masked"].items()
+                masked = ", ".join(f"{n:,} {names.get(kind, kind)}" for kind, n in kinds if n)
                 words += (
                     f"\n  Channel {group}: background {found['background']:g}, gain "
                     f"{found['gain']:g}; voxels masked: {masked or 'none'}."
