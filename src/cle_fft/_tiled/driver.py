@@ -3,6 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -29,10 +30,13 @@ def prepare(
     if tile_shape is None and budget is None:
         budget = default_budget()  # Once, since it varies with the free memory.
     tiling = lay_out(parts, tile_shape, budget)
-    shared = {
-        name: survey.group[0].part.method.choose_shared(survey)
-        for name, survey in surveys_of(tiling, watch, scheduler).items()
-    }
+    fields: dict[tuple[Any, ...], dict[str, tuple[Method, TileSurvey]]] = defaultdict(dict)
+    shared: dict[str, ChannelRecord] = {}
+    for name, survey in surveys_of(tiling, watch, scheduler).items():
+        method, stacks = survey.group[0].part.method, [tiles.part.stack for tiles in survey.group]
+        fields[type(method), *stacks][name] = method, survey
+    for (kind, *_), channels in fields.items():
+        shared |= zip(channels, kind.choose_for_channels([*channels.values()]), strict=True)
     settled = [part._replace(method=part.method.with_shared(shared[part.group])) for part in parts]
     if any(new.method.halo != old.method.halo for new, old in zip(settled, parts, strict=True)):
         tiling = lay_out(settled, tile_shape, budget)

@@ -38,11 +38,26 @@ class TileSurvey:
 
     def probe(self, look: Callable[[Any, Tile, Watcher], FindingT]) -> list[FindingT]:
         """Tiles are drawn in proportion to their variance, so empty ones have no say."""
-        places = self._places()
-        if len(places) > 1:
-            count = _PROBES if self.tiles >= _PROBES * _TILES_PER_PROBE else 1
-            draws = _weighted_quantiles(np.array(self.scan(_variance)), count)
-            places = [places[draw] for draw in draws]
+        count = _PROBES if self.tiles >= _PROBES * _TILES_PER_PROBE else 1
+        return self._probe(self._typical_places(count), look)
+
+    def probe_beside(
+        self, other: "TileSurvey", look: Callable[[Any, Tile, Watcher], FindingT]
+    ) -> FindingT:
+        return self._probe(other._typical_places(1), look)[0]
+
+    @functools.cached_property
+    def _variances(self) -> np.ndarray:
+        return np.array(self.scan(_variance))
+
+    def _typical_places(self, count: int) -> list[_Place]:
+        if len(places := self._places()) == 1:
+            return places
+        return [places[draw] for draw in _weighted_quantiles(self._variances, count)]
+
+    def _probe(
+        self, places: Sequence[_Place], look: Callable[[Any, Tile, Watcher], FindingT]
+    ) -> list[FindingT]:
         guard = self.group[0].without_arrays().on_device
         return self._look_at(places, functools.partial(_with_device, look, self.watch, guard))
 

@@ -12,3 +12,6 @@ NARROW_GAIN, MIN_PSF_VOXELS = 53.0, 8.0
 MIN_ITERATIONS = 4
 # A band has at least this many voxels and heights of the PSF. Fewer bands would save little.
 BAND_VOXELS, BAND_HEIGHTS, MIN_BANDS = 1 << 19, 2, 4
+# See matching.py. Channels show one specimen if they correlate so well. Totals within this share
+# are the same, and to that end a count is cut to this share at most.
+ALIKE, SAME_TOTAL, SHORTEST_SHARE = 0.8, 0.005, 0.4

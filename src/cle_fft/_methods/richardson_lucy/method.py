@@ -1,7 +1,8 @@
 """Richardson-Lucy from start to stop."""
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,6 +17,12 @@ from cle_fft._device.context import current_device
 from cle_fft._device.outputs import moved_to_host
 from cle_fft._methods.data import Data
 from cle_fft._methods.interface import Amount, Method, Survey, TileResult, Watcher
+from cle_fft._methods.richardson_lucy.matching import (
+    alike_sets,
+    has_haze,
+    matched_counts,
+    thumbnails,
+)
 from cle_fft._methods.richardson_lucy.solver import (
     RichardsonLucyRun,
     RichardsonLucySolver,
@@ -59,6 +66,22 @@ class RichardsonLucyMethod(Method):
         # A lone tile finds its own count as it runs.
         return {} if survey.tiles == 1 else median_count(survey).record
 
+    @classmethod
+    def choose_for_channels(
+        cls, channels: Sequence[tuple[Self, Survey[Self]]]
+    ) -> list[ChannelRecord]:
+        """Hazy channels of one specimen get counts that keep their ratio."""
+        searching = [(method, survey) for method, survey in channels if not method.iterations]
+        hazy = [survey for method, survey in searching if has_haze(method.kernel)]
+        chosen: dict[int, ChannelRecord] = {}
+        if len(hazy) > 1:
+            for numbers in alike_sets([each.probe_beside(hazy[0], _thumbnails) for each in hazy]):
+                surveys = [hazy[number] for number in numbers]
+                chosen.update(zip(map(id, surveys), _matched(surveys), strict=True))
+        return [
+            chosen.get(id(survey)) or method.choose_shared(survey) for method, survey in channels
+        ]
+
     def with_shared(self, shared: ChannelRecord) -> Self:
         if not shared or (count := shared["iterations"]) == self.iterations:
             return self
@@ -93,6 +116,20 @@ class RichardsonLucyMethod(Method):
         if isinstance(tile.image, np.ndarray):
             image = moved_to_host(current_device(), image)[..., *tile.core]
         return TileResult(image, {} if self.iterations else count.record)
+
+    def totals_for(self, tile: Tile, watch: Watcher, count: int) -> np.ndarray:
+        """Return the result's light after each iteration, over the image's."""
+        psf, means = for_window(self.kernel, self.varying, tile.window), []
+        with cached_solver(psf, tile.image.shape, self.settings) as solver:
+            data = solver.take(tile.image, self.settings, tile.mask, tile.sample)
+            run = RichardsonLucyRun(solver, data, self.settings)
+            for _ in range(count):
+                run.iterate()
+                watch(run, ())
+                summary = solver.blur.summariser.update(run.estimate(), solver.blur.frames)
+                means.append(summary.totals().mean)
+        light = tile.image.mean(dtype=float, where=True if tile.mask is None else tile.mask)
+        return np.array(means) / (light - self.settings.background or 1)
 
     def _count_of_a_band(self, tile: Tile, psf: Psf, watch: Watcher) -> Count | None:
         """Return that of a large image's brightest band, which costs far less than the whole's."""
@@ -130,6 +167,24 @@ def median_count(survey: Survey[Any]) -> Count:
     counts = sorted(survey.probe(RichardsonLucyMethod.count_for))
     _tell_of_cap(median := counts[len(counts) // 2])
     return median
+
+
+def _thumbnails(_method: RichardsonLucyMethod, tile: Tile, _watch: Watcher) -> np.ndarray:
+    return thumbnails(tile)
+
+
+def _matched(surveys: Sequence[Survey[Any]]) -> list[ChannelRecord]:
+    counts = [median_count(survey) for survey in surveys]
+    totals = [
+        survey.probe_beside(
+            surveys[0], functools.partial(RichardsonLucyMethod.totals_for, count=count.iterations)
+        )
+        for survey, count in zip(surveys, counts, strict=True)
+    ]
+    return [
+        (own if n == own.iterations else Count(n, "matched", own.history[: n - 1])).record
+        for own, n in zip(counts, matched_counts(totals), strict=True)
+    ]
 
 
 def _tell_of_cap(count: Count) -> None:
