@@ -1,8 +1,5 @@
 """The HTML report: what it holds, and whether its verdicts are right."""
 
-import base64
-import html.parser
-import io
 import os
 import re
 import tracemalloc
@@ -21,6 +18,7 @@ from cle_fft._report import channel, page
 from cle_fft.io import Channel, Stack
 from cle_fft.simulation import simulate
 from command_line import PSF, acquisition, errors, plane, run
+from report_page import Page
 
 OIL = {"na": 1.4, "wavelength_nm": 520, "immersion_index": 1.515}
 MICROSCOPES = {
@@ -33,30 +31,6 @@ TOO_WIDE = "The PSF is too wide"
 @pytest.fixture(autouse=True)
 def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-class Page(html.parser.HTMLParser):
-    def __init__(self, path="out.html"):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(Path(path).read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data if self.lasttag != "style" else ""
-
-    def all(self, name):
-        return [attributes for tag, attributes in self.tags if tag == name]
-
-    def pictures(self, label):
-        images = (one["src"].partition(",")[2] for one in self.all("img") if one["alt"] == label)
-        return [Image.open(io.BytesIO(base64.b64decode(one))) for one in images]
-
-    @property
-    def rms(self):
-        return [float(one) for one in re.findall(r"([\d.]+) times the noise \(", self.text)]
 
 
 def point_of(microscope, width=1):
@@ -132,7 +106,7 @@ def test_a_gain_that_was_replaced_is_not_told_as_given():
     one = acquire("confocal, water", "spots", "none", 1000, 4)
     _, shown = reported(batch.restore, one.image, psf=nominal_psf(one), gain=8)
     assert "counts per photon, estimated" in shown.text
-    assert "a gain of 8" not in shown.text
+    assert "set to 8" not in shown.text
 
 
 def test_stopping_early_is_not_blamed_on_the_psf(random):
@@ -165,12 +139,11 @@ def test_masked_voxels_have_no_say(random):
     assert 0.8 < shown.rms[0] < 1.2
 
 
-@pytest.mark.parametrize("flaw", ["noiseless", "interpolated", "blank"])
+@pytest.mark.parametrize("flaw", ["noiseless", "interpolated"])
 def test_without_raw_noise_there_is_no_verdict(random, flaw):
     image = {
         "noiseless": signal.fftconvolve(random.random((106, 106)) ** 8, PSF, "valid"),
         "interpolated": ndimage.shift(plane(random, 96), 0.5, float, order=1, mode="nearest"),
-        "blank": np.zeros((96, 96)),
     }[flaw]
     _, shown = reported(batch.deconvolve, image, psf=PSF, iterations=5)
     assert "no noise to measure the residual by" in shown.text
@@ -200,7 +173,7 @@ def test_a_folder_with_its_failures_first_and_names_that_stay_text(random, capsy
     assert len(shown.all("polyline")) == len(shown.pictures("PSF, xz")) == 2
     for words in (
         f"cle-fft {cle_fft.__version__} (deconvolve)",
-        "NA 1.2, emission 670 nm",
+        "aperture of 1.2, emission at 670 nm",
         "3 iterations",
         "the first of 2 time points",
         f"xy {0.15 / (0.46 / 4 / 1.2):.2f} times the Nyquist limit of 0.0958 µm",
@@ -234,7 +207,7 @@ def test_convolve_shows_each_chosen_position(random):
     options = {"kernel": PSF, "axes": "PYX", "position": [1, 2], "report": "out.html"}
     batch.convolve("image.npy", "out.ome.tif", **options)
     shown = Page()
-    assert re.findall(r"Position (\d)", shown.text) == ["1", "2"]
+    assert re.findall(r"Position (\d):", shown.text) == ["1", "2"]
     assert [np.any(one) for one in shown.pictures("After, xy")] == [False, True]
     assert "convolved by FFT" in shown.text
 
@@ -273,6 +246,7 @@ def test_transmitted_light_is_shown_as_copied(random):
     shown = Page()
     assert "Channel 1 (DIC) was copied unchanged. Channel 2 (Cy5) used a computed" in shown.text
     assert "could not" not in shown.text
+    assert ("unknown", "Transmitted light") in shown.row("in.ome.tif")
     assert len(shown.pictures("Unchanged, xz")) == len(shown.pictures("After, xz")) == 1
 
 

@@ -13,16 +13,17 @@ from cle_fft._methods.interface import unwatched
 from cle_fft._methods.richardson_lucy.method import RichardsonLucyMethod
 from cle_fft._methods.richardson_lucy.trials import held_out_errors
 from cle_fft._model.lazy import Box
-from cle_fft._model.records import of_channel
+from cle_fft._model.records import ChannelRecord, of_channel
 from cle_fft._model.stack import Stack
 from cle_fft._model.tile import Tile, box_around
 from cle_fft._pipeline.job import Job
+from cle_fft._pipeline.releases import FIRST, SECOND, release_of
 from cle_fft._psf.widths import brightest, widths_in_words
 from cle_fft._report import methods
 from cle_fft._report.pictures import Curve, Figure, Painter, curve, number
 from cle_fft._report.region import Volume, point_of_interest
 from cle_fft._report.sampling import sampling_in_words
-from cle_fft._report.verdict import Verdict, judge, judged_sides, no_verdict, trimmed
+from cle_fft._report.verdict import Verdict, faults_in, judge, judged_sides, no_verdict, trimmed
 from cle_fft.notes import message_of
 from cle_fft.options import MAX_ITERATIONS
 
@@ -43,6 +44,7 @@ _STOPS = {
     "plateau": "further ones gained little",
     "cap": "the cap, while it was still improving",
     "fixed": "as given",
+    "matched": "so that it keeps its ratio to another channel",
 }
 
 # By the record's misfit.
@@ -70,14 +72,28 @@ class Entry:
     facts: dict[str, str] = field(default_factory=dict)
     panels: list[Figure] = field(default_factory=list)
     curve: Curve | None = None
+    # What the run found wrong with the whole channel, and what the page makes of its region.
+    faults: list[Verdict] = field(default_factory=list)
     verdict: Verdict | None = None
+    is_copy: bool = False
+    is_blank: bool = False
     is_undersampled: bool = False
     is_capped: bool = False
 
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """That a faulty image fits its result says nothing for it."""
+        verdict, titles = self.verdict, [fault.title for fault in self.faults]
+        if not verdict or verdict.title in titles or (titles and verdict.level != "doubtful"):
+            return self.faults
+        return [*self.faults, verdict]
 
-def entry_for(job: Job, part: int, output: Stack, history: list[float], room: Room) -> Entry:
+
+def entry_for(
+    job: Job, part: int, output: Stack, history: list[float], room: Room, *, knew_direction: bool
+) -> Entry:
     """Whatever goes wrong, the entry keeps what it has by then, and says so."""
-    channel = _Channel(job, part, output, room)
+    channel = _Channel(job, part, output, room, knew_direction)
     try:
         channel.describe(history)
     except Exception as error:
@@ -89,7 +105,9 @@ def entry_for(job: Job, part: int, output: Stack, history: list[float], room: Ro
 class _Channel:
     """Fills an entry from the image, the result and the record."""
 
-    def __init__(self, job: Job, part: int, output: Stack, room: Room) -> None:
+    def __init__(
+        self, job: Job, part: int, output: Stack, room: Room, knew_direction: bool
+    ) -> None:
         self._part, self._room = job.parts[part], room
         self._kernel, self._method = job.kernel_of(self._part), self._part.method
         self._stack, index = job.stacks[self._part.stack], self._part.channel
@@ -112,16 +130,25 @@ class _Channel:
         in_file, _, own_name = self._part.group.partition(" ")
         name = f"Channel {in_file}" + (f" ({own_name})" if own_name else "")
         self._role = "PSF" if self._deconvolves else "kernel"
-        self._psf_text = methods.psf_in_words(self._kernel.description, self._role)
-        method = methods.channel_method(name, self._psf_text, self._given, self._summary)
-        self.entry = Entry(name, method)
+        description, times = self._kernel.description, self._stack.lengths["T"]
+        assumed = methods.assumptions(
+            description, self._channel, job.options, knew_direction=knew_direction
+        )
+        self._psf_text = methods.psf_in_words(description, self._role, assumed)
+        is_blank = len(self._summary.get("blank_times", ())) == times
+        # What was estimated from nothing has no place in the methods' ranges.
+        found = ChannelRecord() if is_blank else self._summary
+        method = methods.channel_method(name, self._psf_text, self._given, found)
+        self.entry = Entry(name, method, faults=faults_in(self._summary, times), is_blank=is_blank)
+        self._was_inspected = release_of(output.record) not in (FIRST, SECOND)
 
     def describe(self, history: list[float]) -> None:
         point = point_of_interest(self._counted, self._result)
         entry, psf = self.entry, self._psf_at(point[0])
         if self._kernel.is_copy:
-            entry.method = methods.ChannelMethod(f"{entry.name} was copied unchanged")
-            entry.facts["Copied"] = "Transmitted light is not blurred by a PSF, so it is unchanged."
+            entry.method = methods.ChannelMethod(f"{entry.name} was copied unchanged.")
+            text = "No PSF of fluorescence describes it, so it is copied unchanged."
+            entry.verdict, entry.is_copy = Verdict("unknown", "Transmitted light", text), True
             self._draw_image(point, {"Unchanged": (self._image, None)})
             return
         level = self._summary.get("background", self._given.get("background"))
@@ -129,10 +156,10 @@ class _Channel:
         volumes = {"Before": (self._image, level or black), "After": (self._result, black)}
         self._draw_image(point, volumes)
         self._draw_kernel(psf)
-        if not self._deconvolves:
+        if not self._deconvolves or entry.is_blank:
             return
         if self._summary.get("stop_reason") == "unchanged":
-            entry.method = methods.ChannelMethod(f"{entry.name} was passed on unchanged")
+            entry.method = methods.ChannelMethod(f"{entry.name} was passed on unchanged.")
             text = (
                 "The image is deconvolved already, so a second deconvolution has nothing to gain."
             )
@@ -222,7 +249,8 @@ class _Channel:
         if flaws := [text.format(flaw) for name, text in _FLAWS if (flaw := summary.get(name))]:
             facts["Planes steadied"] = ", ".join(flaws)
         counts = summary.get("masked", {})
-        masked = [f"{n:,} {_MASKED.get(kind, kind)}" for kind, n in counts.items() if n]
+        kinds = _MASKED | ({"wedge": "without data"} if "blank_times" in summary else {})
+        masked = [f"{n:,} {kinds.get(kind, kind)}" for kind, n in counts.items() if n]
         facts["Masked voxels"] = ", ".join(masked) or ("by your mask" if self._has_mask else "none")
 
     def _draw_curve(self, history: list[float], tile: Tile) -> None:
@@ -257,6 +285,10 @@ class _Channel:
             psf, share = crop_to_field(psf, self._image.shape[-psf.ndim :])
         result = self._result.read(box).reshape(tile.image.shape)
         verdict = judge(tile, result, psf / psf.sum() / share, self._camera(tile), subtracted)
+        if verdict.level == "good" and not self._was_inspected:
+            text = " The version that made it did not look for saturated or blank frames."
+            title = "Fits; image not inspected"
+            verdict = verdict._replace(level="unknown", title=title, text=verdict.text + text)
         self.entry.verdict = verdict._replace(residual=None)
         if verdict.residual is not None and self._side >= _MIN_SIDE:
             values = verdict.residual.reshape(-1, *verdict.residual.shape[-2:])

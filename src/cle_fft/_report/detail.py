@@ -1,12 +1,9 @@
-"""Whether an image holds finer detail than its PSF can pass, or none of the finest that it does.
+"""Whether an image holds finer detail than its PSF can pass.
 
 A PSF that is too wide hardly raises the residual as a whole, since a sharper specimen makes up for
 most of it. What no specimen makes up for lies in one band of frequencies, those that a narrower PSF
 would pass and this one does not, and at the structures. So the residual's power is measured there,
 against that of the highest frequencies, which is noise.
-
-A PSF that is too narrow fits as well as the right one. But the image's spectrum then ends short of
-the PSF's limit, and far more steeply than that of a specimen with any edge or grain.
 """
 
 import functools
@@ -32,9 +29,6 @@ _BETWEEN_VOXELS, _OF_THE_VARIANCE, _POWER_OF_THE_TERM = 1 / 8, 0.035, 4.5
 _OF_WHAT_IS_PASSED = 0.006
 # With less power near the PSF's limit, over the noise's, there is little beyond it to find.
 _TELLING = 80
-# Of the specimen's power in the second finest band over that in the finest. The right PSF gave up
-# to 20 for specimens with detail, and 0.6 of the stated NA mostly from 45 on.
-_STEEP = 40
 
 
 class Detail(NamedTuple):
@@ -43,18 +37,13 @@ class Detail(NamedTuple):
     # In the band that the PSF does not pass, beyond the noise; and how much chance can explain.
     excess: float
     limit: float
-    # Of the image, in the finest band that the PSF passes, and in that of a wider PSF.
+    # Of the image, in the finest band that the PSF passes.
     passed: float
-    coarser: float
 
     @property
     def is_too_fine(self) -> bool:
         # Detail beyond the PSF's limit comes with more of it just within.
         return self.limit < self.excess < 2 * (self.passed - 1)
-
-    @property
-    def is_too_coarse(self) -> bool:
-        return self.coarser - 1 > _STEEP * max(self.passed - 1, _MIN_EXCESS)
 
     @property
     def is_telling(self) -> bool:
@@ -71,7 +60,7 @@ def detail_in(
     photons: np.ndarray, fit: np.ndarray, deviation: np.ndarray, mask: np.ndarray, psf: np.ndarray
 ) -> Detail | None:
     """`fit` is the closest that the PSF comes to `photons`. None if there is no band to look at."""
-    narrower, own, wider, widest = (_transfer(psf, fit.shape, _WIDER**n) for n in range(-1, 3))
+    narrower, own, wider = (_transfer(psf, fit.shape, _WIDER**n) for n in range(-1, 2))
     beyond, within = (narrower - 2 * own).clip(0), (own - 2 * wider).clip(0)
     sigmas = sigmas_of(psf)
     smoothed = scipy.ndimage.gaussian_filter
@@ -99,20 +88,13 @@ def detail_in(
     # The Laplacian keeps the bright, coarse structures from leaking into the band.
     impulse = scipy.signal.unit_impulse(fit.shape, "mid")
     curvature = _laplacian(np.where(mask, photons, fit)) / deviation
-    passed, coarser = (
-        meter.power(curvature, band)
-        / np.sum(meter.filtered(_laplacian(impulse), band) ** 2)
-        / noise
-        if band.any()
-        else 1.0
-        for band in (within, (wider - 2 * widest).clip(0))
-    )
+    of_noise = noise * np.sum(meter.filtered(_laplacian(impulse), within) ** 2)
+    passed = meter.power(curvature, within) / float(of_noise)
     tolerated = max(tolerated, _OF_WHAT_IS_PASSED * passed)
     return Detail(
         excess=meter.power(residual, beyond) / noise - 1,
         limit=math.hypot(max(_MIN_EXCESS, _SIGNIFICANT * error), tolerated),
         passed=passed,
-        coarser=coarser,
     )
 
 

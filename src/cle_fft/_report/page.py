@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,12 +12,14 @@ import jinja2
 
 from cle_fft._io.formats import open_file
 from cle_fft._io.outputs import appearing_when_complete
+from cle_fft._pipeline.findings import FAULT_CODES, position_number
 from cle_fft._pipeline.job import Job
 from cle_fft._pipeline.outcome import Outcome
 from cle_fft._pipeline.progress import Progress
 from cle_fft._report import methods
 from cle_fft._report.channel import Entry, Room, entry_for
 from cle_fft._report.pictures import number
+from cle_fft._report.verdict import Verdict
 from cle_fft._tiled.driver import default_budget
 from cle_fft._version import __version__
 from cle_fft.notes import Note, collecting, format_shape, message_of, worded
@@ -25,13 +28,15 @@ from cle_fft.options import CommandOptions
 _PAGE_BYTES = 26e6
 _TEXT_BYTES_PER_CHANNEL = 4500
 # In the table's order.
-_STATES = ("Failed", "Doubtful", "Warning", "Done", "Skipped")
+_STATES = ("Failed", "Doubtful", "Warning", "Unchecked", "Done", "Skipped")
 
 
 @dataclass
 class _Stack:
     """One position of a file."""
 
+    # In the file, unless that has no other.
+    position: int | None
     title: str
     entries: list[Entry]
     # The first sentences of its methods.
@@ -54,11 +59,44 @@ class _File:
     def state(self) -> str:
         if self.outcome.status == "failed":
             return "Failed"
-        if any(entry.verdict and entry.verdict.level == "doubtful" for entry in self.entries):
+        if any(verdict.level == "doubtful" for verdict, _ in self.findings):
             return "Doubtful"
         if self.outcome.warnings or self.problem or any(entry.is_capped for entry in self.entries):
             return "Warning"
-        return "Skipped" if self.outcome.status == "skipped" else "Done"
+        if self.outcome.status == "skipped":
+            return "Skipped"
+        verdicts = [entry.verdict for entry in self.entries if not entry.is_copy]
+        return "Done" if {v and v.level for v in verdicts} == {"good"} else "Unchecked"
+
+    @functools.cached_property
+    def findings(self) -> list[tuple[Verdict, str]]:
+        """Each kind of verdict with the places that have it, the worst first."""
+        kinds: dict[str, Verdict] = {}
+        positions: dict[str, dict[tuple[str, str], list[int | None]]] = defaultdict(dict)
+        for stack in self.stacks:
+            for entry in stack.entries:
+                for verdict in entry.verdicts:
+                    kinds.setdefault(verdict.title, verdict)
+                    channel = entry.name, verdict.extent
+                    positions[verdict.title].setdefault(channel, []).append(stack.position)
+        ordered = sorted(kinds.values(), key=lambda verdict: verdict.level != "doubtful")
+        return [
+            (verdict, "; ".join(_place(*key, at) for key, at in positions[verdict.title].items()))
+            for verdict in ordered
+        ]
+
+    @property
+    def notes(self) -> list[Note]:
+        """Those that no verdict repeats."""
+        outcome, repeated = self.outcome, () if self.problem else FAULT_CODES
+        return [n for n in outcome.notes if n != outcome.summary and n.code not in repeated]
+
+
+def _place(channel: str, extent: str, positions: Sequence[int | None]) -> str:
+    if None not in positions:
+        numbers = ", ".join(map(str, positions))
+        channel = f"Position{'s' * (len(positions) > 1)} {numbers}, c{channel[1:]}"
+    return f"{channel}: {extent}" if extent else channel
 
 
 def write_page(
@@ -103,9 +141,9 @@ def write_page(
     text = environment.get_template("page.html").render(
         files=files,
         counts={state: states.count(state) for state in _STATES if state in states},
-        paragraphs=_paragraphs(finished, options),
+        paragraphs=(paragraphs := _paragraphs(finished, options)),
+        references=methods.references(list(paragraphs)),
         version=__version__,
-        versions=methods.versions(),
         date=datetime.datetime.now().strftime("%Y-%m-%d %H:%M"),
     )
     with appearing_when_complete(path) as partial:
@@ -122,25 +160,20 @@ def _channels_in(output: Path) -> int:
 
 def _examine(file: _File, job: Job, room: Room) -> None:
     assert file.outcome.output
-    chosen, summaries = job.options.position, file.outcome.channels
-    outputs = open_file(file.outcome.output).stacks
-    for position, (stack, output) in enumerate(zip(job.stacks, outputs, strict=True)):
-        entries = [
-            entry_for(job, n, output, summaries[n].get("history", []) if summaries else [], room)
-            for n in job.parts_at(position)
-        ]
-        voxel_size = f"{format_shape(stack.voxel_size_um).replace('x', ' x ')} µm"
+    found, outputs = file.outcome.channels, open_file(file.outcome.output).stacks
+    knew = not any(note.code.startswith("direction_") for note in file.outcome.notes)
+    for index, (stack, output) in enumerate(zip(job.stacks, outputs, strict=True)):
+        entries = []
+        for part in job.parts_at(index):
+            history = found[part].get("history", []) if found else []
+            entries.append(entry_for(job, part, output, history, room, knew_direction=knew))
         title = f"{stack.axes} {format_shape(stack.data.shape).replace('x', ' x ')}"
-        if any(stack.voxel_size_um):
+        if voxel_size := methods.voxel_in_words(stack.voxel_size_um):
             title += f", voxels of {voxel_size}"
-        if chosen or len(outputs) > 1:
-            own = chosen[position] if chosen else position
-            title = f"Position {own}{f' ({stack.name})' if stack.name else ''}: {title}"
-        file.stacks.append(
-            _Stack(
-                title, entries, methods.opening(job.options, output.record["version"], voxel_size)
-            )
-        )
+        if (position := position_number(job, index)) is not None:
+            title = f"Position {position}{f' ({stack.name})' if stack.name else ''}: {title}"
+        opening = methods.opening(job.options, output.record["version"], voxel_size)
+        file.stacks.append(_Stack(position, title, entries, opening))
 
 
 def _paragraphs(files: Sequence[_File], options: CommandOptions) -> dict[str, list[str]]:
@@ -148,6 +181,8 @@ def _paragraphs(files: Sequence[_File], options: CommandOptions) -> dict[str, li
     groups = defaultdict(list)
     for file in files:
         for stack in file.stacks:
+            if all(entry.is_blank for entry in stack.entries):
+                continue
             channels = [entry.method for entry in stack.entries]
             key = (stack.opening, *(channel.text for channel in channels))
             groups[key].append((file.outcome.input.name, channels))
@@ -160,9 +195,11 @@ def _paragraphs(files: Sequence[_File], options: CommandOptions) -> dict[str, li
 
 
 def _doubts(file: _File) -> list[Note]:
-    doubts = (
-        Note.of("report_doubtful", f"{entry.name}: {entry.verdict.title}.")
-        for entry in file.entries
-        if entry.verdict and entry.verdict.level == "doubtful"
-    )
-    return list(dict.fromkeys(doubts))
+    """The run has told of the faults that it found."""
+    return [
+        Note.of("report_doubtful", f"{_place(entry.name, '', [stack.position])}: {verdict.title}.")
+        for stack in file.stacks
+        for entry in stack.entries
+        for verdict in entry.verdicts[len(entry.faults) :]
+        if verdict.level == "doubtful"
+    ]

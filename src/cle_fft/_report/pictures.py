@@ -10,6 +10,8 @@ import numpy as np
 from PIL import Image
 
 _WHITE_QUANTILE = 0.999
+# Where the scale bends, by the section's mean. Both are shares of the range.
+_MEANS, _KNEES = (0.003, 0.05, 0.5), (0.001, 0.02, 1)
 _QUALITIES = (90, 75, 55, 35)
 _MAX_BAR = 0.3
 RESIDUAL_RANGE = 4
@@ -60,16 +62,26 @@ class Painter:
         }
 
     def light(self, title: str, sections: dict[str, np.ndarray], black: float | None) -> Figure:
-        """Linear, from `black` or the darkest values to the brightest."""
+        """From `black` or the darkest values to the brightest.
+
+        The scale is linear up to about the mean and logarithmic beyond, since a sharp image has
+        its light in few voxels and would otherwise look empty.
+        """
         values = np.concatenate([section[np.isfinite(section)] for section in sections.values()])
         quantiles = [1 - _WHITE_QUANTILE, _WHITE_QUANTILE]
         low, high = np.quantile(values, quantiles).tolist() if values.size else (0, 0)
         low = black if black is not None and black < high else low
+        span = high - low or 1
+        mean = np.mean(((values.astype(float) - low) / span).clip(0, 1)) if values.size else 1
+        knee = float(np.interp(mean, _MEANS, _KNEES))
+        white = math.asinh(1 / knee)
         greys = {
-            view: _bytes((one.astype(float) - low) / (high - low or 1))
-            for view, one in sections.items()
+            view: _bytes(np.arcsinh((section.astype(float) - low) / span / knee) / white)
+            for view, section in sections.items()
         }
-        return self._panel(title, greys, f"linear, {number(low)} to {number(high)}")
+        grey = low + (high - low) * knee * math.sinh(white / 2)
+        scale = f"asinh, {number(low)} to {number(high)}; mid-grey {number(grey)}"
+        return self._panel(title, greys, scale)
 
     def kernel(self, title: str, sections: dict[str, np.ndarray]) -> Figure:
         """The root shows the faint rings and cones."""

@@ -11,8 +11,12 @@ from cle_fft._blur import reach
 from cle_fft._camera.model import Camera, photons_of
 from cle_fft._methods.richardson_lucy.solver import Settings
 from cle_fft._methods.richardson_lucy.trials import fitted_light
+from cle_fft._model.records import ChannelRecord
 from cle_fft._model.tile import Tile
+from cle_fft._pipeline.findings import blankness_in_words, saturation_in_words
+from cle_fft._psf.falloff import Sharpness
 from cle_fft._report.detail import Detail, detail_in, sigmas_of
+from cle_fft._tiled.inspection import inspected
 
 Level = Literal["good", "unknown", "doubtful"]
 
@@ -46,6 +50,32 @@ class Verdict(NamedTuple):
     # (image - blurred result) / noise, with NaN where a voxel does not count; its root mean square.
     residual: np.ndarray | None = None
     rms: float | None = None
+    # How much or when, for the table.
+    extent: str = ""
+
+
+TOO_NARROW = Verdict(
+    "doubtful",
+    "The PSF is too narrow",
+    "The image's detail ends well short of what this PSF lets through. Unless the specimen has no "
+    "edge or grain at all, the microscope blurs more than the PSF says, and the result stays "
+    "blurred. Check the voxel size, the NA, the immersion and the correction collar, or measure "
+    "the PSF.",
+)
+
+
+def faults_in(record: ChannelRecord, times: int) -> list[Verdict]:
+    """Return what the run found wrong with a channel of so many time points."""
+    faults = []
+    if extent := saturation_in_words(record, times):
+        text = (
+            "The true brightness was not recorded there. Do not measure it, or the shapes nearby."
+        )
+        faults.append(Verdict("doubtful", "Saturated", text, extent=extent))
+    if (extent := blankness_in_words(record, times)) is not None:
+        text = "The image holds only noise, or one value. Any structure in its result is noise."
+        faults.append(Verdict("doubtful", "Blank", text, extent=extent))
+    return faults + [TOO_NARROW] * bool(record.get("is_psf_too_narrow"))
 
 
 def no_verdict(reason: str) -> Verdict:
@@ -109,7 +139,13 @@ def judge(
         detail = detail_in(photons, closest, deviation, mask, psf)
     is_far = rms > _POOR and _rms(rest[mask]) > 3 * _POOR_SHARE * float(photons[mask].std())
     is_close = rms < _CLOSE and np.mean(np.abs(residual[mask]) > _OUTLYING) < _FEW
-    verdict = _doubt(detail, is_poor, is_far) or _approval(detail, rms, bool(is_close))
+    # A hot pixel would hide the finest detail in its own power.
+    calm = np.where(mask, photons, closest)
+    is_known = scipy.ndimage.binary_closing(mask, np.ones((1,) * (mask.ndim - 2) + (2, 2))) | mask
+    sharpness = inspected(Tile.whole(calm, is_known), hazy, tests_psf=True).get("sharpness")
+    is_tested = bool(detail and detail.is_telling) and sharpness == "alike"
+    verdict = _doubt(detail, sharpness, is_poor, is_far)
+    verdict = verdict or _approval(rms, is_close=bool(is_close), is_tested=is_tested)
     return verdict._replace(residual=residual, rms=rms)
 
 
@@ -117,22 +153,16 @@ def _rms(values: np.ndarray) -> float:
     return math.sqrt(np.mean(np.square(values, dtype=float)))
 
 
-def _doubt(detail: Detail | None, is_poor: bool, is_far: bool) -> Verdict | None:
-    if detail and detail.is_too_coarse:
-        return Verdict(
-            "doubtful",
-            "The PSF is too narrow",
-            "The image's detail ends abruptly, well short of what this PSF lets through. Unless "
-            "the specimen has no sharp edge or grain at all, the microscope blurs more than the "
-            "PSF says, and the result stays blurred. Check the voxel size, the NA, the immersion "
-            "and the correction collar, or measure the PSF.",
-        )
-    if detail and detail.is_too_fine:
+def _doubt(
+    detail: Detail | None, sharpness: Sharpness | None, is_poor: bool, is_far: bool
+) -> Verdict | None:
+    if sharpness == "blurrier":
+        return TOO_NARROW
+    if sharpness == "sharper" or (detail and detail.is_too_fine):
         return Verdict(
             "doubtful",
             "The PSF is too wide",
-            "The image holds finer detail than this PSF lets through: where it should leave only "
-            f"noise, the closest fit leaves {1 + detail.excess:,.1f} times the noise's power. "
+            "The image holds finer detail than any specimen could give through this PSF. "
             "Structures will come out too thin, with dark rims. Check the voxel size, the NA, the "
             "wavelength and the kind of microscope, or measure the PSF on smaller beads.",
         )
@@ -153,7 +183,7 @@ def _doubt(detail: Detail | None, is_poor: bool, is_far: bool) -> Verdict | None
     return None
 
 
-def _approval(detail: Detail | None, rms: float, is_close: bool) -> Verdict:
+def _approval(rms: float, *, is_close: bool, is_tested: bool) -> Verdict:
     if not is_close:
         fit = (
             "Blurred again, the result gives the image but for some detail, which the residual "
@@ -163,7 +193,7 @@ def _approval(detail: Detail | None, rms: float, is_close: bool) -> Verdict:
         fit = "The result follows even the noise, so its finest grain is not the specimen's."
     else:
         fit = "Blurred again, the result gives the image to within its noise."
-    if detail and detail.is_telling:
+    if is_tested:
         return Verdict("good", "Fits", f"{fit} The PSF passes all the detail that is there.")
     return Verdict(
         "unknown",
