@@ -16,6 +16,7 @@ import reference
 from cle_fft import io
 from cle_fft._cli import doctor, main
 from cle_fft._device.context import current_device
+from cle_fft._pipeline import progress
 
 PSF = reference.gaussian(1.2, (3, 5, 5)).astype(np.float32)
 
@@ -41,13 +42,32 @@ def fails_with(capsys, status, message):
     assert not [name for name in os.listdir() if "out.tif" in name]
 
 
-def test_writes_the_accelerated_result_with_a_progress_bar(image, capsys):
+def test_writes_the_accelerated_result_with_a_progress_bar(image, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert deconvolve(options="--iterations 4 --background 5 --regularization 0.002") == 0
     with tifffile.TiffFile("out.tif") as file:
         assert (file.series[0].axes, file.series[0].dtype) == ("ZYX", np.float32)
         result = file.asarray()
     reference.assert_close(result, reference.richardson_lucy(image, PSF, 4, True, 0.002, 5))
-    assert "4/4" in capsys.readouterr().err
+    assert "0/4 [" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("seconds", "lines"), [(0, 4), (3600, 0)])
+def test_a_log_gets_a_plain_line_now_and_then(image, capsys, monkeypatch, seconds, lines):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", seconds)
+    assert deconvolve() == 0
+    log = capsys.readouterr().err
+    assert "\r" not in log
+    counts = re.findall(r"^out.tif: (\d)/4 steps after \d:\d\d:\d\d$", log, re.MULTILINE)
+    assert sorted(set(counts)) == list("1234"[:lines])
+
+
+@pytest.mark.parametrize("name", ["index.html", "first.png"])
+def test_the_folder_of_a_report_is_made(image, name):
+    assert deconvolve(options=f"--iterations 1 --report site/today/{name} --dry-run") == 0
+    assert not os.path.exists("site")
+    assert deconvolve(options=f"--iterations 1 --report site/today/{name}") == 0
+    assert os.listdir("site/today") == [name]
 
 
 def test_stops_by_itself_with_a_psf_from_the_optics_and_reports(image, tmp_path):

@@ -1,6 +1,5 @@
 """Showing a batch in a terminal or a log."""
 
-import sys
 from pathlib import Path
 
 from cle_fft._cli.command import flag_of
@@ -14,8 +13,8 @@ class Terminal(ProgressBar, Listener):
     """Shows bars, and a line for each note and outcome."""
 
     def __init__(self, *, has_bar: bool) -> None:
-        """In a log each file has its line, and a bar of files would leave cursor codes there."""
-        super().__init__(leave=not sys.stderr.isatty())
+        """In a log each file has its line, so it needs no count of files."""
+        super().__init__(leave=False)
         self._files, self._has_bar = ProgressBar(unit="file"), has_bar
         self._told_of_psfs: set[str] = set()
         self.count = 0
@@ -27,7 +26,7 @@ class Terminal(ProgressBar, Listener):
 
     def noted(self, source: Path, note: Note) -> None:
         # It comes with every file that uses that PSF.
-        is_about_psf = note.code.startswith("psf_")
+        is_about_psf = note.code.startswith("psf_") and note.code != "psf_too_narrow"
         if note not in self._told_of_psfs:
             is_clear = self.count == 1 or is_about_psf or str(source) in note
             tell("warning" if note.is_warning else "note", "" if is_clear else f"{source}:", note)

@@ -16,7 +16,7 @@ _MAX_NAMED = 10
 
 
 class Listing:
-    """Making one checks the names, and makes the output folder unless it is a dry run."""
+    """Making one checks the names, and makes the folders to write in unless it is a dry run."""
 
     def __init__(
         self, paths: Sequence[Path], output: Path, options: CommandOptions, beside: Sequence[Path]
@@ -58,7 +58,13 @@ class Listing:
             io.Protected(folders).check_overlap(self.outputs[0])
             if not options.dry_run:
                 output.mkdir(parents=True, exist_ok=True)
-        if self.page and not (options.dry_run and self.page.parent == output):
+        if report and not report.parent.exists():
+            self.protected.check_overlap(report)
+            if options.dry_run:
+                self.page = self.picture = None
+            else:
+                report.parent.mkdir(parents=True)
+        if self.page:
             # A resumed batch brings its own page up to date.
             is_ours = options.resume and self.page.is_file() and _SIGNATURE in _start_of(self.page)
             self.protected.check_output(self.page, overwrite=options.overwrite or is_ours)
