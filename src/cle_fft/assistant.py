@@ -10,6 +10,7 @@ float32 NumPy arrays; convolution and deconvolution of a dask array stay lazy.
 
 # No `from __future__ import annotations` here: the Assistant recognises `ImageData` by identity.
 
+import inspect
 import math
 from typing import Any
 
@@ -204,8 +205,30 @@ def _spatial_axes(values: np.ndarray, slice_by_slice: bool) -> tuple[int, ...]:
 
 
 def _unchanged(image: Any, role: str) -> Any:
+    if _is_premature():
+        return None
     tell_of(
         "psf_is_image",
         f"The image is its own {role}, so it is left as it is. Choose the {role} as second image.",
     )
     return image.astype(np.float32) if isinstance(image, da.Array) else np.array(image, np.float32)
+
+
+def _is_premature() -> bool:
+    """Tell whether the Assistant is reloading a step whose true inputs it has yet to make.
+
+    Version 0.6 runs a step that takes both a result and an opened layer twice: first with one layer
+    as both images, and later rightly. The first run must give no layer, or that would take the
+    step's name, and later steps would read it.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if not frame.f_globals.get("__name__", "").startswith("napari_assistant."):
+            continue
+        name, values = frame.f_code.co_name, frame.f_locals
+        if name == "initialise_root_functions" and {"workflow", "sources"} <= values.keys():
+            return any(map(values["workflow"].sources_of, values["sources"]))
+        if name in ("load_remaining_workflow", "load_workflow"):
+            # At its end, the second runs all steps again, the premature ones too.
+            return name == "load_workflow"
+    return False

@@ -33,7 +33,7 @@ def test_all_six_run_and_repeat_in_fresh_processes(screen, in_empty_folder, rand
     results = {name: values for name, values in built.items() if name.startswith("Result")}
     assert len({values.tobytes() for values in results.values()}) == 6
     for operation, expected in [
-        ("Convolve by FFT", reference.convolve(image, PSF)),
+        ("Convolve by FFT", reference.convolve(results["Result of Power spectrum (cle-fft)"], PSF)),
         ("Restore", cle_fft.restore(image, PSF).image),
         ("Richardson-Lucy deconvolution", reference.richardson_lucy(image, PSF, 7, True, 0.002)),
     ]:
@@ -45,6 +45,7 @@ def test_all_six_run_and_repeat_in_fresh_processes(screen, in_empty_folder, rand
     notebook = nbformat.read("notebook.ipynb", 4)
     notebook.cells.append(nbformat.v4.new_code_cell(SAVE_VARIABLES))
     NotebookClient(notebook).execute()
+    assert {name for name in np.load("reload.npz") if name.startswith("Result")} == set(results)
     for name, values in results.items():
         assert np.array_equal(np.load("reload.npz")[name], values)
         assert np.array_equal(np.load("script.npz")[name], values)
