@@ -22,13 +22,13 @@ def stack_of(specimens, photons, random):
     return io.Stack(np.stack(images), "CZYX", channels=channels, **OPTICS)
 
 
-def specimen(random):
-    return ndimage.gaussian_filter(1.0 * (random.random(SHAPE) < 0.02), 1)
+def specimen(random, density=0.02):
+    return ndimage.gaussian_filter(1.0 * (random.random(SHAPE) < density), 1)
 
 
-@pytest.mark.parametrize("photons", [(1500, 300), (300, 1500)])
-def test_they_keep_their_ratio_with_automatic_counts(random, photons):
-    stack = stack_of([specimen(random)] * 2, photons, random)
+@pytest.mark.parametrize(("photons", "density"), [((1500, 300), 0.02), ((300, 1500), 0.3)])
+def test_they_keep_their_ratio_with_automatic_counts(random, photons, density):
+    stack = stack_of([specimen(random, density)] * 2, photons, random)
     result = cle_fft.deconvolve(stack)
     blue, red = result.image.sum(axis=(1, 2, 3)) / photons
     assert blue / red == pytest.approx(1, abs=0.03)

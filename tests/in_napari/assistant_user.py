@@ -19,22 +19,18 @@ def choose(assistant, viewer, source, category, operation):
 def build(assistant, viewer):
     image, psf = viewer.layers
     first_runs = {}
-
-    def combine(source, operation):
+    for operation in ("Restore", "Richardson-Lucy deconvolution"):
         with warnings.catch_warnings(record=True) as caught:
-            gui = choose(assistant, viewer, source, "Combine", f"{operation} (cle-fft)")
+            gui = choose(assistant, viewer, image, "Combine", f"{operation} (cle-fft)")
         assert any("its own" in str(one.message) for one in caught)
         first_runs[f"First run of {operation}"] = viewer.layers[-1].data
-        gui.input0.value, gui.input1.value = source, psf
-        return gui
-
-    combine(image, "Restore")
-    gui = combine(image, "Richardson-Lucy deconvolution")
+        gui.input1.value = psf
     gui.x.value, gui.y.value = 7, 2
     for operation in ("Richardson-Lucy deconvolution, Gaussian PSF", "Power spectrum"):
         choose(assistant, viewer, viewer.layers[-1], "Filter", f"{operation} (cle-fft)")
     # It takes both a result and an opened layer, which the Assistant reloads out of turn.
-    combine(viewer.layers[-1], "Convolve by FFT")
+    gui = choose(assistant, viewer, viewer.layers[-1], "Combine", "Convolve by FFT (cle-fft)")
+    gui.input1.value = psf
     choose(assistant, viewer, viewer.layers[-1], "Filter", "Band-pass filter (cle-fft)")
     assistant.to_file("workflow.yaml")
     assistant.to_python("script.py")

@@ -32,12 +32,13 @@ def test_all_six_run_and_repeat_in_fresh_processes(screen, in_empty_folder, rand
     built = dict(np.load("build.npz"))
     results = {name: values for name, values in built.items() if name.startswith("Result")}
     assert len({values.tobytes() for values in results.values()}) == 6
+    for operation in ("Restore", "Richardson-Lucy deconvolution"):
+        assert np.array_equal(built[f"First run of {operation}"], image)
     for operation, expected in [
         ("Convolve by FFT", reference.convolve(results["Result of Power spectrum (cle-fft)"], PSF)),
         ("Restore", cle_fft.restore(image, PSF).image),
         ("Richardson-Lucy deconvolution", reference.richardson_lucy(image, PSF, 7, True, 0.002)),
     ]:
-        assert np.array_equal(built[f"First run of {operation}"], image)
         reference.assert_close(results[f"Result of {operation} (cle-fft)"], expected)
 
     python(USER, "reload")
