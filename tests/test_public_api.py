@@ -245,15 +245,16 @@ MICROSCOPE = (
     "--na --wavelength --immersion --sample-index --depth --pinhole --excitation --mode "
     "--magnification --disk-spacing --sheet-thickness --vectorial --no-vectorial --z-direction"
 )
+GEOMETRY = "--skew --psf-skew --correct-drift"
 FLAGS = {
     "restore": (
         f"{BATCH} {MICROSCOPE} --psf --background --gain --mask --no-auto-mask --smoothness "
-        "--num-psfs "
+        f"--num-psfs {GEOMETRY} "
         "--max-iterations --report"
     ),
     "deconvolve": (
         f"{BATCH} {MICROSCOPE} --psf --num-psfs --max-iterations --iterations --background "
-        "--regularization --report --mask"
+        f"--regularization --report --mask {GEOMETRY}"
     ),
     "convolve": f"{BATCH} --kernel --correlate --extend-edges --report",
     "psf": f"{MICROSCOPE} --voxel-size --output --beads --shape --overwrite",

@@ -22,6 +22,8 @@ from cle_fft.notes import invalid, list_options
 
 __all__ = ["ConvolveOptions", "DeconvolveOptions", "Option", "PsfOptions", "RestoreOptions"]
 MAX_ITERATIONS = 250
+# In degrees. Less is probably meant in radians.
+_MIN_SKEW = 2
 
 Auto = Literal["auto"]
 _Value = TypeVar("_Value")
@@ -229,6 +231,45 @@ class Microscope(Options):
         return [name for name in Microscope.declared() if name not in ("voxel_size", "mode")]
 
 
+class _Skew(Number):
+    """Degrees of either sign, or zero."""
+
+    def check(self, value: Any) -> float:
+        angle = super().check(value)
+        if angle and not _MIN_SKEW <= abs(angle) <= 90:
+            raise ValueError(f"is {angle:g}. Give {_MIN_SKEW} to 90 degrees of either sign, or 0.")
+        return angle
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Geometry(Options):
+    """How the specimen moved: from plane to plane, and from one time point to the next."""
+
+    group = "geometry"
+
+    skew: float | None = option(
+        _Skew("DEGREES", least=-math.inf),
+        "the angle between a light sheet's focal plane and its stage's travel, whose step is the "
+        "voxel's z; negative for the other direction, and 0 to ignore the file's",
+        label="Skew (degrees)",
+        recorded="if set",
+    )
+    psf_skew: float | None = option(
+        _Skew("DEGREES", least=-math.inf),
+        "the same for a supplied PSF, where neither its file nor its lean tells",
+        label="PSF's skew (degrees)",
+        recorded="if set",
+    )
+    correct_drift: bool = option(
+        Switch(), "align the time points with the first", False, recorded="if set"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.psf_skew is not None and "psf" not in self.given():
+            raise invalid("{psf_skew} has no effect without {psf}.")
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Files(Options):
     """Those that only a batch of files has."""
@@ -326,7 +367,7 @@ _MASK = (Image(), "an image that is 0 or NaN at the voxels to ignore")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class RestoreOptions(Microscope, CommandOptions):
+class RestoreOptions(Microscope, Geometry, CommandOptions):
     """The options of `cle_fft.restore`."""
 
     command, suffix, group = "restore", "restored", "restoration"
@@ -366,7 +407,7 @@ class RestoreOptions(Microscope, CommandOptions):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class DeconvolveOptions(Microscope, CommandOptions):
+class DeconvolveOptions(Microscope, Geometry, CommandOptions):
     """The options of `cle_fft.deconvolve`."""
 
     command, suffix, group = "deconvolve", "deconvolved", "Richardson-Lucy"

@@ -114,6 +114,7 @@ class _Deconvolution(Panel):
         if is_preview:
             region = region_in_view(self.viewer, self.inputs.image.value, selection.axes)
             selection = dataclasses.replace(selection, region=region)
+            keywords.pop("correct_drift", None)  # It has one time point.
         if psfs := self.inputs.psfs():
             keywords["psf"] = [psf.kernel_stack("PSF") for psf in psfs]
         mask, command, suffix = self.inputs.mask_layer(), self._command, self._suffix
@@ -131,7 +132,8 @@ class _Deconvolution(Panel):
         self.comparison.put_away()
         for layer in list(self._preview_layers):
             self.viewer.layers.remove(layer)
-        if is_preview:  # The lowest one hides the sources, and the others add to it.
+        covers = is_preview and not result.is_deskewed
+        if covers:  # The lowest one hides the sources, and the others add to it.
             result.layers[0].layer[1]["blending"] = "translucent_no_depth"
         layers = self.add_layers([layer.layer for layer in result.layers])
         if is_preview:
@@ -141,7 +143,7 @@ class _Deconvolution(Panel):
             self.save_button.show()
         matches = zip(result.layers, layers, result.matches, strict=True)
         pairs = [Pair(sources[one.source], layer, match) for one, layer, match in matches]
-        self.comparison.compare(pairs, covers=is_preview)
+        self.comparison.compare(pairs, covers=covers)
         iterated = [summary for summary in result.summaries if "iterations" in summary]
         self.curve.show_history(iterated[-1].get("history", ()) if iterated else ())
         self.status.setText(_outcome("Preview" if is_preview else "Done", iterated))

@@ -24,6 +24,8 @@ _FIELD_NAMES = {
     "sample_index": "a sample medium",
     "wavelength": "the emission",
     "dtype": "the data type",
+    "correct_drift": "Correct drift",
+    "psf_skew": "the PSF's skew",
 }
 _MIN_FIELD = 6
 _FOLDED_HEIGHT = 180
@@ -135,6 +137,7 @@ class Form(dict[str, Field]):
             ],
             "magnification": [stack.magnification],
             "z_direction": [stack.z_direction],
+            "skew": [stack.skew_degrees or 0],
         }
         for name, values in known.items():
             if name in self:

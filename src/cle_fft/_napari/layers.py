@@ -42,7 +42,12 @@ class ResultLayer(NamedTuple):
 
 
 def result_layers(
-    selection: Selection, word: str, stack: Stack, levels: Sequence[Any]
+    selection: Selection,
+    word: str,
+    stack: Stack,
+    levels: Sequence[Any],
+    *,
+    is_deskewed: bool = False,
 ) -> list[ResultLayer]:
     """Return `stack`, whose data are `levels`, as layers like the selection's, ending in `word`."""
     is_rgb = selection.layers[0].state.get("rgb", False)
@@ -60,6 +65,10 @@ def result_layers(
             multiscale=len(levels) > 1,
             metadata=metadata,
         )
+        if is_deskewed:  # Its planes are as far apart as its rows.
+            for name in ("scale", "units"):
+                attributes[name] = values = list(attributes[name])
+                values[axes.index("Z")] = values[axes.index("Y")]
         if source.labels != selection.axes:
             attributes["axis_labels"] = tuple(axes.lower())
         if is_rgb:

@@ -49,6 +49,8 @@ class Processed(NamedTuple):
     # For each layer.
     matches: list[Match]
     summaries: Sequence[Mapping[str, Any]]
+    # If so, it does not lie on its source.
+    is_deskewed: bool
 
 
 def process(
@@ -79,13 +81,15 @@ def process(
     if stack.axes != (axes := done.stack.axes):  # One channel of several.
         levels = [level.squeeze(axes.index("C")) for level in levels]
     result = dataclasses.replace(done.stack, data=levels[0], axes=stack.axes, name=name)
-    layers = result_layers(selection, word, result, levels)
+    skew = result.record["parameters"].get("skew", stack.skew_degrees)
+    is_deskewed = bool(skew) and not result.skew_degrees and "Z" in stack.axes
+    layers = result_layers(selection, word, result, levels, is_deskewed=is_deskewed)
     matches = []
     for layer in layers:
         before, after = (_display_range(image, layer.channel) for image in (stack, result))
         layer.layer[1]["contrast_limits"] = after
         matches.append(Match(before, after, _background(result.record, layer.channel or 0)))
-    return Processed(result, layers, matches, done.channels)
+    return Processed(result, layers, matches, done.channels, is_deskewed)
 
 
 def _background(record: Mapping[str, Any], channel: int) -> float:

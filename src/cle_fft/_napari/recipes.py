@@ -54,6 +54,7 @@ def beyond_the_file(selection: Selection, *, with_optics: bool) -> dict[str, Any
     first, stack = selection.layers[0], selection.whole()
     if first.path is None:
         known = optics_of(stack) if with_optics else {"voxel_size": stack.voxel_size_um}
+        known["skew"] = (stack.skew_degrees,)
         return {
             name: values[0] if len(values) == 1 else tuple(values)
             for name, values in known.items()

@@ -4,14 +4,17 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cle_fft._io.saving import checked_stack
 from cle_fft._model.lazy import Joined
-from cle_fft._model.stack import Channel, Stack, channels_of
+from cle_fft._model.stack import MODES, Channel, Stack, channels_of
 from cle_fft._psf.choice import PsfSource, kernels_for
 from cle_fft._psf.direction import better_direction, is_direction_open
+from cle_fft._psf.modes import applied_to, modes_of
+from cle_fft._psf.skew import sheared_kernels, upright
 from cle_fft._psf.supplied import Kernel
 from cle_fft._tiled.tiles import own_device
-from cle_fft.notes import collecting, invalid, tell, tell_of
-from cle_fft.options import CommandOptions
+from cle_fft.notes import collecting, format_shape, invalid, list_options, tell, tell_of
+from cle_fft.options import CommandOptions, Geometry
 
 
 @dataclass
@@ -27,6 +30,11 @@ class Setup:
     chosen: Sequence[int] = ()
     others: Sequence[Channel] = ()
     kernels: Sequence[Kernel] = ()
+
+    @property
+    def is_skewed(self) -> bool:
+        """Whether it is restored with sheared PSFs, and then deskewed."""
+        return isinstance(self.options, Geometry) and bool(self.stack.skew_degrees)
 
     def label(self, channel: int) -> str:
         return f"{self.chosen[channel]} {self.stack.channels[channel].name or ''}".strip()
@@ -53,6 +61,43 @@ def choose_channels(setup: Setup) -> None:
         )
 
 
+def settle_geometry(setup: Setup) -> None:
+    """Leave the stack with the skew that holds, and all that its transforms need."""
+    stack, options, microscope = setup.stack, setup.options, setup.psfs.microscope
+    if not isinstance(options, Geometry):
+        return
+    for name, axis in (("correct_drift", "T"), ("skew", "Z")):
+        if getattr(options, name) and checked_stack(stack).lengths[axis] < 2:
+            raise invalid(
+                "{option} needs a {axis} axis, and the image has {found} {shape}. Name its axes, "
+                "or leave the option out.",
+                option=list_options(name),
+                axis=axis,
+                found=stack.axes,
+                shape=format_shape(stack.data.shape),
+            )
+    skew = Geometry.checked("skew", stack.skew_degrees if options.skew is None else options.skew)
+    setup.stack = dataclasses.replace(stack, skew_degrees=None)
+    if not skew or stack.lengths["Z"] < 2:
+        return
+    stack = applied_to(dataclasses.replace(stack, skew_degrees=skew), microscope)
+    if not {"Z", "Y"} <= stack.steps.keys():
+        raise invalid("A skewed stack needs its {voxel_size}, with the stage's step for z.")
+    if microscope.sample_index not in (None, stack.immersion_index):
+        raise invalid(
+            "The model of {sample_index} needs planes that lie along the coverslip, and a skewed "
+            "stack's do not. Leave it out, or give a measured {psf}."
+        )
+    # Widefield is also what stands for a mode that the file does not name.
+    channels = tuple(
+        dataclasses.replace(channel, mode=MODES["light_sheet"])
+        if mode == "widefield" and not microscope.mode
+        else channel
+        for channel, mode in zip(stack.channels, modes_of(stack, microscope), strict=True)
+    )
+    setup.stack = dataclasses.replace(stack, channels=channels)
+
+
 def find_direction(setup: Setup) -> None:
     """All positions are taken the same way."""
     if is_direction_open(setup.stack, setup.psfs.microscope):
@@ -64,14 +109,27 @@ def find_direction(setup: Setup) -> None:
 
 def choose_psfs(setup: Setup) -> None:
     with collecting() as notes:
-        setup.stack, setup.kernels = kernels_for(setup.stack, setup.psfs, setup.others)
+        source = _with_upright_psfs(setup)
+        if setup.is_skewed:
+            setup.kernels = sheared_kernels(setup.stack, source, setup.others)
+        else:
+            setup.stack, setup.kernels = kernels_for(setup.stack, source, setup.others)
     for channel, kernel in enumerate(setup.kernels):
         if "model" in kernel.description:
             tell_of("psf_chosen", f"Channel {setup.label(channel)}: {kernel.origin}.")
     tell(*notes)
 
 
-CALIBRATION = (choose_channels, find_direction, choose_psfs)
+CALIBRATION = (choose_channels, settle_geometry, find_direction, choose_psfs)
+
+
+def _with_upright_psfs(setup: Setup) -> PsfSource:
+    source, options = setup.psfs, setup.options
+    if not (source.supplied and isinstance(options, Geometry)):
+        return source
+    image = applied_to(setup.stack, source.microscope)
+    psfs = [upright(psf, image, options.psf_skew, source.are_prepared) for psf in source.supplied]
+    return dataclasses.replace(source, supplied=psfs)
 
 
 def _plain(name: str | None) -> str:

@@ -58,6 +58,7 @@ def restore(
 
     The options override the stack's metadata. A `mask` is applied beside the automatic one, which
     leaves out hot and dead pixels, saturated voxels, NaN and wedges; ``mask=None`` turns that off.
+    A skewed stack is restored as it was acquired, and returned deskewed.
 
     Parameters
     ----------

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -13,18 +14,24 @@ from cle_fft._device.memory import is_trivial
 from cle_fft._model.records import ChannelRecord, InputRecord, Parameters, Record, by_channel
 from cle_fft._model.stack import Stack
 from cle_fft._pipeline.calibration import Setup
+from cle_fft._pipeline.deskew import deskew
+from cle_fft._pipeline.drift import measure_drift, remove_drift
 from cle_fft._psf.supplied import Kernel
 from cle_fft._tiled.driver import lay_out
 from cle_fft._tiled.executor import Executor
-from cle_fft._tiled.layout import layout_with_core, tile_bytes
+from cle_fft._tiled.layout import Layout, layout_with_core, tile_bytes
 from cle_fft._tiled.tasks import Task, tasks_of, with_channel
 from cle_fft._tiled.tiles import Part, Tiles
 from cle_fft._version import __version__
 from cle_fft.notes import format_shape
-from cle_fft.options import CommandOptions
+from cle_fft.options import CommandOptions, Geometry
 
 # From a restored stack to any other. Its data may be lazy, and is then read slab by slab.
 Transform = Callable[[Stack], Stack]
+# What transforms may take unless the options say, and what a voxel of a slab needs on its way.
+_TRANSFORM_BYTES, _BYTES_PER_SLAB_VOXEL = 1 << 29, 96
+# A transform reads a rim around each slab, which would outweigh a thinner one.
+_MIN_SLAB_SIDE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +41,8 @@ class Job:
     options: CommandOptions
     setups: list[Setup]
     parts: list[Part]
-    transforms: Sequence[Transform]
+    # The caller's, which follow those that the options and the stacks ask for.
+    added_transforms: Sequence[Transform]
     source: InputRecord | None
     # Describes each position's mask, which reads it.
     describe_masks: Callable[[], list[dict[str, str]]]
@@ -42,6 +50,29 @@ class Job:
     @property
     def stacks(self) -> list[Stack]:
         return [setup.stack for setup in self.setups]
+
+    @property
+    def corrects_drift(self) -> bool:
+        return isinstance(self.options, Geometry) and self.options.correct_drift
+
+    @property
+    def transforms(self) -> list[Transform]:
+        """Drift is measured before there are wedges, and removed once the voxels are upright."""
+        steps: list[Transform] = [deskew] if any(one.is_skewed for one in self.setups) else []
+        if self.corrects_drift:
+            memory = self.options.memory or _TRANSFORM_BYTES
+            steps = [functools.partial(measure_drift, memory=memory), *steps, remove_drift]
+        return [*steps, *self.added_transforms]
+
+    def slabs_of(self, stack: Stack) -> Layout:
+        """Return the parts in which the result of the transforms is read."""
+        voxels = (self.options.memory or _TRANSFORM_BYTES) // _BYTES_PER_SLAB_VOXEL
+        sides = stack.lengths | {"T": 1, "C": 1}
+        for axis in "ZYX":
+            fitting = voxels * sides[axis] // math.prod(sides.values())
+            sides[axis] = min(sides[axis], max(fitting, _MIN_SLAB_SIDE))
+        core = tuple(sides[axis] for axis in stack.axes)
+        return Layout(stack.data.shape, core, (0,) * len(core))
 
     @property
     def dtype(self) -> np.dtype:
@@ -55,7 +86,7 @@ class Job:
             "psf": [[kernel.description for kernel in setup.kernels] for setup in self.setups],
             "channels": [setup.chosen for setup in self.setups] if self.options.channel else [],
             "mask": self.describe_masks(),
-            "transforms": [getattr(step, "__name__", repr(step)) for step in self.transforms],
+            "transforms": [getattr(step, "__name__", repr(step)) for step in self.added_transforms],
         }
         parameters = {
             "command": self.options.command,
@@ -116,7 +147,7 @@ class Job:
         ]
 
     def blank_outputs(self) -> list[Stack]:
-        """Return stacks that have the outputs' calibration, shape and type."""
+        """Return stacks that have the tiles' calibration, shape and type, before any transform."""
         return [blank(stack, self.dtype) for stack in self.stacks]
 
     def outputs(self, tiling: Sequence[Tiles], found: Sequence[ChannelRecord] = ()) -> list[Stack]:
@@ -131,7 +162,7 @@ class Job:
         return outputs
 
     def in_words(self, tiling: Sequence[Tiles]) -> list[str]:
-        """Return lines on the axes, PSFs, tiles and memory."""
+        """Return lines on the axes, PSFs, tiles, memory and transforms."""
         lines = []
         for position, stack in enumerate(self.stacks):
             label = f"Position {position}: axes" if len(self.setups) > 1 else "Axes"
@@ -148,6 +179,15 @@ class Job:
                     f"the halo of {format_shape(part.method.halo)} adds {layout.overhead:.0%}; "
                     f"memory {tiles.nbytes / 2**20:,.0f} MiB",
                 ]
+            if self.setups[position].is_skewed:
+                result = deskew(stack)
+                lines.append(
+                    f"Deskewed by {stack.skew_degrees:g} degrees to "
+                    f"{format_shape(result.data.shape)}, "
+                    f"voxel size {format_shape(result.voxel_size_um)} um"
+                )
+            if self.corrects_drift:
+                lines.append(f"The drift of {stack.lengths['T']} time points is corrected")
         return lines
 
 

@@ -40,6 +40,7 @@ from cle_fft.options import (
     ConvolveOptions,
     DeconvolveOptions,
     Files,
+    Geometry,
     Microscope,
     RestoreOptions,
 )
@@ -62,7 +63,7 @@ class Pipeline:
     options : options.RestoreOptions, DeconvolveOptions or ConvolveOptions
     transforms : sequence of functions, optional
         Each takes the result as an `io.Stack`, and returns another of any shape. If its data is
-        lazy, it is read slab by slab.
+        lazy, it is read slab by slab. They follow deskewing and the correction of drift.
 
     Examples
     --------
@@ -122,6 +123,9 @@ class Pipeline:
                 sink.check()
             is_plain = not (output or self._transforms or options.workers or options.scheduler)
             is_plain &= not (options.memory or options.tile_shape or options.dtype != "float32")
+            is_plain &= not (
+                isinstance(options, Geometry) and (options.skew or options.correct_drift)
+            )
             stack = self.stack_of(image, may_stay=is_plain and self._method.takes_batches)
             if output:
                 checked_stack(stack)
