@@ -95,9 +95,8 @@ def blankness_in_words(record: ChannelRecord, times: int) -> str | None:
 
 def position_number(job: Job, position: int) -> int | None:
     """Return that in the file, unless the file has no others."""
-    if job.options.position:
-        return job.options.position[position]
-    return position if len(job.setups) > 1 else None
+    number = job.setups[position].position
+    return number if number or job.options.position or len(job.setups) > 1 else None
 
 
 def place_of(job: Job, part: int) -> str:
