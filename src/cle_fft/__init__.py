@@ -37,11 +37,15 @@ if TYPE_CHECKING:
         tiled,
     )
     from cle_fft._pipeline.calls import deconvolve, restore
+    from cle_fft._psf.calibrating import calibrate
+    from cle_fft._psf.calibration import Calibration
 
 # With this, the napari Assistant writes a function's whole path into the scripts it generates.
 __common_alias__ = "cle_fft"
 
 __all__ = [
+    "Calibration",
+    "calibrate",
     "Convolution",
     "RichardsonLucy",
     "assistant",
@@ -69,12 +73,18 @@ __all__ = [
     "simulation",
     "tiled",
 ]
+_MODULES = {
+    "Calibration": "_psf.calibration",
+    "calibrate": "_psf.calibrating",
+    "deconvolve": "_pipeline.calls",
+    "restore": "_pipeline.calls",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import the pipeline and the public modules on first use, since they bring in much."""
-    if name in ("deconvolve", "restore"):
-        return getattr(importlib.import_module(f"{__name__}._pipeline.calls"), name)
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

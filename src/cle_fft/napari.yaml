@@ -5,6 +5,7 @@ contributions:
   commands:
     - {id: cle-fft.restore, title: Restore, python_name: "cle_fft._napari.deconvolve:Restore"}
     - {id: cle-fft.deconvolve, title: Deconvolve, python_name: "cle_fft._napari.deconvolve:Deconvolve"}
+    - {id: cle-fft.calibrate, title: Calibrate, python_name: "cle_fft._napari.calibrate:Calibrate"}
     - {id: cle-fft.make_psf, title: Make PSF, python_name: "cle_fft._napari.make_psf:MakePsf"}
     - {id: cle-fft.convolve, title: Convolve, python_name: "cle_fft._napari.convolve:Convolve"}
     - {id: cle-fft.forward_fft, title: Forward FFT, python_name: "cle_fft._napari.fourier:ForwardFft"}
@@ -33,6 +34,7 @@ contributions:
   widgets:
     - {command: cle-fft.restore, display_name: Restore}
     - {command: cle-fft.deconvolve, display_name: Deconvolve}
+    - {command: cle-fft.calibrate, display_name: Calibrate}
     - {command: cle-fft.make_psf, display_name: Make PSF}
     - {command: cle-fft.convolve, display_name: Convolve}
     - {command: cle-fft.forward_fft, display_name: Forward FFT}

@@ -11,7 +11,8 @@ from typing import Literal, Self, get_args
 __all__ = ["Message", "Note", "NoteWarning", "collecting", "worded"]
 RemarkCode = Literal[
     "axes_assumed", "direction_found", "left_out", "numbered_planes", "output_kept",
-    "output_temporary", "psf_assumed", "psf_chosen", "psf_prepared", "psf_resampled", "recomputed",
+    "output_temporary", "psf_assumed", "psf_chosen", "psf_fitted",
+    "psf_prepared", "psf_resampled", "recomputed",
 ]  # fmt: skip
 # These cast doubt on a result.
 WarningCode = Literal[
@@ -21,7 +22,7 @@ WarningCode = Literal[
     "output_outdated", "output_rounded", "output_saturated", "position_left_out", "psf_is_image",
     "psf_off_centre",
     "psf_pedestal", "psf_undersampled", "psf_wavelength", "report_doubtful", "report_failed",
-    "single_precision", "slow_path",
+    "shift_unknown", "single_precision", "slow_path",
 ]  # fmt: skip
 Code = RemarkCode | WarningCode
 

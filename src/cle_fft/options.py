@@ -20,7 +20,7 @@ from cle_fft._model.stack import Z_DIRECTIONS
 from cle_fft._model.units import AIRY_UNITS, COUNTS, MICROMETRES, NANOMETRES, PIXELS
 from cle_fft.notes import invalid, list_options
 
-__all__ = ["ConvolveOptions", "DeconvolveOptions", "Option", "PsfOptions", "RestoreOptions"]
+__all__ = ["CalibrateOptions", "ConvolveOptions", "DeconvolveOptions", "Option", "PsfOptions", "RestoreOptions"]
 MAX_ITERATIONS = 250
 # In degrees. Less is probably meant in radians.
 _MIN_SKEW = 2
@@ -208,6 +208,9 @@ class Microscope(Options):
         Number("UM", MICROMETRES), "a light sheet's full width at half maximum", label="Sheet"
     )
     vectorial: bool = option(Switch(), "model polarisation", True)
+    calibration: Any = option(
+        Image(), "from `cle-fft calibrate`: the microscope's own PSF, and its channels' shifts"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -373,6 +376,13 @@ class RestoreOptions(Microscope, Geometry, CommandOptions):
     command, suffix, group = "restore", "restored", "restoration"
 
     psf: Any = option(*_PSF)
+    fit_psf: bool = option(
+        Switch(),
+        "fit the aberrations of a PSF from the optics to the specimen",
+        True,
+        label="Fit the PSF",
+        recorded="if set",
+    )
     background: tuple[float | Auto, ...] = option(
         Numbers("LEVEL", COUNTS, least=-math.inf, has_auto=True),
         "what the camera shows without light,",
@@ -478,6 +488,25 @@ class PsfOptions(Microscope):
 
     beads: Any = option(Image(), "an image of beads, instead of the optics")
     shape: tuple[int, ...] | None = option(Numbers("N", PIXELS, is_whole=True), "z y x, or y x,")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CalibrateOptions(Microscope):
+    """The options of `cle_fft.calibrate`."""
+
+    group = "beads"
+
+    bead_size: float = option(
+        Number("UM", MICROMETRES, least=0, most=2, why_not_more="Is it nanometres?"),
+        "their diameter",
+        0.1,
+        alias="bead_diameter_um",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if unused := [name for name in ("calibration", "num_psfs") if name in self.given()]:
+            raise invalid("{names} is not for beads. Leave it out.", names=list_options(*unused))
 
 
 def takes_options(

@@ -5,6 +5,7 @@ applies any transforms, and leaves the result in a `Sink`. Calling the pipeline 
 """
 
 from cle_fft._pipeline.job import Job
+from cle_fft._pipeline.lenses import SharedPupils
 from cle_fft._pipeline.outcome import Outcome
 from cle_fft._pipeline.pipeline import Pipeline
 from cle_fft._pipeline.progress import Progress, ProgressBar
@@ -25,5 +26,6 @@ __all__ = [
     "Result",
     "Run",
     "SharedEstimates",
+    "SharedPupils",
     "Sink",
 ]

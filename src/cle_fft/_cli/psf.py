@@ -32,7 +32,7 @@ def register(commands: Any) -> None:
 
 
 def run(output: Path, overwrite: bool, **options: Any) -> None:
-    inputs = [Path(options["beads"])] if "beads" in options else []
+    inputs = [Path(options[name]) for name in ("beads", "calibration") if name in options]
     cle_fft.io.Protected(inputs).check_output(output, overwrite=overwrite)
     made = cle_fft.psf.make(**options)
     tell_remarks(made.notes)

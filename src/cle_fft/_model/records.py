@@ -31,6 +31,10 @@ class ChannelRecord(TypedDict, total=False):
     misfit: float | None
     flicker: float | None
     jitter: float | None
+    # Of a PSF from the optics: its aberrations in radians, and the same in words.
+    aberrations: dict[str, float]
+    pupil: str
+    strehl_ratio: float
     # What was wrong with the image, if anything. The share is that of the worst time point.
     saturated_share: float
     saturated_times: list[int]

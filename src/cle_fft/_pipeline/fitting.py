@@ -4,7 +4,7 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from cle_fft._camera import model
 from cle_fft._methods.adaptive.method import AdaptiveMethod
@@ -14,6 +14,7 @@ from cle_fft._model.tile import Tile
 from cle_fft._psf.choice import aberrated, arguments_in
 from cle_fft._psf.patterns import strehl_ratio
 from cle_fft._psf.specimen import Crop, crops_in, fitted_aberrations
+from cle_fft._psf.supplied import Kernel
 from cle_fft._psf.zernike import aberrations_in_words
 from cle_fft.notes import Note, tell
 
@@ -26,12 +27,6 @@ class FittingMethod(AdaptiveMethod):
     description: PsfRecord
     # Where they are known already: from beads, or from other images through the same lens.
     aberrations: Mapping[str, float] | None = None
-
-    @classmethod
-    def around(cls, method: AdaptiveMethod, description: PsfRecord) -> Self:
-        known: Any = description.get("aberrations")
-        sizes = None if known is None else dict(known)
-        return cls(**vars(method), description=description, aberrations=sizes)
 
     def crops(self, survey: Survey[Self], camera: model.Camera) -> list[Crop]:
         if camera.noise in ("deconvolved", "unknown"):
@@ -59,6 +54,17 @@ class FittingMethod(AdaptiveMethod):
         fitted = AdaptiveMethod.of(aberrated(self.description, sizes), *self.settings)
         psf: dict[str, Any] = {name: vars(fitted)[name] for name in ("kernel", "halo", "varying")}
         return dataclasses.replace(method, **psf)
+
+
+def with_pupil(method: AdaptiveMethod, kernel: Kernel, *, may_fit: bool) -> AdaptiveMethod:
+    """Return the method for a PSF from the optics. A calibration's pupil is not fitted again."""
+    description, known = kernel.description, cast(Any, kernel.description.get("aberrations"))
+    method = dataclasses.replace(method, known=(kernel.camera,) if kernel.camera else ())
+    # A skewed specimen is lopsided by its geometry.
+    if "sheared" in description or (known is None and not may_fit):
+        return method
+    sizes = None if known is None else dict(known)
+    return FittingMethod(**vars(method), description=description, aberrations=sizes)
 
 
 def lens_of(description: Mapping[str, Any]) -> str:

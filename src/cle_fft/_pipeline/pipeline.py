@@ -24,6 +24,7 @@ from cle_fft._methods.richardson_lucy.method import RichardsonLucyMethod
 from cle_fft._model.records import InputRecord
 from cle_fft._model.stack import Stack, valid_of
 from cle_fft._pipeline.calibration import CALIBRATION, Setup
+from cle_fft._pipeline.fitting import with_pupil
 from cle_fft._pipeline.job import Job, Transform
 from cle_fft._pipeline.mask import Both, Mask, channel_mask
 from cle_fft._pipeline.progress import Progress, ProgressBar
@@ -97,9 +98,9 @@ class Pipeline:
     @property
     def paths(self) -> list[Path]:
         """The files that it reads beside the image."""
-        return [
-            source.path for source in (*self._psfs.supplied, self._mask) if source and source.path
-        ]
+        sources, calibration = (*self._psfs.supplied, self._mask), self._psfs.microscope.calibration
+        paths = [source.path for source in sources if source and source.path]
+        return [*paths, Path(calibration)] if isinstance(calibration, str | os.PathLike) else paths
 
     def __call__(
         self,
@@ -223,6 +224,8 @@ class Pipeline:
         values = self.options.of_channel(self._method.option_names, channel, len(setup.kernels))
         method, notes = _studied(Method if kernel.is_copy else self._method, kernel, *values)
         tell(*notes)
+        if isinstance(method, AdaptiveMethod) and "model" in kernel.description:
+            method = with_pupil(method, kernel, may_fit=vars(self.options)["fit_psf"])
         return method.for_stack(setup.stack)
 
 

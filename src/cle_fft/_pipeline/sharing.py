@@ -5,6 +5,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from cle_fft._camera.noise import Noise
 from cle_fft._camera.sharing import Estimate, estimates_for
@@ -49,9 +50,8 @@ class SharedEstimates:
                 self._has_looked = True
                 self._read_earlier()
                 self._survey_inputs()
-            method = dataclasses.replace(
-                method, known=tuple(self._known[job.parts[number].channel])
-            )
+            known = (*method.known, *self._known[job.parts[number].channel])
+            method = dataclasses.replace(method, known=known)
             job.parts[number] = job.parts[number]._replace(method=method)
 
     def learn(self, job: Job, shared: Sequence[ChannelRecord]) -> None:
@@ -70,7 +70,7 @@ class SharedEstimates:
         for path in self._earlier():
             try:
                 with collecting():
-                    parameters, cameras = _stored_in(path)
+                    parameters, cameras = stored_in(path)
                 given = parameters.get("background")
                 for channel, camera in cameras.items():
                     if (given[channel] if isinstance(given, list) else given) is None:
@@ -102,7 +102,7 @@ def _estimating(job: Job) -> Iterator[tuple[int, AdaptiveMethod]]:
             yield number, part.method
 
 
-def _stored_in(output: Path) -> tuple[Mapping[str, object], dict[int, ChannelRecord]]:
+def stored_in(output: Path) -> tuple[Mapping[str, Any], dict[int, ChannelRecord]]:
     """Return the parameters of an output or of its unfinished run, and each channel's camera."""
     if (journal := Journal(output)).has_work():
         start = journal.start()

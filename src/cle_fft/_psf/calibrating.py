@@ -30,7 +30,7 @@ _MIN_PLANES = 7
 _MAX_SHIFT_UM = np.array([3.0, 1.5, 1.5])
 
 
-@takes_options(CalibrateOptions)
+@takes_options(CalibrateOptions, without=["bead_size", "calibration", "num_psfs"])
 def calibrate(beads: Any, *, bead_diameter_um: float | None = None, **options: Any) -> Calibration:
     """Fit each channel's pupil to all usable beads of a stack, and measure the channels' shifts.
 

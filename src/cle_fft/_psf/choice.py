@@ -96,7 +96,8 @@ def models_for(stack: Stack) -> list[str]:
 
 def arguments_in(description: PsfRecord) -> dict[str, Any]:
     """Return those of `model_of` in a computed PSF's description."""
-    return {name: value for name, value in description.items() if name not in ("shape", "varying")}
+    others = ("shape", "varying", "sheared")
+    return {name: value for name, value in description.items() if name not in others}
 
 
 def aberrated(description: PsfRecord, aberrations: Mapping[str, float]) -> Psf:
@@ -110,6 +111,12 @@ def aberrated(description: PsfRecord, aberrations: Mapping[str, float]) -> Psf:
         return _rendered(_model(**arguments), tuple(shape))
     models = (_model(**arguments | {"depth_um": depth}) for depth in varying["depths_um"])
     return DepthVaryingPsf([_rendered(model, tuple(shape)) for model in models], varying["planes"])
+
+
+def nominal(description: PsfRecord) -> np.ndarray:
+    """Return a computed PSF without what a calibration has added."""
+    ideal = {"aberrations": (), "apodisation": 0, "shift_um": (0, 0, 0)}
+    return _model(**arguments_in(description) | ideal).render(cast(Any, description.get("shape")))
 
 
 def _copy_for(stack: Stack, ndim: int | None = None) -> Kernel:

@@ -18,6 +18,7 @@ from cle_fft._model.stack import Stack
 from cle_fft._model.tile import Tile, box_around
 from cle_fft._pipeline.job import Job
 from cle_fft._pipeline.releases import FIRST, SECOND, release_of
+from cle_fft._psf.choice import nominal
 from cle_fft._psf.widths import brightest, widths_in_words
 from cle_fft._report import methods
 from cle_fft._report.pictures import Curve, Figure, Painter, curve, number
@@ -115,6 +116,8 @@ class _Channel:
         self._image, self._result = Volume(self._stack, index), Volume(output, index)
         self._counted = Volume(self._stack, index, self._part.mask)
         self._summary = of_channel(output.record, index)
+        if self._summary.get("aberrations"):
+            self._method = self._method.with_shared(self._summary)
         settings = getattr(self._method, "settings", None)
         self._given = {name: getattr(settings, name, None) for name in ("background", "gain")}
         if self._given["gain"] != self._summary.get("gain"):
@@ -135,6 +138,7 @@ class _Channel:
             description, self._channel, job.options, knew_direction=knew_direction
         )
         self._psf_text = methods.psf_in_words(description, self._role, assumed)
+        self._psf_text += methods.pupil_in_words(description, self._summary)
         is_blank = len(self._summary.get("blank_times", ())) == times
         # What was estimated from nothing has no place in the methods' ranges.
         found = ChannelRecord() if is_blank else self._summary
@@ -181,7 +185,7 @@ class _Channel:
 
     def _psf_at(self, z: int) -> np.ndarray:
         """Return the method's own, which may be cropped, or its blend for that plane."""
-        psf = for_window(self._method.kernel, self._kernel.varying, [slice(0, None)])
+        psf = for_window(self._method.kernel, self._method.varying, [slice(0, None)])
         if isinstance(psf, np.ndarray):
             return psf
         shares = [np.interp(z, psf.planes, one) for one in np.eye(len(psf.planes))]
@@ -218,6 +222,16 @@ class _Channel:
             sizes = self._stack.voxel_size_um[-psf.ndim :]
             text += "; " + widths_in_words(psf, sizes).replace(" um", " µm")
         self.entry.facts[title] = text
+        if words := self._summary.get("pupil"):
+            words += f"; Strehl ratio {self._summary['strehl_ratio']:.2f}"
+            is_known = self._summary["aberrations"] or "aberrations" in self._kernel.description
+            self.entry.facts["Pupil"] = words if is_known else "the specimen shows no clear aberration"
+        if self._summary.get("aberrations"):
+            self._draw_psf("Nominal PSF", nominal(self._kernel.description))
+            title = "Fitted PSF"
+        self._draw_psf(title, psf)
+
+    def _draw_psf(self, title: str, psf: np.ndarray) -> None:
         if self._side >= _MIN_SIDE:
             values = psf.reshape((1,) * (3 - psf.ndim) + psf.shape)
             width = int(np.sum(np.abs(values).max(axis=(0, 1)) > np.abs(values).max() / 2))

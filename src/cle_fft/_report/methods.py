@@ -42,6 +42,7 @@ _REFERENCES = {
     "Bertero and Boccacci 2005": "Bertero M, Boccacci P (2005) Astron Astrophys 437:369-374.",
     "Dey et al. 2006": "Dey N et al. (2006) Microsc Res Tech 69:260-266.",
     "Gibson and Lanni 1992": "Gibson SF, Lanni F (1992) J Opt Soc Am A 9:154-166.",
+    "Hanser et al. 2004": "Hanser BM et al. (2004) J Microsc 216:32-48.",
     "Lucy 1974": "Lucy LB (1974) Astron J 79:745-754.",
     "Richards and Wolf 1959": "Richards B, Wolf E (1959) Proc R Soc Lond A 253:358-379.",
     "Richardson 1972": "Richardson WH (1972) J Opt Soc Am 62:55-59.",
@@ -126,6 +127,16 @@ def psf_in_words(description: Mapping[str, Any], role: str, assumed: Mapping[str
         if depths := varying.get("depths_um"):
             words += f", for depths from {min(depths):.3g} to {max(depths):.3g} µm"
     return words
+
+
+def pupil_in_words(description: Mapping[str, Any], found: ChannelRecord) -> str:
+    """Return what follows `psf_in_words`, where a pupil was fitted."""
+    if "aberrations" in description:
+        shift = ", as was the channel's shift, which was removed" * any(description["shift_um"])
+        return f". Its pupil was retrieved from beads (Hanser et al. 2004){shift}"
+    if not found.get("aberrations"):
+        return ""
+    return f". Its pupil was fitted to the specimen (Strehl ratio {found['strehl_ratio']:.2f})"
 
 
 def voxel_in_words(sizes: Sequence[float | None]) -> str:

@@ -19,6 +19,7 @@ from cle_fft._pipeline.progress import Progress
 from cle_fft._report import methods
 from cle_fft._report.channel import Entry, Room, entry_for
 from cle_fft._report.pictures import number
+from cle_fft._report.templates import write_html
 from cle_fft._report.verdict import Verdict
 from cle_fft._tiled.driver import default_budget
 from cle_fft._version import __version__
@@ -130,25 +131,16 @@ def write_page(
 
     files.sort(key=lambda file: _STATES.index(file.state))
     states = [file.state for file in files]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(number=number, worded=lambda text: worded(text, name_option))
-    text = environment.get_template("page.html").render(
+    write_html(
+        path,
+        "page.html",
+        name_option,
         files=files,
         counts={state: states.count(state) for state in _STATES if state in states},
         paragraphs=(paragraphs := _paragraphs(finished, options)),
         references=methods.references(list(paragraphs)),
-        version=__version__,
         date=datetime.datetime.now().strftime("%Y-%m-%d %H:%M"),
     )
-    with appearing_when_complete(path) as partial:
-        # A file's name need not be valid Unicode.
-        partial.write_text(text, "utf-8", "backslashreplace")
     return {file.outcome.input: _doubts(file) for file in files if file.state == "Doubtful"}
 
 

@@ -16,7 +16,7 @@ from cle_fft.batch._listener import Listener
 from cle_fft.batch._listing import Listing
 from cle_fft.notes import Message, Note, collecting, message_of, tell
 from cle_fft.options import CommandOptions
-from cle_fft.pipeline import Executor, FileSink, Job, Outcome, Pipeline, Run, SharedEstimates
+from cle_fft.pipeline import Executor, FileSink, Job, Outcome, Pipeline, Run, SharedEstimates, SharedPupils
 
 PathInput = str | os.PathLike[str]
 # The last step with an input. It needs no device, so the next input need not wait for it.
@@ -76,9 +76,10 @@ class _Batch:
         self.claimed: dict[Path, Path] = {}
         # A batch cannot keep all its files open.
         self._reopen = {one.path: functools.partial(self._job_again, one) for one in listing.inputs}
-        self.estimates = SharedEstimates(
-            self._outputs_that_stay, [*self._reopen.values()], executor
-        )
+        self.shared = [
+            kind(self._outputs_that_stay, [*self._reopen.values()], executor)
+            for kind in (SharedEstimates, SharedPupils)
+        ]
 
     def with_page(self, outcomes: list[Outcome]) -> list[Outcome]:
         """Write it, and add to the outcomes what it doubts, or that it could not be written."""
@@ -177,10 +178,12 @@ class _Item:
                 *job.in_words(tiling),
             ]
             return self._as("planned", "\n  ".join(lines), record=job.outputs(tiling)[0].record)
-        batch.estimates.share(job)
+        for shared in batch.shared:
+            shared.share(job)
         run = Run(job, self._sink, batch.executor, batch.listener)
         run.compute(self._tell_notes)
-        batch.estimates.learn(job, run.found)
+        for shared in batch.shared:
+            shared.learn(job, run.found)
         return functools.partial(self._written, run)
 
     def _written(self, run: Run) -> Outcome:
