@@ -45,12 +45,12 @@ __common_alias__ = "cle_fft"
 
 __all__ = [
     "Calibration",
-    "calibrate",
     "Convolution",
     "RichardsonLucy",
     "assistant",
     "batch",
     "cache_info",
+    "calibrate",
     "clear_cache",
     "conv1d",
     "convolve_fft",

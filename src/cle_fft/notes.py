@@ -11,18 +11,18 @@ from typing import Literal, Self, get_args
 __all__ = ["Message", "Note", "NoteWarning", "collecting", "worded"]
 RemarkCode = Literal[
     "axes_assumed", "direction_found", "left_out", "numbered_planes", "output_kept",
-    "output_temporary", "psf_assumed", "psf_chosen", "psf_fitted",
-    "psf_prepared", "psf_resampled", "recomputed",
+    "output_temporary", "psf_assumed", "psf_chosen", "psf_fitted", "psf_prepared", "psf_resampled",
+    "recomputed",
 ]  # fmt: skip
 # These cast doubt on a result.
 WarningCode = Literal[
     "axes_turned", "background_too_high", "deconvolved_already", "direction_unsure",
-    "dynamic_range", "earlier_warning", "file_incomplete", "format_unread", "gain_contradicted",
-    "iteration_cap", "negative_values", "no_noise", "not_finite", "not_raw",
-    "output_outdated", "output_rounded", "output_saturated", "position_left_out", "psf_is_image",
-    "psf_off_centre",
-    "psf_pedestal", "psf_undersampled", "psf_wavelength", "report_doubtful", "report_failed",
-    "shift_unknown", "single_precision", "slow_path",
+    "dynamic_range", "earlier_warning", "estimates_unread", "file_incomplete", "format_unread",
+    "gain_contradicted", "input_blank", "input_saturated", "iteration_cap", "negative_values",
+    "no_noise", "not_finite", "not_raw", "output_outdated", "output_rounded", "output_saturated",
+    "position_left_out", "psf_is_image", "psf_off_centre", "psf_pedestal", "psf_too_narrow",
+    "psf_undersampled", "psf_wavelength", "report_doubtful", "report_failed", "shift_unknown",
+    "single_precision", "slow_path",
 ]  # fmt: skip
 Code = RemarkCode | WarningCode
 

@@ -20,7 +20,14 @@ from cle_fft._model.stack import Z_DIRECTIONS
 from cle_fft._model.units import AIRY_UNITS, COUNTS, MICROMETRES, NANOMETRES, PIXELS
 from cle_fft.notes import invalid, list_options
 
-__all__ = ["CalibrateOptions", "ConvolveOptions", "DeconvolveOptions", "Option", "PsfOptions", "RestoreOptions"]
+__all__ = [
+    "CalibrateOptions",
+    "ConvolveOptions",
+    "DeconvolveOptions",
+    "Option",
+    "PsfOptions",
+    "RestoreOptions",
+]
 MAX_ITERATIONS = 250
 # In degrees. Less is probably meant in radians.
 _MIN_SKEW = 2

@@ -74,10 +74,14 @@ def test_channels_line_up_at_another_voxel_size_and_in_either_direction(calibrat
     voxel, random = (0.2, 0.1, 0.1), np.random.default_rng(0)
     place = np.array([[9.0, 20, 20]])
     images = [
-        image_of_beads(dataclasses.replace(lens, voxel=voxel), place * voxel + shift, 0.3, (19, 40, 40))
+        image_of_beads(
+            dataclasses.replace(lens, voxel=voxel), place * voxel + shift, 0.3, (19, 40, 40)
+        )
         for lens, shift in ((GREEN, 0), (RED, np.array(SHIFT_UM)))
     ]
-    images = 100 + 2 * random.poisson(3000 * np.array(images)) + random.normal(0, 3, (2, 19, 40, 40))
+    images = (
+        100 + 2 * random.poisson(3000 * np.array(images)) + random.normal(0, 3, (2, 19, 40, 40))
+    )
     images = images if direction == "away" else images[:, ::-1]
     stack = stack_of(images, voxel, z_direction=direction)
     result = cle_fft.restore(stack, calibration=calibration)
@@ -90,19 +94,24 @@ def test_channels_line_up_at_another_voxel_size_and_in_either_direction(calibrat
     record = result.stack.record
     assert record["background"] == [channel.camera.background for channel in calibration.channels]
     assert "coma" in record["pupil"][0]
-    assert record["strehl_ratio"][1] == pytest.approx(calibration.channels[1].strehl_ratio, abs=0.01)
+    assert record["strehl_ratio"][1] == pytest.approx(
+        calibration.channels[1].strehl_ratio, abs=0.01
+    )
 
 
 def test_it_restores_nearly_as_well_as_the_true_psf(calibration):
-    found = errors_in("widefield", "spots", "coma and astigmatism", 3000, 5, calibration=calibration)
+    found = errors_in(
+        "widefield", "spots", "coma and astigmatism", 3000, 5, calibration=calibration
+    )
     assert found["own"] < 1.08 * found["true"]
     assert found["own"] < 0.7 * found["nominal"]
 
 
 def test_it_supplies_the_optics_that_an_image_lacks(folder):
-    made = cle_fft.psf.make(
-        calibration=folder / "scope.json", wavelength=(520, 700), voxel_size=(0.3, 0.1, 0.1)
-    )
+    with pytest.warns(RuntimeWarning, match="no channel near 700 nm"):
+        made = cle_fft.psf.make(
+            calibration=folder / "scope.json", wavelength=(520, 700), voxel_size=(0.3, 0.1, 0.1)
+        )
     green, far_red = made.stack.record["parameters"]["psf"][0]
     assert dict(green["aberrations"])["coma_x"] == pytest.approx(0.5, abs=0.04)
     assert dict(far_red["aberrations"])["spherical"] == pytest.approx(0.5 * 620 / 700, abs=0.04)

@@ -31,9 +31,7 @@ def register(commands: Any) -> None:
     parser.add_options(CalibrateOptions, without=["num_psfs", "calibration"])
 
 
-def run(
-    beads: Path, output: Path, overwrite: bool, report: Path | None, **options: Any
-) -> None:
+def run(beads: Path, output: Path, overwrite: bool, report: Path | None, **options: Any) -> None:
     for path, suffixes in ((output, (".json",)), (report, (".html", ".htm"))):
         if path and path.suffix.lower() not in suffixes:
             raise ValueError(f"End the name of {path} in {suffixes[0]}.")

@@ -16,6 +16,7 @@ from cle_fft._model.stack import Stack
 from cle_fft._pipeline.calibration import Setup
 from cle_fft._pipeline.deskew import deskew
 from cle_fft._pipeline.drift import measure_drift, remove_drift
+from cle_fft._pipeline.fitting import FittingMethod
 from cle_fft._psf.supplied import Kernel
 from cle_fft._tiled.driver import lay_out
 from cle_fft._tiled.executor import Executor
@@ -116,7 +117,9 @@ class Job:
         method, shape = self.parts[0].method, self.parts[0].image.shape
         whole = layout_with_core(shape, method, shape)
         needed = whole.tiles * tile_bytes(whole, method)
-        if len(self.parts) == 1 and is_trivial(needed) and not self.options.memory:
+        # A fitted PSF may be larger than the one that is known now.
+        is_known = len(self.parts) == 1 and not isinstance(method, FittingMethod)
+        if is_known and is_trivial(needed) and not self.options.memory:
             return needed
         budget = executor.budget
         largest = max(lay_out(self.parts, budget=budget), key=lambda tiles: tiles.nbytes)

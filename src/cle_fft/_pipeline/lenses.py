@@ -81,7 +81,10 @@ class SharedPupils:
                 job, executor = self._inputs[number](), self._executor
                 surveys = surveys_of(job.lay_out(executor), unwatched, executor.scheduler)
                 for part, method in _fitting(job):
-                    lens, survey = lens_of(method.description), surveys.pop(job.parts[part].group, None)
+                    lens, survey = (
+                        lens_of(method.description),
+                        surveys.pop(job.parts[part].group, None),
+                    )
                     if survey and lens not in self._known and not method.is_deconvolved:
                         some = method.crops(survey, camera_from(method.measure(survey), None, None))
                         sampling = method.description["voxel_size_um"]

@@ -14,12 +14,17 @@ from cle_fft._model.tile import box_around
 from cle_fft._psf import gridded, zernike
 from cle_fft._psf.beads import sorted_beads
 from cle_fft._psf.patterns import HAZY, Model, model_of
+from cle_fft.notes import format_shape
 
 # A bead's window reaches so many of the PSF's radii, along z and sideways.
 _HAZY_REACH, _COMPACT_REACH = (4.5, 7.0, 7.0), (3.0, 3.0, 3.0)
 # In radians: for the derivatives, the longest step, one that ends the fit, and the prior's width.
-_DIFFERENCE, _LONGEST, _SETTLED, _LIKELY = 0.01, 0.35, 0.004, 1.0
-_MAX_STEPS = 30
+_DIFFERENCE, _LONGEST, _SETTLED, _LIKELY = 0.01, 0.35, 0.01, 1.0
+_MAX_STEPS = 16
+# The derivatives hold within so many radians.
+_NEAR = 0.15
+# Of the PSF's radii: a bead's widths are below so many, and its diameter.
+_WIDEST = 3
 # Of a bead's light: no model is better, so the brightest voxels must not decide alone.
 _MODEL_ERROR = 0.03
 # Of the misfit: a spot with this much more than most is no single bead, nor one with so much.
@@ -124,6 +129,7 @@ class _Ball:
         # The bead may lie some way from its brightest voxel.
         reach = reach + diameter / 2 + nominal.radii
         self.samples = list(map(gridded.samples_within, reach, steps))
+        self._derived_at, self._derivatives = np.array(np.inf), np.zeros(0)
         self._sign, self._focus = np.sign(nominal.steps[0]), nominal.optics.focus
         shape = list(map(len, self.samples))
         along = [*map(scipy.fft.fftfreq, shape[:2], steps), scipy.fft.rfftfreq(shape[2], steps[2])]
@@ -136,14 +142,17 @@ class _Ball:
         return model_of(**self._arguments, aberrations=aberrations, apodisation=apodisation)
 
     def with_derivatives(self, sizes: np.ndarray) -> np.ndarray:
+        image = self._image(sizes)
+        if np.linalg.norm(sizes - self._derived_at) > _NEAR:
+            others = [self._image(sizes + _DIFFERENCE * unit) for unit in np.eye(len(sizes))]
+            self._derived_at, self._derivatives = sizes, (others - image) / _DIFFERENCE
+        return np.concatenate([image[None], self._derivatives]) / image.max()
+
+    def _image(self, sizes: np.ndarray) -> np.ndarray:
         z, samples, _ = self.samples
-        trials = [sizes, *(sizes + _DIFFERENCE * np.eye(len(sizes)))]
-        patterns = (self.model(trial).pattern for trial in trials)
-        volumes = np.array([p.on_grid(self._focus + self._sign * z, samples) for p in patterns])
-        volumes /= volumes[0].max()
-        volumes[1:] = (volumes[1:] - volumes[0]) / _DIFFERENCE
-        spectra = scipy.fft.rfftn(volumes.astype(np.float32), axes=(1, 2, 3)) * self._transfer
-        return scipy.fft.irfftn(spectra, volumes.shape[1:])
+        point = self.model(sizes).pattern.on_grid(self._focus + self._sign * z, samples)
+        spectrum = scipy.fft.rfftn(point.astype(np.float32)) * self._transfer
+        return scipy.fft.irfftn(spectrum, point.shape)
 
     def peak(self, sizes: np.ndarray) -> np.ndarray:
         """Return the PSF's brightest point, from the samples' origin."""
@@ -159,6 +168,12 @@ def fit_beads(
     """
     nominal = model_of(**arguments)
     voxel, spots = np.abs(nominal.steps), sorted_beads(raw)
+    widths = spots.widths * voxel
+    if np.any(widths > _WIDEST * np.maximum(nominal.radii, voxel) + diameter):
+        raise ValueError(
+            f"No bead is usable: the spots are {format_shape(widths)} um wide, far more than beads "
+            f"of {diameter:g} um can be. Check their size, the optics and the voxel size."
+        )
     reach = nominal.radii * (_HAZY_REACH if arguments["model"] in HAZY else _COMPACT_REACH)
     sides = 2 * np.ceil((reach + diameter / 2) / voxel).astype(int) + 1
     ball, beads = _Ball(arguments, diameter, sides // 2 * voxel), []

@@ -88,6 +88,8 @@ class SortedBeads(NamedTuple):
     peaks: np.ndarray
     usable: np.ndarray
     dropped: dict[str, int]
+    # Of a typical one, in voxels.
+    widths: np.ndarray
 
 
 def sorted_beads(raw: np.ndarray) -> SortedBeads:
@@ -96,7 +98,7 @@ def sorted_beads(raw: np.ndarray) -> SortedBeads:
     reach = np.ceil(width)
     usable, dropped = _sort_out(spots, saturated, width, reach, raw.shape)
     _require_some(usable, dropped, tuple(2 * int(half) + 1 for half in reach))
-    return SortedBeads(spots.peaks, spots.peaks[usable], dropped)
+    return SortedBeads(spots.peaks, spots.peaks[usable], dropped, width)
 
 
 def _surveyed(

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from cle_fft._blur.varying import DepthVaryingPsf, Psf
+from cle_fft._camera.sharing import Estimate
 from cle_fft._model.records import PsfRecord
 from cle_fft._model.stack import Channel, Stack
 from cle_fft._psf.calibrated import completed, pupil_for
 from cle_fft._psf.calibration import Calibration
-from cle_fft._camera.sharing import Estimate
 from cle_fft._psf.depth import Depths, depths_in
 from cle_fft._psf.modes import (
     applied_to,
@@ -63,10 +63,11 @@ class PsfSource:
 
     def __post_init__(self) -> None:
         given = self.calibration or self.microscope.calibration
-        if not isinstance(given, Calibration | str | os.PathLike | None):
+        if isinstance(given, str | os.PathLike):
+            given = Calibration.load(given)
+        if not isinstance(given, Calibration | None):
             raise TypeError(f"calibration must be a Calibration or its file, got {type(given)}.")
-        is_path = isinstance(given, str | os.PathLike)
-        object.__setattr__(self, "calibration", Calibration.load(given) if is_path else given)
+        object.__setattr__(self, "calibration", given)
 
 
 def kernels_for(

@@ -3,7 +3,7 @@
 import math
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,8 @@ def _verdict(channel: ChannelCalibration) -> tuple[str, str]:
 
 
 def _panels(channel: ChannelCalibration) -> list[Figure]:
-    optics, pictures = dict(channel.optics) | {"z_direction": "toward"}, channel.pictures
+    optics: dict[str, Any] = {**channel.optics, "z_direction": "toward"}
+    pictures = channel.pictures
     nominal = model_of(**optics)
     fitted = model_of(**optics, aberrations=channel.aberrations, apodisation=channel.apodisation)
     shape = (2 * np.ceil((4, 6, 6) * nominal.radii / nominal.steps).astype(int) + 1).tolist()

@@ -225,7 +225,9 @@ class _Channel:
         if words := self._summary.get("pupil"):
             words += f"; Strehl ratio {self._summary['strehl_ratio']:.2f}"
             is_known = self._summary["aberrations"] or "aberrations" in self._kernel.description
-            self.entry.facts["Pupil"] = words if is_known else "the specimen shows no clear aberration"
+            self.entry.facts["Pupil"] = (
+                words if is_known else "the specimen shows no clear aberration"
+            )
         if self._summary.get("aberrations"):
             self._draw_psf("Nominal PSF", nominal(self._kernel.description))
             title = "Fitted PSF"

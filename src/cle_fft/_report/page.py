@@ -8,22 +8,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import jinja2
-
 from cle_fft._io.formats import open_file
-from cle_fft._io.outputs import appearing_when_complete
 from cle_fft._pipeline.findings import FAULT_CODES, position_number
 from cle_fft._pipeline.job import Job
 from cle_fft._pipeline.outcome import Outcome
 from cle_fft._pipeline.progress import Progress
 from cle_fft._report import methods
 from cle_fft._report.channel import Entry, Room, entry_for
-from cle_fft._report.pictures import number
 from cle_fft._report.templates import write_html
 from cle_fft._report.verdict import Verdict
 from cle_fft._tiled.driver import default_budget
-from cle_fft._version import __version__
-from cle_fft.notes import Note, collecting, format_shape, message_of, worded
+from cle_fft.notes import Note, collecting, format_shape, message_of
 from cle_fft.options import CommandOptions
 
 _PAGE_BYTES = 26e6

@@ -16,7 +16,16 @@ from cle_fft.batch._listener import Listener
 from cle_fft.batch._listing import Listing
 from cle_fft.notes import Message, Note, collecting, message_of, tell
 from cle_fft.options import CommandOptions
-from cle_fft.pipeline import Executor, FileSink, Job, Outcome, Pipeline, Run, SharedEstimates, SharedPupils
+from cle_fft.pipeline import (
+    Executor,
+    FileSink,
+    Job,
+    Outcome,
+    Pipeline,
+    Run,
+    SharedEstimates,
+    SharedPupils,
+)
 
 PathInput = str | os.PathLike[str]
 # The last step with an input. It needs no device, so the next input need not wait for it.
