@@ -77,3 +77,32 @@ def test_painting_on_a_spectrum_removes_or_keeps_stripes(user, viewer, random):
     reference.assert_close(user.run(inverse).data, np.stack([stripes, stripes]))
     inverse.mask.value = viewer.add_labels(np.zeros((5, 5), int))
     user.fails(inverse, "The mask has shape")
+
+
+def test_restore_takes_what_calibrate_has_measured(user, viewer, random, tmp_path):
+    scale, optics = (0.4, 0.15, 0.15), {"na": 0.8, "wavelength_nm": 520, "immersion_index": 1}
+    point = cle_fft.psf.widefield(
+        **optics,
+        voxel_size_um=scale,
+        shape=(15, 31, 31),
+        vectorial=True,
+        aberrations={"coma_x": 0.3},
+    )
+    beads = viewer.add_image(100 + random.poisson(1e6 * point), scale=scale)
+    widget = user.open("Calibrate")
+    widget.axes.value = "ZYX"
+    user.fails(widget, "the NA")
+    user.fill(widget, na=0.8, wavelength=520, immersion="air", bead_size="50nm")
+    assert user.run(widget).name == "Bead, fitted, 520 nm"
+    assert "0.30 rad of coma" in widget.status.text()
+    widget.use_button.click()
+    restore = user.open("Restore")
+    restore.inputs.image.value = beads
+    restore.inputs.axes.value = "ZYX"
+    user.run(restore)
+    restore.save_result(tmp_path / "restored.ome.tif")
+    user.wait_until(lambda: not restore.is_running)
+    assert "0.30 rad of coma" in cle_fft.io.read(tmp_path / "restored.ome.tif").record["pupil"][0]
+    widget.save(tmp_path / "scope.json")
+    assert cle_fft.Calibration.load(tmp_path / "scope.json") == widget.result
+    assert "Strehl ratio" in (tmp_path / "scope.html").read_text()
