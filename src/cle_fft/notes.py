@@ -21,6 +21,7 @@ WarningCode = Literal[
     "output_outdated", "output_rounded", "output_saturated", "psf_is_image", "psf_off_centre",
     "psf_pedestal", "psf_undersampled", "psf_wavelength", "report_doubtful", "report_failed",
     "single_precision", "slow_path",
+    "estimates_unread", "input_blank", "input_saturated", "psf_too_narrow",
 ]  # fmt: skip
 Code = RemarkCode | WarningCode
 

@@ -157,7 +157,7 @@ def test_progress_shows_only_when_asked(scene, capsys):
     deconvolve(scene[0], PSF)
     assert capsys.readouterr() == ("", "")
     result = deconvolve(scene[0], PSF, progress=True)
-    assert f"Deconvolving: {2 * result.num_iterations}it" in capsys.readouterr().err
+    assert f"Deconvolving: {2 * result.num_iterations} steps" in capsys.readouterr().err
 
 
 def test_bad_arguments(scene):

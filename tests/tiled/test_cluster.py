@@ -135,7 +135,7 @@ def test_a_tile_that_outlives_ctrl_c_lands_nowhere(random, monkeypatch):
 
         def write_then_let_the_old_tile_end(self, block):
             write(self, block)
-            if finished_tiles("out.tif") == 4:
+            if len(self._done) == 4:
                 released.set()
                 while client.run(lambda dask_worker: len(dask_worker.state.executing)).popitem()[1]:
                     time.sleep(0.01)

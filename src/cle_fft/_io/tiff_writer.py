@@ -19,8 +19,9 @@ from cle_fft.notes import tell_of
 
 _MAX_CLASSIC_BYTES = (4 << 30) - (32 << 20)
 _IFD_BYTES = 400
-# Room for the counts that the record gains later. Beyond 4 GiB a tag could not move to the end.
-_SPARE_PER_CHANNEL = 200
+# Room for the findings and warnings that the record gains later. Beyond 4 GiB a tag could not move
+# to the end.
+_SPARE, _SPARE_PER_CHANNEL, _SPARE_PER_FRAME = 8000, 800, 8
 
 
 class _TiffWriter:
@@ -127,7 +128,8 @@ class ImagejWriter(_TiffWriter):
 
     def _lay_out(self, stacks: Sequence[Stack]) -> None:
         (stack,), (shape,) = stacks, self._shapes
-        extras = imagej.extras(stack, _SPARE_PER_CHANNEL * stack.lengths["C"])
+        spare = _SPARE_PER_CHANNEL + _SPARE_PER_FRAME * stack.lengths["T"]
+        extras = imagej.extras(stack, _SPARE + spare * stack.lengths["C"])
         with warnings.catch_warnings():
             # Beyond 4 GiB only the first plane is listed, which is how ImageJ does it.
             warnings.filterwarnings("ignore", ".*truncating ImageJ file")

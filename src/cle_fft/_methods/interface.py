@@ -65,6 +65,11 @@ class Survey(Protocol[MethodT_co]):
     def probe(self, look: Callable[[MethodT_co, Tile, Watcher], FindingT]) -> list[FindingT]:
         """Look, with the device, at a few tiles that are typical of the specimen."""
 
+    def probe_beside(
+        self, other: Self, look: Callable[[MethodT_co, Tile, Watcher], FindingT]
+    ) -> FindingT:
+        """Look, with the device, at the tile in the place of another channel's most typical."""
+
 
 @dataclass(frozen=True, eq=False)
 class Method:
@@ -112,6 +117,13 @@ class Method:
     def choose_shared(self, survey: Survey[Self]) -> ChannelRecord:
         """Choose the settings that all tiles and frames must agree on."""
         return {}
+
+    @classmethod
+    def choose_for_channels(
+        cls, channels: Sequence[tuple[Self, Survey[Self]]]
+    ) -> list[ChannelRecord]:
+        """Choose those of the channels of one field, which may depend on each other."""
+        return [method.choose_shared(survey) for method, survey in channels]
 
     def with_shared(self, shared: ChannelRecord) -> Self:
         """Return the method with those settings. Its halo and memory may differ."""

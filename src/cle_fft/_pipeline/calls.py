@@ -130,8 +130,8 @@ def deconvolve(
     -------
     result
         ``image``, ``stack`` and ``notes`` as from `restore`. ``num_iterations``. ``stop_reason``:
-        "plateau", "minimum", "cap" or "fixed". ``history``: the held-out error of each iteration
-        but the last, or nothing for a fixed count.
+        "plateau", "minimum", "matched", "cap" or "fixed". ``history``: the held-out error of each
+        iteration but the last, or nothing for a fixed count.
 
     Examples
     --------

@@ -50,7 +50,7 @@ METHODS: dict[type[CommandOptions], type[Method]] = {
     ConvolveOptions: ConvolutionMethod,
 }
 # The docs state these rules for every call, so in Python they are notes and no warnings.
-_STATED = ("psf_off_centre", "negative_values")
+_STATED = ("psf_off_centre", "negative_values", "input_blank")
 PathInput = str | os.PathLike[str]
 
 
