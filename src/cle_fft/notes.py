@@ -23,6 +23,7 @@ WarningCode = Literal[
     "position_left_out", "psf_is_image", "psf_off_centre", "psf_pedestal", "psf_too_narrow",
     "psf_undersampled", "psf_wavelength", "report_doubtful", "report_failed", "shift_unknown",
     "single_precision", "slow_path",
+    "estimates_unread", "input_blank", "input_saturated", "psf_too_narrow",
 ]  # fmt: skip
 Code = RemarkCode | WarningCode
 
