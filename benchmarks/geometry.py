@@ -26,18 +26,28 @@ def deskewed(raw, scan):
     return cle.deskew_y(raw, angle_in_degrees=scan.degrees, **sizes).get()
 
 
-def deskewed_psf(scan):
-    """A noiseless bead that went the image's way, and so has the interpolation's blur too."""
-    small = StageScan((41, 64, 41), scan.step, scan.degrees)
-    centre = np.array(small.volume) // 2
-    bead = deskewed(small.light(centre[None] * PIXEL).astype(np.float32), small)
-    return cle_fft.psf.prepare(bead, background=0)
+def beads(scan):
+    """Return a noiseless one as it was scanned, and one with the blur of deskewing.
+
+    Each lies on a voxel of the grid on which it is used, which serves that way best.
+    """
+    small, angle = StageScan((41, 64, 41), scan.step, scan.degrees), np.radians(scan.degrees)
+    z, y = small.volume[0] - 1 - 32 * np.sin(angle), 20 * scan.step / PIXEL + 32 * np.cos(angle)
+    centres = np.array([(z, y, 20), np.array(small.volume) // 2]) * PIXEL
+    scanned, other = (small.light(centre[None]).astype(np.float32) for centre in centres)
+    return scanned, cle_fft.psf.prepare(deskewed(other, small), background=0)
 
 
-def ways_to_restore(raw, psf):
+def ways_to_restore(raw, scanned_bead, deskewed_bead):
+    sizes = (SCAN.step, PIXEL, PIXEL)
     return {
-        "`skew=`": lambda: restored_raw(raw, SCAN),
-        "Deskewed first, with a bead": lambda: cle_fft.restore(deskewed(raw, SCAN), psf).image,
+        "`skew=`, with a bead": lambda: (
+            cle_fft.restore(raw, scanned_bead, skew=SCAN.degrees, voxel_size=sizes).image
+        ),
+        "Deskewed first, with a bead": lambda: (
+            cle_fft.restore(deskewed(raw, SCAN), deskewed_bead).image
+        ),
+        "`skew=`, with the optics": lambda: restored_raw(raw, SCAN),
         "Deskewed first, with the optics": lambda: (
             cle_fft.restore(deskewed(raw, SCAN), voxel_size=(PIXEL,) * 3, **OPTICS).image
         ),
@@ -47,18 +57,18 @@ def ways_to_restore(raw, psf):
 
 def skew():
     start_table(
-        f"Error and time for {in_words(SCAN.shape)}, deskewed to {in_words(SCAN.volume)}",
-        *("Photons", *ways_to_restore(None, None), "Time, over that with a bead"),
+        f"Errors for {in_words(SCAN.shape)}, deskewed to {in_words(SCAN.volume)}",
+        *("Photons", *ways_to_restore(None, None, None), "Times with a bead"),
     )
     points = moving.cell(np.multiply(SCAN.volume, PIXEL), seed=1)
-    light, truth, psf = SCAN.light(points), SCAN.truth(points), deskewed_psf(SCAN)
+    light, truth, psfs = SCAN.light(points), SCAN.truth(points), beads(SCAN)
     inside = ndimage.binary_erosion(deskewed(np.ones(SCAN.shape), SCAN) > 0, iterations=3)
     for photons in (30, 300, 3000):
-        ways = list(ways_to_restore(moving.counts(light, photons), psf).values())
+        ways = list(ways_to_restore(moving.counts(light, photons), *psfs).values())
         errors = [SCAN.error(way(), truth, inside) for way in ways]
-        seconds = fastest_seconds(ways, 1)
-        cells = (f"{error:.3f}, {time:.1f} s" for error, time in zip(errors, seconds, strict=True))
-        print_row(photons, *cells, f"{seconds[0] / seconds[1]:.2f}")
+        ours, theirs = fastest_seconds(ways[:2], 1)
+        times = f"{ours:.1f} s of {theirs:.1f} s: {ours / theirs:.2f}"
+        print_row(photons, *(f"{error:.3f}" for error in errors), times)
 
 
 def shell_in(volume, centre, radius):
