@@ -57,6 +57,7 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.constants
 	$(BIN)/python -m benchmarks.psfs
 	$(BIN)/python -m benchmarks.depth
+	$(BIN)/python -m benchmarks.geometry
 	$(BIN)/python -m benchmarks.release
 	$(BIN)/python -m benchmarks.lazy_reading
 	$(BIN)/python -m benchmarks.signals

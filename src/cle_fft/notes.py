@@ -20,7 +20,7 @@ WarningCode = Literal[
     "iteration_cap", "mode_unknown", "negative_values", "no_noise", "not_finite", "not_raw",
     "output_outdated", "output_rounded", "output_saturated", "psf_is_image", "psf_off_centre",
     "psf_pedestal", "psf_undersampled", "psf_wavelength", "report_doubtful", "report_failed",
-    "single_precision", "slow_path",
+    "single_precision", "slow_path", "drift_unmeasured",
 ]  # fmt: skip
 Code = RemarkCode | WarningCode
 

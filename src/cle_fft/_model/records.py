@@ -63,6 +63,9 @@ class Record(TypedDict, total=False):
     background: list[float | None]
     gain: list[float | None]
     masked: list[dict[str, int] | None]
+    # These are not by channel: how far each time point had drifted, and those that did not tell.
+    drift_voxels: list[list[float]]
+    drift_unmeasured: list[int]
 
 
 def by_channel(channels: Sequence[ChannelRecord]) -> Record:

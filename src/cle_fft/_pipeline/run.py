@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -22,9 +21,6 @@ from cle_fft._tiled.executor import Executor
 from cle_fft._tiled.layout import Layout
 from cle_fft._tiled.tasks import Block, Done, Task
 from cle_fft._tiled.tiles import Tiles
-
-# So much of a transform's result is read at once.
-_SLAB_VOXELS = 1 << 24
 
 
 class Run:
@@ -123,7 +119,7 @@ class Run:
         """Replace what the sink holds."""
         for transform in self.job.transforms:
             stacks = [checked_stack(transform(stack)) for stack in stacks]
-        dtype, layouts = np.dtype(self.job.options.dtype), list(map(_slabs_of, stacks))
+        dtype, layouts = np.dtype(self.job.options.dtype), list(map(self.job.slabs_of, stacks))
         blanks = [blank(stack, dtype) for stack in stacks]
         self._sink.create(blanks, [layout.core for layout in layouts])
         done = []
@@ -132,13 +128,6 @@ class Run:
             done.append(block.done)
         self._sink.finish(blanks, done)
         return blanks, done
-
-
-def _slabs_of(stack: Stack) -> Layout:
-    shape = stack.data.shape
-    lengths = stack.lengths | {"T": 1, "C": 1}
-    lengths["Z"] = min(lengths["Z"], _SLAB_VOXELS // math.prod(shape[-2:]) + 1)
-    return Layout(shape, tuple(lengths[code] for code in stack.axes), (0,) * len(shape))
 
 
 def _blocks_of(stacks: Sequence[Stack], layouts: Sequence[Layout]) -> Iterator[Block]:

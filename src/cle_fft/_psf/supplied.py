@@ -64,6 +64,11 @@ class SuppliedKernel:
         if role == "psf" and not self.values.max() > 0:
             raise ValueError(f"{path}: " * bool(path) + _checks.EMPTY_PSF)
         self._sizes = tuple(stack.voxel_size_um) or (None,) * self.values.ndim
+        # Before it is prepared.
+        self.given, self.is_varying = (
+            dataclasses.replace(stack, data=self.values),
+            bool(self._varying),
+        )
         every = self._varying.psfs if self._varying else self.values
         digest = hashlib.sha256(repr(every.shape).encode() + every.tobytes()).hexdigest()
         self._description: PsfRecord = {"file": path.name} if path else {"name": self.name}

@@ -16,7 +16,9 @@ from cle_fft._model.lazy import Box
 from cle_fft._model.records import of_channel
 from cle_fft._model.stack import Stack
 from cle_fft._model.tile import Tile, box_around
+from cle_fft._pipeline.deskew import Scan, deskew
 from cle_fft._pipeline.job import Job
+from cle_fft._psf.skew import unskewed, upright_sizes
 from cle_fft._psf.widths import brightest, widths_in_words
 from cle_fft._report import methods
 from cle_fft._report.pictures import Curve, Figure, Painter, curve, number
@@ -50,6 +52,10 @@ _FITS = (
     (1.3, "the PSF and the camera explain the image"),
     (3, "a little is unexplained, and was not turned into structure"),
     (math.inf, "much is unexplained, so the run sharpened less. A measured PSF would do better"),
+)
+_SKEW = (
+    "{:g} degrees. Before and After are deskewed. The PSF and the residual are in the raw planes, "
+    "where the region was processed again for the verdict."
 )
 _FLAWS = (("flicker", "flicker of {:.1%}"), ("jitter", "jitter of {:.2f} pixels"))
 
@@ -102,12 +108,15 @@ class _Channel:
         if self._given["gain"] != self._summary.get("gain"):
             self._given["gain"] = None  # The noise contradicted it.
         self._deconvolves = settings is not None
-        self._voxel_size = (None, *self._stack.voxel_size_um)[-3:]
+        # A deskewed result is shown beside the deskewed image, and judged in the raw planes.
+        self._is_skewed = job.setups[self._part.stack].is_skewed
+        if self._is_skewed:
+            self._image = Volume(deskew(self._stack), index)
+        self._voxel_size = (None, *self._image.stack.voxel_size_um)[-3:]
         side = math.sqrt(max(room.pictures, 0) / _SQUARES / _MIN_BYTES_PER_PIXEL)
         self._side = min(int(side), _MAX_SIDE)
-        self._painter = Painter(
-            self._voxel_size, room.pictures / _SQUARES / max(self._side, 1) ** 2
-        )
+        self._bytes_per_pixel = room.pictures / _SQUARES / max(self._side, 1) ** 2
+        self._painter = Painter(self._voxel_size, self._bytes_per_pixel)
 
         in_file, _, own_name = self._part.group.partition(" ")
         name = f"Channel {in_file}" + (f" ({own_name})" if own_name else "")
@@ -117,17 +126,24 @@ class _Channel:
         self.entry = Entry(name, method)
 
     def describe(self, history: list[float]) -> None:
-        point = point_of_interest(self._counted, self._result)
+        point = shown = point_of_interest(
+            self._counted, self._counted if self._is_skewed else self._result
+        )
+        if self._is_skewed:
+            shown = Scan(self._stack).nearest_voxel(point)
         entry, psf = self.entry, self._psf_at(point[0])
         if self._kernel.is_copy:
             entry.method = methods.ChannelMethod(f"{entry.name} was copied unchanged")
             entry.facts["Copied"] = "Transmitted light is not blurred by a PSF, so it is unchanged."
-            self._draw_image(point, {"Unchanged": (self._image, None)})
+            self._draw_image(shown, {"Unchanged": (self._image, None)})
             return
         level = self._summary.get("background", self._given.get("background"))
         black = 0 if self._deconvolves else None
         volumes = {"Before": (self._image, level or black), "After": (self._result, black)}
-        self._draw_image(point, volumes)
+        self._draw_image(shown, volumes)
+        if self._is_skewed:
+            entry.facts["Skew"] = _SKEW.format(self._stack.skew_degrees)
+            self._painter = Painter(upright_sizes(self._stack), self._bytes_per_pixel)
         self._draw_kernel(psf)
         if not self._deconvolves:
             return
@@ -142,11 +158,12 @@ class _Channel:
         if psf.ndim < 2:
             entry.verdict = no_verdict("The PSF has only one axis.")
             return
+        upright, unsheared = unskewed(self._stack, psf)
         entry.facts["Sampling"], entry.is_undersampled = sampling_in_words(
-            self._stack, self._channel, self._kernel.description, psf
+            upright, self._channel, self._kernel.description, unsheared
         )
         sides = [1, *judged_sides(psf, self._room.memory)][-3:]
-        box = box_around(point, sides, self._image.shape)
+        box = box_around(point, sides, self._counted.shape)
         tile = _tile_of(self._counted.read(box), psf.ndim)
         self._draw_curve(history, tile)
         self._judge(tile, psf, box, point, level or 0)
@@ -187,8 +204,9 @@ class _Channel:
     def _draw_kernel(self, psf: np.ndarray) -> None:
         title, text = self._role[0].upper() + self._role[1:], self._psf_text
         if self._deconvolves:
-            sizes = self._stack.voxel_size_um[-psf.ndim :]
-            text += "; " + widths_in_words(psf, sizes).replace(" um", " µm")
+            upright, unsheared = unskewed(self._stack, psf)
+            sizes = upright.voxel_size_um[-psf.ndim :]
+            text += "; " + widths_in_words(unsheared, sizes).replace(" um", " µm")
         self.entry.facts[title] = text
         if self._side >= _MIN_SIDE:
             values = psf.reshape((1,) * (3 - psf.ndim) + psf.shape)
@@ -252,10 +270,13 @@ class _Channel:
     def _judge(
         self, tile: Tile, psf: np.ndarray, box: Box, point: tuple[int, ...], subtracted: float
     ) -> None:
-        share = 1.0
+        share, frame = 1.0, tile.frame_shape if self._is_skewed else self._image.shape
         if isinstance(self._method, AdaptiveMethod):
-            psf, share = crop_to_field(psf, self._image.shape[-psf.ndim :])
-        result = self._result.read(box).reshape(tile.image.shape)
+            psf, share = crop_to_field(psf, frame[-psf.ndim :])
+        if self._is_skewed:
+            result = self._method.with_shared(self._summary).run(tile, unwatched).image
+        else:
+            result = self._result.read(box).reshape(tile.image.shape)
         verdict = judge(tile, result, psf / psf.sum() / share, self._camera(tile), subtracted)
         self.entry.verdict = verdict._replace(residual=None)
         if verdict.residual is not None and self._side >= _MIN_SIDE:

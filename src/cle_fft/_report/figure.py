@@ -10,6 +10,7 @@ from cle_fft._io.outputs import appearing_when_complete
 from cle_fft._model.lazy import View
 from cle_fft._model.records import ChannelRecord
 from cle_fft._model.stack import Stack
+from cle_fft._pipeline.deskew import deskew
 
 _PANEL_INCHES = 4.0
 _CURVE_INCHES = 2.2
@@ -23,6 +24,8 @@ def write_picture(path: Path, stacks: Mapping[str, Stack], summary: ChannelRecor
     """
     from matplotlib.figure import Figure  # Slow to import, and most commands draw nothing.
 
+    if not all(stack.skew_degrees for stack in stacks.values()):
+        stacks = {title: deskew(stack) for title, stack in stacks.items()}
     voxel_size = next(iter(stacks.values())).voxel_size_um or (None,)
     z_stretch = voxel_size[0] / voxel_size[-1] if voxel_size[0] and voxel_size[-1] else 1.0
     columns = {title: _sections(_first_frame(stack), z_stretch) for title, stack in stacks.items()}

@@ -21,6 +21,7 @@ _WORDS = {
     "sheet_thickness_um": "sheet {:g} µm thick",
     "vectorial": "vectorial",
     "z_direction": "z direction {}",
+    "sheared": "sheared for a skew of {[degrees]:g} degrees",
     "varying": "varying with depth",
     "prepared": "a bead, freed of its background and centred",
     "resampled_from_um": "resampled to the image's voxels",
@@ -88,6 +89,13 @@ def opening(options: CommandOptions, version: str, voxel_size: str) -> str:
     verb = "correlated" if options.correlate else "convolved"
     edges = "repeated edge pixels" if options.extend_edges else "zeros"
     return f"{images} were {verb} by FFT in cle-fft {version}, with {edges} beyond the field."
+
+
+def geometry(is_skewed: bool, corrects_drift: bool) -> str:
+    """Return the sentences about what followed the method."""
+    skew = " That was done in the raw planes, which were then deskewed by linear interpolation."
+    drift = " Drift was measured by cross-correlation, and removed from all channels alike."
+    return skew * is_skewed + drift * corrects_drift
 
 
 def paragraph(first: str, stacks: Sequence[Sequence[ChannelMethod]], dtype: str) -> str:

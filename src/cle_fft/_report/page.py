@@ -136,11 +136,9 @@ def _examine(file: _File, job: Job, room: Room) -> None:
         if chosen or len(outputs) > 1:
             own = chosen[position] if chosen else position
             title = f"Position {own}{f' ({stack.name})' if stack.name else ''}: {title}"
-        file.stacks.append(
-            _Stack(
-                title, entries, methods.opening(job.options, output.record["version"], voxel_size)
-            )
-        )
+        opening = methods.opening(job.options, output.record["version"], voxel_size)
+        opening += methods.geometry(job.setups[position].is_skewed, job.corrects_drift)
+        file.stacks.append(_Stack(title, entries, opening))
 
 
 def _paragraphs(files: Sequence[_File], options: CommandOptions) -> dict[str, list[str]]:

@@ -181,6 +181,9 @@ class _Item:
         run = Run(job, self._sink, batch.executor, batch.listener)
         run.compute(self._tell_notes)
         batch.estimates.learn(job, run.found)
+        if job.transforms and job.options.memory:  # They need all of it, so the next input waits.
+            outcome = self._written(run)
+            return lambda: outcome
         return functools.partial(self._written, run)
 
     def _written(self, run: Run) -> Outcome:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cle_fft._blur.lean import straightened
 from cle_fft._blur.traits import core_sigmas
 from cle_fft._engines.interface import Triple, as_triple
 from cle_fft._methods.adaptive import constants
@@ -38,6 +39,8 @@ class Prior(NamedTuple):
     best_seen: float
     # Above one where read noise dominates an image that is sampled too finely for G.
     shortfall: float = 1.0
+    # G's taps along z follow a sheared PSF, by so many rows for each plane.
+    lean: int = 0
 
 
 def prior_for(
@@ -64,7 +67,7 @@ def prior_for(
 
 @functools.lru_cache(maxsize=4)
 def _prior_for(values: bytes, psf_shape: Triple, frame_shape: Triple, smoothness: float) -> Prior:
-    psf = np.frombuffer(values, np.float32).reshape(psf_shape).astype(float)
+    psf, lean = straightened(np.frombuffer(values, np.float32).reshape(psf_shape).astype(float))
     variances = np.maximum(constants.VARIANCE_SHARE * core_sigmas(psf) ** 2, constants.MIN_VARIANCE)
     variances[np.equal(psf_shape, 1)] = 0
     reach = [
@@ -85,7 +88,8 @@ def _prior_for(values: bytes, psf_shape: Triple, frame_shape: Triple, smoothness
         # Beyond its first trough, G with spaced taps rises again where the data has nothing.
         kept = kept * (1 - 4 * tap * np.sin(np.pi * np.minimum(np.abs(frequency) * n, 0.5)) ** 2)
     weights = _most_probable_weights(precision.ravel(), (1 - kept.ravel()) ** 2, smoothness)
-    return Prior(as_triple(reach), tuple(side), np.sqrt(weights).astype(np.float32), best_seen)
+    table = np.sqrt(weights).astype(np.float32)
+    return Prior(as_triple(reach), tuple(side), table, best_seen, lean=lean)
 
 
 def _seen_part(psf: np.ndarray, frame_shape: Triple) -> np.ndarray:

@@ -16,6 +16,8 @@
 // The weights are chosen on a coarse grid, with one row for each `block` of planes and rows.
 typedef struct {
     triple size, reach, block, coarse;
+    // The rows by which G's taps, and the blocks, move along with each plane.
+    long lean;
 } lattice;
 
 // The side taps of G.
@@ -57,16 +59,17 @@ INLINE strip smooth_strip(lattice grid, taps side, uint first_strip, global cons
     uint span = STRIP * reach.y;
     uint number = first_strip + (uint)part.row / (uint)size.z, z = (uint)part.row % (uint)size.z;
     long first = number / (uint)reach.y * span + number % (uint)reach.y, plane = size.y * size.x;
-    long up = (nearest_inside(z - reach.z, size.z) - z) * plane;
-    long down = (nearest_inside(z + reach.z, size.z) - z) * plane;
+    long up = nearest_inside(z - reach.z, size.z) - z, down = nearest_inside(z + reach.z, size.z) - z;
     source += GUARD + z * plane + part.first - RIM;
     long length = part.end - part.first + 2 * RIM;
 
-#define ROW(n) (source + nearest_inside(first + (n) * reach.y, size.y) * size.x + i)
+#define ROW(n, dz) (source + (dz) * plane + i + \
+    nearest_inside(first + (n) * reach.y + (dz) * grid.lean, size.y) * size.x)
 #define IN_ROW (LANE_NUMBERS + (uint)(part.first - RIM + i) < (uint)size.x)
-#define ALONG_Z(n) mixed(read_at(ROW(n), up), read_at(ROW(n), 0), read_at(ROW(n), down), side.z)
+#define ALONG_Z(n) \
+    mixed(read_at(ROW(n, up), 0), read_at(ROW(n, 0), 0), read_at(ROW(n, down), 0), side.z)
 #define ALONG_Y(n) \
-    PREFETCH(ROW(n + 1) + down + plane); \
+    PREFETCH(ROW(n + 1, down + 1)); \
     after = ALONG_Z(n + 1); \
     AT(smoothed + n * PITCH + i) = IN_ROW ? mixed(before, centre, after, side.y) : (voxels)(0); \
     before = centre, centre = after;
@@ -143,7 +146,8 @@ kernel void block_energies(lattice grid, global const float *first, global const
         voxels e1 = 0, e2 = 0;
         for (long z = z0; z < z1; z++) {
             for (long y = y0; y < y1; y++) {
-                long index = GUARD + (z * grid.size.y + y) * grid.size.x + x;
+                long row = nearest_inside(y + (z - z0) * grid.lean, grid.size.y);
+                long index = GUARD + (z * grid.size.y + row) * grid.size.x + x;
                 PREFETCH(first + index + grid.block.y * grid.size.x);
                 PREFETCH(second + index + grid.block.y * grid.size.x);
                 voxels a1 = read_at(first, index), a2 = read_at(second, index);
@@ -166,12 +170,13 @@ INLINE voxels octaves(voxels value) {
 
 // The mean over a window of three coarse planes, three coarse rows and five columns.
 INLINE voxels windowed(lattice grid, global const float *energies, long z, long y, long x) {
-    const long spacing = grid.reach.x;
+    const long spacing = grid.reach.x, coarse_lean = grid.lean * grid.block.z / grid.block.y;
     voxels sum = 0;
     for (int dz = grid.coarse.z > 1 ? -1 : 1; dz <= 1; dz++) {
+        long plane = nearest_inside(z + dz, grid.coarse.z);
+        long middle = y + (plane - z) * coarse_lean;
         for (int dy = -1; dy <= 1; dy++) {
-            long row = nearest_inside(z + dz, grid.coarse.z) * grid.coarse.y +
-                       nearest_inside(y + dy, grid.coarse.y);
+            long row = plane * grid.coarse.y + nearest_inside(middle + dy, grid.coarse.y);
             global const float *at = energies + GUARD + row * grid.size.x + x;
             float weight = (dy ? 0.25f : 0.5f) * (grid.coarse.z == 1 ? 1 : dz ? 0.25f : 0.5f) / 5;
             sum += weight * (read_at(at, -2 * spacing) + read_at(at, -spacing) + read_at(at, 0) +
@@ -220,12 +225,11 @@ INLINE neighbours neighbours_of(long position, long block, long count) {
                         (float)(doubled - second * 2 * block) / (2 * block)};
 }
 
-INLINE voxels interpolated(lattice grid, global const short *coarse, neighbours z, neighbours y,
-                           place at) {
-#define CORNER(plane, row) read_shorts(coarse + (z.plane * grid.coarse.y + y.row) * grid.size.x, at)
-    voxels upper = (1 - y.share) * CORNER(first, first) + y.share * CORNER(first, second);
-    voxels lower = (1 - y.share) * CORNER(second, first) + y.share * CORNER(second, second);
-    return (1 - z.share) * upper + z.share * lower;
+INLINE voxels interpolated(lattice grid, global const short *coarse, neighbours z,
+                           const neighbours *y, place at) {
+#define CORNER(plane, row) read_shorts(coarse + (z.plane * grid.coarse.y + row) * grid.size.x, at)
+#define IN(plane, y) ((1 - y.share) * CORNER(plane, y.first) + y.share * CORNER(plane, y.second))
+    return (1 - z.share) * IN(first, y[0]) + z.share * IN(second, y[1]);
 }
 
 // Fills in the weights, and their sums. Where little of a voxel's light is seen, it is
@@ -235,7 +239,9 @@ kernel void spread_weights(lattice grid, float best_seen, global const float *in
                            global float *sums) {
     segment part = own_segment(grid.size.x);
     neighbours z = neighbours_of(part.row / grid.size.y, grid.block.z, grid.coarse.z);
-    neighbours y = neighbours_of(part.row % grid.size.y, grid.block.y, grid.coarse.y);
+#define ROWS_IN(plane) neighbours_of(nearest_inside(part.row % grid.size.y + grid.lean * \
+    (z.plane * grid.block.z - part.row / grid.size.y), grid.size.y), grid.block.y, grid.coarse.y)
+    const neighbours y[2] = {ROWS_IN(first), ROWS_IN(second)};
     FOR_EACH_VOXELS(x, part) {
         place in_row = place_in(part, 0, x, 0), at = place_in(part, part.row * grid.size.x, x, 0);
         long ahead = at.index + 2 * grid.size.x;

@@ -1,6 +1,7 @@
 """The smoothness penalty on the device; see penalty.cl."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -54,7 +55,7 @@ class Penalty:
         copy_into(device, self._table, prior.table)
         block: Triple = (_BLOCK * prior.reach[0], _BLOCK * prior.reach[1], 1)
         self._coarse = [-(-length // n) for length, n in zip(shape, block, strict=True)]
-        self._lattice = longs(*shape, *prior.reach, *block, *self._coarse)
+        self._lattice = longs(*shape, *prior.reach, *block, *self._coarse, prior.lean)
         for array in (self.pull, self.scratch, self._roots, self.stiffness):
             zeroed(device, array)
 
@@ -91,11 +92,13 @@ class Penalty:
         (depth, height, width), reach = self._blur.extended_shape, self._prior.reach[1]
         device, side = self._blur.device, _floats(*self._prior.side)
         spans = -(-height // (_STRIP * reach))
-        band = end = spans + len(passes) - 1
+        # With a lean, a pass reads farther, and stays so many spans behind.
+        gap = -(-(reach + abs(self._prior.lean) * self._prior.reach[0]) // (_STRIP * reach))
+        band = end = spans + gap * (len(passes) - 1)
         if device.is_cpu:
             band = -(-_BAND_VOXELS_PER_CORE * device.compute_units * spans // self._size)
         for start in range(0, end, band):
-            for lag, arguments in enumerate(passes):
+            for lag, arguments in zip(itertools.count(0, gap), passes):
                 if own := range(max(start - lag, 0), min(start + band - lag, spans)):
                     first_strip, strips = np.uint32(own.start * reach), len(own) * reach * depth
                     self._program.over_rows(
