@@ -17,13 +17,12 @@ RemarkCode = Literal[
 # These cast doubt on a result.
 WarningCode = Literal[
     "axes_turned", "background_too_high", "deconvolved_already", "direction_unsure",
-    "dynamic_range", "earlier_warning", "estimates_unread", "file_incomplete", "format_unread",
-    "gain_contradicted", "input_blank", "input_saturated", "iteration_cap", "negative_values",
-    "no_noise", "not_finite", "not_raw", "output_outdated", "output_rounded", "output_saturated",
-    "position_left_out", "psf_is_image", "psf_off_centre", "psf_pedestal", "psf_too_narrow",
-    "psf_undersampled", "psf_wavelength", "report_doubtful", "report_failed", "shift_unknown",
-    "single_precision", "slow_path",
-    "estimates_unread", "input_blank", "input_saturated", "psf_too_narrow",
+    "drift_unmeasured", "dynamic_range", "earlier_warning", "estimates_unread", "file_incomplete",
+    "format_unread", "gain_contradicted", "input_blank", "input_saturated", "iteration_cap",
+    "mode_unknown", "negative_values", "no_noise", "not_finite", "not_raw", "output_outdated",
+    "output_rounded", "output_saturated", "position_left_out", "psf_is_image", "psf_off_centre",
+    "psf_pedestal", "psf_too_narrow", "psf_undersampled", "psf_wavelength", "report_doubtful",
+    "report_failed", "shift_unknown", "single_precision", "slow_path",
 ]  # fmt: skip
 Code = RemarkCode | WarningCode
 

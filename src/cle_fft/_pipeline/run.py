@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -25,9 +24,6 @@ from cle_fft._tiled.layout import Layout
 from cle_fft._tiled.tasks import Block, Done, Task
 from cle_fft._tiled.tiles import Tiles
 from cle_fft.notes import Note, collecting, tell
-
-# So much of a transform's result is read at once.
-_SLAB_VOXELS = 1 << 24
 
 
 class Run:
@@ -150,9 +146,10 @@ class Run:
 
     def _transform(self, stacks: list[Stack]) -> list[Stack]:
         """Replace what the sink holds."""
-        for transform in self.job.transforms:
-            stacks = [checked_stack(transform(stack)) for stack in stacks]
-        dtype, layouts = np.dtype(self.job.options.dtype), list(map(_slabs_of, stacks))
+        with self._noting():
+            for transform in self.job.transforms:
+                stacks = [checked_stack(transform(stack)) for stack in stacks]
+        dtype, layouts = np.dtype(self.job.options.dtype), list(map(self.job.slabs_of, stacks))
         blanks = [blank(stack, dtype) for stack in stacks]
         self._sink.create(blanks, [layout.core for layout in layouts])
         done = []
@@ -163,13 +160,6 @@ class Run:
             tell_of_losses(self.job.options.dtype, done)
         self._sink.finish(blanks := self._with_warnings(blanks), done)
         return blanks
-
-
-def _slabs_of(stack: Stack) -> Layout:
-    shape = stack.data.shape
-    lengths = stack.lengths | {"T": 1, "C": 1}
-    lengths["Z"] = min(lengths["Z"], _SLAB_VOXELS // math.prod(shape[-2:]) + 1)
-    return Layout(shape, tuple(lengths[code] for code in stack.axes), (0,) * len(shape))
 
 
 def _blocks_of(stacks: Sequence[Stack], layouts: Sequence[Layout]) -> Iterator[Block]:

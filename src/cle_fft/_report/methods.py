@@ -37,6 +37,7 @@ _OPTICS = {
 _TREATMENTS = {
     "prepared": "freed of its background and centred",
     "resampled_from_um": "resampled to the image's voxels",
+    "sheared": "sheared for a skew of {[degrees]:g} degrees",
 }
 _REFERENCES = {
     "Bertero and Boccacci 2005": "Bertero M, Boccacci P (2005) Astron Astrophys 437:369-374.",
@@ -118,7 +119,9 @@ def psf_in_words(description: Mapping[str, Any], role: str, assumed: Mapping[str
         if name in description
     ]
     words += f" for {_listed(optics)}" if optics else ""
-    if treatments := [text for name, text in _TREATMENTS.items() if name in description]:
+    if treatments := [
+        text.format(description[n]) for n, text in _TREATMENTS.items() if n in description
+    ]:
         words += f", {_listed(treatments)}"
     if direction := description.get("z_direction"):
         words += remarked("z_direction", f". The planes ran {direction_in_words(direction)}")
@@ -177,6 +180,13 @@ def opening(options: CommandOptions, version: str, voxel_size: str) -> str:
     verb = "correlated" if options.correlate else "convolved"
     edges = "repeated edge pixels" if options.extend_edges else "zeros"
     return f"{images} were {verb} by FFT in cle-fft {version}, with {edges} beyond the field."
+
+
+def geometry(is_skewed: bool, corrects_drift: bool) -> str:
+    """Return the sentences about what followed the method."""
+    skew = " That was done in the raw planes, which were then deskewed by linear interpolation."
+    drift = " Drift was measured by cross-correlation, and removed from all channels alike."
+    return skew * is_skewed + drift * corrects_drift
 
 
 def paragraph(first: str, stacks: Sequence[Sequence[ChannelMethod]], dtype: str) -> str:

@@ -160,6 +160,7 @@ def _examine(file: _File, job: Job, room: Room) -> None:
         if (position := position_number(job, index)) is not None:
             title = f"Position {position}{f' ({stack.name})' if stack.name else ''}: {title}"
         opening = methods.opening(job.options, output.record["version"], voxel_size)
+        opening += methods.geometry(job.setups[index].is_skewed, job.corrects_drift)
         file.stacks.append(_Stack(position, title, entries, opening))
 
 

@@ -193,6 +193,9 @@ class _Item:
         run.compute(self._tell_notes)
         for shared in batch.shared:
             shared.learn(job, run.found)
+        if job.transforms and job.options.memory:  # They need all of it, so the next input waits.
+            outcome = self._written(run)
+            return lambda: outcome
         return functools.partial(self._written, run)
 
     def _written(self, run: Run) -> Outcome:
