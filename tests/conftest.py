@@ -3,6 +3,9 @@ import re
 import warnings
 from pathlib import Path
 
+# Its idle threads spin, which starves the other worker and PoCL.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings

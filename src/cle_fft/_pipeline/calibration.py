@@ -88,10 +88,10 @@ def settle_geometry(setup: Setup) -> None:
             "The model of {sample_index} needs planes that lie along the coverslip, and a skewed "
             "stack's do not. Leave it out, or give a measured {psf}."
         )
-    # Widefield is also what stands for a mode that the file does not name.
+    # A light sheet's camera may call itself widefield.
     channels = tuple(
         dataclasses.replace(channel, mode=MODES["light_sheet"])
-        if mode == "widefield" and not microscope.mode
+        if mode in ("widefield", "light_sheet") and not microscope.mode
         else channel
         for channel, mode in zip(stack.channels, modes_of(stack, microscope), strict=True)
     )

@@ -23,8 +23,19 @@ def deskew(stack: Stack) -> Stack:
     if not stack.skew_degrees:
         return stack
     _, y, x = stack.voxel_size_um
+    # The result's slices are not those that were taken, so only each volume's start is kept.
+    channels = tuple(
+        dataclasses.replace(channel, planes=tuple(plane for plane in channel.planes if not plane.z))
+        for channel in stack.channels
+    )
     return dataclasses.replace(
-        stack, data=_Deskewed(stack), voxel_size_um=(y, y, x), skew_degrees=None, z_direction=None
+        stack,
+        data=_Deskewed(stack),
+        voxel_size_um=(y, y, x),
+        channels=channels,
+        skew_degrees=None,
+        z_direction=None,
+        valid=None,
     )
 
 

@@ -20,7 +20,7 @@ def shifted(stack: Stack, shifts: ArrayLike) -> Stack:
     lengths, axes = stack.lengths, len(stack.spatial_axes)
     each = np.broadcast_to(np.asarray(shifts, float), (lengths["T"], lengths["C"], axes))
     each = each.reshape(*stack.data.shape[:-axes], axes)
-    return dataclasses.replace(stack, data=_Shifted(stack, each))
+    return dataclasses.replace(stack, data=_Shifted(stack, each), valid=None)
 
 
 class _Shifted(Piecewise):
