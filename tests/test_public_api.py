@@ -37,6 +37,7 @@ OTHERS = {
         "(image, psf, *, background='auto', gain='auto', mask='auto', smoothness=1.0, "
         "max_iterations=250, progress=False)"
     ),
+    "calibrate": "(beads, *, bead_diameter_um=0.1)",
     "conv1d": "(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)",
     "assistant": "module",
     "batch": "module",
@@ -249,15 +250,16 @@ GEOMETRY = "--skew --psf-skew --correct-drift"
 FLAGS = {
     "restore": (
         f"{BATCH} {MICROSCOPE} --psf --background --gain --mask --no-auto-mask --smoothness "
-        f"--num-psfs {GEOMETRY} "
+        f"--num-psfs {GEOMETRY} --calibration --fit-psf --no-fit-psf "
         "--max-iterations --report"
     ),
     "deconvolve": (
         f"{BATCH} {MICROSCOPE} --psf --num-psfs --max-iterations --iterations --background "
-        f"--regularization --report --mask {GEOMETRY}"
+        f"--regularization --report --mask {GEOMETRY} --calibration"
     ),
     "convolve": f"{BATCH} --kernel --correlate --extend-edges --report",
-    "psf": f"{MICROSCOPE} --voxel-size --output --beads --shape --overwrite",
+    "psf": f"{MICROSCOPE} --voxel-size --output --beads --shape --overwrite --calibration",
+    "calibrate": f"{MICROSCOPE} --voxel-size --output --bead-size --report --overwrite --calibration",
     "demo": "--image --psf --output --overwrite",
     "doctor": "--device",
     "bench": "--device",

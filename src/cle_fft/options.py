@@ -507,7 +507,6 @@ class CalibrateOptions(Microscope):
         Number("UM", MICROMETRES, least=0, most=2, why_not_more="Is it nanometres?"),
         "their diameter",
         0.1,
-        alias="bead_diameter_um",
     )
 
     def __post_init__(self) -> None:

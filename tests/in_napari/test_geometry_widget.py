@@ -18,6 +18,7 @@ def test_a_skewed_series_gives_an_upright_layer_with_its_true_scale(
     given = {"skew": -30, "sheet_thickness": 1.2, "correct_drift": True, "iterations": 2}
     user.fill(widget, **given)
     layer = user.run(widget)
-    assert np.array_equal(layer.data, cle_fft.deconvolve(io.read("in.ome.tif"), **given).image)
+    with cle_fft.notes.collecting():  # Noiseless blocks are no microscope's image.
+        assert np.array_equal(layer.data, cle_fft.deconvolve(io.read("in.ome.tif"), **given).image)
     assert np.allclose(layer.scale[1:], 0.1)
     assert user.run(widget, widget.preview_button).data.shape == (1, *layer.data.shape[1:])

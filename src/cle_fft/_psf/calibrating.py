@@ -31,7 +31,7 @@ _MAX_SHIFT_UM = np.array([3.0, 1.5, 1.5])
 
 
 @takes_options(CalibrateOptions, without=["bead_size", "calibration", "num_psfs"])
-def calibrate(beads: Any, *, bead_diameter_um: float | None = None, **options: Any) -> Calibration:
+def calibrate(beads: Any, *, bead_diameter_um: float = 0.1, **options: Any) -> Calibration:
     """Fit each channel's pupil to all usable beads of a stack, and measure the channels' shifts.
 
     The beads' own size is removed. The result serves any voxel size and depth with that objective.
@@ -42,7 +42,6 @@ def calibrate(beads: Any, *, bead_diameter_um: float | None = None, **options: A
     beads : io.Stack, path, or (z, y, x) or (c, z, y, x) array
         Sparse beads, as the camera gave them. For the shifts they have to shine in every channel.
     bead_diameter_um : float, optional
-        By default 0.1.
 
     Examples
     --------
@@ -59,7 +58,7 @@ def calibrate(beads: Any, *, bead_diameter_um: float | None = None, **options: A
     >>> round(calibration.channels[0].aberrations["spherical"], 1)
     0.4
     """
-    given = CalibrateOptions.of({"bead_diameter_um": bead_diameter_um, **options})
+    given = CalibrateOptions.of({"bead_size": bead_diameter_um, **options})
     with collecting() as notes:
         stack = _stack_of(beads)
         stack, kernels = kernels_for(stack, PsfSource(given, role="beads"))

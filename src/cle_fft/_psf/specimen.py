@@ -12,7 +12,6 @@ from cle_fft._methods.richardson_lucy.trials import held_out_errors
 from cle_fft._model.tile import Tile, box_around
 from cle_fft._psf import constants
 from cle_fft._psf.patterns import model_of
-from cle_fft._psf.skewness import FITTED, Skewness
 from cle_fft._psf.zernike import scaled
 
 # A crop's sides in the PSF's radii, and at most and at least in voxels.
@@ -64,6 +63,8 @@ def crops_in(
 
 def fitted_aberrations(crops: Iterable[Crop], arguments: Mapping[str, Any]) -> dict[str, float]:
     """Return the modes that the crops show beyond doubt. Mostly there are none."""
+    from cle_fft._psf.skewness import FITTED, Skewness  # SciPy's transforms are slow to import.
+
     best = sorted(crops, key=lambda crop: -crop.contrast)
     voxels = np.cumsum([crop.photons.size for crop in best])
     chosen = [crop.photons for crop in best[: max(int(np.sum(voxels <= _MAX_VOXELS)), 1)]]
