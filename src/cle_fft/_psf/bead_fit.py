@@ -21,14 +21,18 @@ _HAZY_REACH, _COMPACT_REACH = (4.5, 7.0, 7.0), (3.0, 3.0, 3.0)
 # In radians: for the derivatives, the longest step, one that ends the fit, and the prior's width.
 _DIFFERENCE, _LONGEST, _SETTLED, _LIKELY = 0.01, 0.35, 0.01, 1.0
 _MAX_STEPS = 16
+# Of the squared residual: a step that gains less ends the fit too.
+_NO_GAIN = 1e-4
 # The derivatives hold within so many radians.
 _NEAR = 0.15
 # Of the PSF's radii: a bead's widths are below so many, and its diameter.
 _WIDEST = 3
+# Of the square of the PSF's radius: a variance that widens it about as much as a radian does.
+_BLUR_UNIT = 0.1
 # Of a bead's light: no model is better, so the brightest voxels must not decide alone.
 _MODEL_ERROR = 0.03
 # Of the misfit: a spot with this much more than most is no single bead, nor one with so much.
-_OUTLYING, _HARMLESS, _NO_BEAD = 2.5, 0.1, 0.4
+_OUTLYING, _HARMLESS, _NO_BEAD = 2.5, 0.2, 0.4
 
 
 class BeadFit(NamedTuple):
@@ -36,6 +40,7 @@ class BeadFit(NamedTuple):
 
     aberrations: zernike.Aberrations
     apodisation: float
+    blur_um: np.ndarray
     # A row for each bead: where its PSF's peak lies in the stack.
     places_um: np.ndarray
     dropped: dict[str, int]
@@ -121,7 +126,10 @@ class _Bead:
 
 
 class _Ball:
-    """The image of a bead through any pupil, on samples that lose nothing."""
+    """The image of a bead through any pupil, on samples that lose nothing.
+
+    `sizes` are those of the modes, the apodisation, and the variances of a blur along z, y and x.
+    """
 
     def __init__(self, arguments: Mapping[str, Any], diameter: float, reach: np.ndarray) -> None:
         self._arguments, nominal = arguments, model_of(**arguments)
@@ -134,12 +142,17 @@ class _Ball:
         shape = list(map(len, self.samples))
         along = [*map(scipy.fft.fftfreq, shape[:2], steps), scipy.fft.rfftfreq(shape[2], steps[2])]
         phase = np.pi * diameter * np.sqrt(sum(axis**2 for axis in np.ix_(*along))) + 1e-9
+        self._squares = [(2 * np.pi * axis) ** 2 / 2 for axis in np.ix_(*along)]
+        self._variances = _BLUR_UNIT * nominal.radii**2
         self._transfer = (3 * scipy.special.spherical_jn(1, phase) / phase).astype(np.float32)
 
     def model(self, sizes: np.ndarray) -> Model:
-        *radians, apodisation = sizes.tolist()
+        *radians, apodisation = sizes[:-3].tolist()
         aberrations = zip(zernike.MODES, radians, strict=True)
         return model_of(**self._arguments, aberrations=aberrations, apodisation=apodisation)
+
+    def blur(self, sizes: np.ndarray) -> np.ndarray:
+        return np.sqrt(sizes[-3:] * self._variances)
 
     def with_derivatives(self, sizes: np.ndarray) -> np.ndarray:
         image = self._image(sizes)
@@ -151,7 +164,10 @@ class _Ball:
     def _image(self, sizes: np.ndarray) -> np.ndarray:
         z, samples, _ = self.samples
         point = self.model(sizes).pattern.on_grid(self._focus + self._sign * z, samples)
-        spectrum = scipy.fft.rfftn(point.astype(np.float32)) * self._transfer
+        blur = np.exp(
+            -sum(map(np.multiply, self._squares, self.blur(sizes) ** 2)), dtype=np.float32
+        )
+        spectrum = scipy.fft.rfftn(point.astype(np.float32)) * self._transfer * blur
         return scipy.fft.irfftn(spectrum, point.shape)
 
     def peak(self, sizes: np.ndarray) -> np.ndarray:
@@ -182,7 +198,7 @@ def fit_beads(
         others = spots.peaks[distances.any(axis=1) & (distances < 2 * sides).all(axis=1)]
         beads.append(_Bead(photons, peak, others, sides, voxel))
 
-    sizes = _fitted(ball, beads, np.zeros(len(zernike.MODES) + 1))
+    sizes = _fitted(ball, beads, np.zeros(len(zernike.MODES) + 4))
     misfits = np.array([bead.misfit for bead in beads])
     is_bead = misfits < min(max(_OUTLYING * np.median(misfits), _HARMLESS), _NO_BEAD)
     if not is_bead.any():
@@ -194,8 +210,9 @@ def fit_beads(
         beads = [bead for bead, is_kept in zip(beads, is_bead, strict=True) if is_kept]
         sizes = _fitted(ball, beads, sizes)
     return BeadFit(
-        zernike.checked_aberrations(zip(zernike.MODES, sizes[:-1].round(3), strict=True)),
-        round(float(sizes[-1]), 3),
+        zernike.checked_aberrations(zip(zernike.MODES, sizes[:-4].round(3), strict=True)),
+        round(float(sizes[-4]), 3),
+        ball.blur(sizes),
         np.array([bead.place for bead in beads]) + ball.peak(sizes),
         spots.dropped | {"misshapen": int(np.sum(~is_bead))},
         float(np.median([bead.misfit for bead in beads])),
@@ -211,14 +228,23 @@ def _fitted(ball: _Ball, beads: list[_Bead], sizes: np.ndarray) -> np.ndarray:
             # A clump or a speck of dirt must not bend the pupil.
             normal += columns @ columns.T / (1 + (bead.misfit / _NO_BEAD) ** 2) ** 2
         prior = max(normal[-1, -1] / sum(bead.values.size for bead in beads), 1) / _LIKELY**2
-        step = np.linalg.solve(
-            normal[:-1, :-1] + prior * np.eye(len(sizes)), normal[:-1, -1] - prior * sizes
+        matrix, pull = (
+            normal[:-1, :-1] + prior * np.eye(len(sizes)),
+            normal[:-1, -1] - prior * sizes,
         )
+        # No blur is negative.
+        lowest = np.append(np.full(len(sizes) - 3, -np.inf), -sizes[-3:])
+        root = np.linalg.cholesky(matrix)
+        step = scipy.optimize.lsq_linear(
+            root.T, np.linalg.solve(root, pull), (lowest, np.inf), "bvls"
+        ).x
         length = float(np.linalg.norm(step))
         step *= _LONGEST / max(length, _LONGEST)
         sizes = (sizes + step).clip(-3, 3)
+        sizes[-3:] = sizes[-3:].clip(0)
         moves = [bead.move(step) for bead in beads]
-        if max(length, float(np.median(moves))) < _SETTLED:
+        is_spent = step @ pull < _NO_GAIN * normal[-1, -1]
+        if (length < _SETTLED or is_spent) and np.median(moves) < 2 * _SETTLED:
             break
     return sizes
 

@@ -80,7 +80,7 @@ def pupil_for(
         sizes = zernike.mirrored(sizes)
     rounded = tuple((name, round(size, 3)) for name, size in sizes)
     pupil = {"aberrations": rounded, "apodisation": known.apodisation, "shift_um": (z, y, x)}
-    return pupil, known.camera
+    return pupil | {"blur_um": known.blur_um}, known.camera
 
 
 def _nearest(

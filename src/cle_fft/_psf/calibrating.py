@@ -113,6 +113,7 @@ def _fitted(
         raise invalid("{where}{problem}", where=where, problem=message_of(error)) from None
 
     pupil: dict[str, Any] = {"aberrations": fit.aberrations, "apodisation": fit.apodisation}
+    blur = _rounded(fit.blur_um)
     is_mirrored = optics.get("z_direction") == "away"
     bead_widths = widths_at(fit.measured.astype(float), brightest(fit.fitted))
     bead_widths *= optics["voxel_size_um"]
@@ -122,8 +123,9 @@ def _fitted(
         optics=optics,
         aberrations=dict(zernike.mirrored(fit.aberrations) if is_mirrored else fit.aberrations),
         apodisation=fit.apodisation,
+        blur_um=blur,
         strehl_ratio=round(strehl_ratio(**optics, **pupil), 3),
-        fwhm_um=_widths(optics | pupil),
+        fwhm_um=_widths(optics | pupil | {"blur_um": blur}),
         ideal_fwhm_um=_widths(optics),
         bead_fwhm_um=_rounded(bead_widths) if np.isfinite(bead_widths).all() else None,
         shift_um=None,

@@ -32,6 +32,8 @@ class ChannelCalibration:
         The name and the arguments of the model that the pupil is fitted on.
     aberrations : mapping
         In radians, as `psf.widefield` takes them for the beads' order of planes.
+    blur_um : tuple
+        The sigmas of a Gaussian for what no pupil gives, such as vibration or a camera's crosstalk.
     fwhm_um, ideal_fwhm_um : tuple
         The widths of the fitted PSF, which is free of the bead's size, and of the nominal one.
     bead_fwhm_um : tuple or None
@@ -51,6 +53,7 @@ class ChannelCalibration:
     optics: Mapping[str, Any]
     aberrations: Mapping[str, float]
     apodisation: float
+    blur_um: Triple
     strehl_ratio: float
     fwhm_um: Triple
     ideal_fwhm_um: Triple
@@ -78,8 +81,9 @@ class ChannelCalibration:
         shift = f", shifted by {format_shape(shift_um)} um" if any(shift_um) else ""
         return (
             f"{self.label}, from {self.num_beads} bead(s): Strehl ratio {self.strehl_ratio:.2f}, "
-            f"{aberrations_in_words(self.aberrations)}; FWHM {format_shape(self.fwhm_um)} um "
-            f"(ideal {format_shape(self.ideal_fwhm_um)}){shift}."
+            f"{aberrations_in_words(self.aberrations)}; FWHM "
+            f"{format_shape(np.round(self.fwhm_um, 3))} um "
+            f"(ideal {format_shape(np.round(self.ideal_fwhm_um, 3))}){shift}."
         )
 
 

@@ -116,7 +116,7 @@ def aberrated(description: PsfRecord, aberrations: Mapping[str, float]) -> Psf:
 
 def nominal(description: PsfRecord) -> np.ndarray:
     """Return a computed PSF without what a calibration has added."""
-    ideal = {"aberrations": (), "apodisation": 0, "shift_um": (0, 0, 0)}
+    ideal = {"aberrations": (), "apodisation": 0, "shift_um": (0, 0, 0), "blur_um": (0, 0, 0)}
     return _model(**arguments_in(description) | ideal).render(cast(Any, description.get("shape")))
 
 

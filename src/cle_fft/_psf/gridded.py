@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 
 from cle_fft._psf.radial import Pattern, legendre_nodes
 from cle_fft._psf.widths import peak_position
@@ -32,32 +33,48 @@ def samples_within(reach: float, step: float) -> np.ndarray:
     return step * np.arange(-count, count + 1)
 
 
-def interpolation(samples: np.ndarray, places: np.ndarray, pixel: float = 0.0) -> np.ndarray:
-    """Return the matrix from even `samples` to the means over a `pixel` around each place."""
+def interpolation(
+    samples: np.ndarray, places: np.ndarray, pixel: float = 0.0, blur: float = 0.0
+) -> np.ndarray:
+    """Return the matrix from even `samples` to the means over a `pixel` around each place.
+
+    `blur` is the sigma of a Gaussian that smooths them too.
+    """
     step = samples[1] - samples[0]
     nodes, weights = legendre_nodes(pixel, 4 * step)
-    distances = (places[:, None, None] + nodes * pixel / 2 - samples[:, None]) / step
+    offsets = nodes * pixel / 2
+    if blur:
+        nodes, shares = scipy.special.roots_hermitenorm(3 + 2 * math.ceil(2 * blur / step))
+        offsets, weights = np.add.outer(offsets, blur * nodes), np.outer(weights, shares)
+    distances = (places[:, None, None] + offsets.ravel() - samples[:, None]) / step
     taps = np.sinc(distances) * np.sinc(distances / _REACH) * (np.abs(distances) < _REACH)
-    matrix = taps @ weights
-    return (matrix / matrix.sum(axis=1, keepdims=True).clip(1)).astype(np.float32)
+    matrix = taps @ (weights.ravel() / weights.sum())
+    return (matrix / matrix.sum(axis=1, keepdims=True).clip(0.5)).astype(np.float32)
 
 
 def render(
-    pattern: Pattern, voxel_size: np.ndarray, shape: Sequence[int], centre: Sequence[float]
+    pattern: Pattern,
+    voxel_size: np.ndarray,
+    shape: Sequence[int],
+    centre: Sequence[float],
+    blur: Sequence[float] = (0, 0, 0),
 ) -> np.ndarray:
-    """As `radial.render`, about a `centre` that is a defocus, y and x."""
-    sizes, lengths = [0, *voxel_size][-3:], [1, *shape][-3:]
+    """As `radial.render`, about a `centre` that is a defocus, y and x. `blur` has three sigmas."""
+    sizes, lengths, steps = [0, *voxel_size][-3:], [1, *shape][-3:], finest_steps(pattern)
     z, y, x = (
         at + (np.arange(n) - n // 2) * size
         for at, n, size in zip(centre, lengths, sizes, strict=True)
     )
-    samples = samples_within(np.abs([*y, *x]).max() + max(sizes[1:]) / 2, finest_steps(pattern)[1])
-    rows, columns = interpolation(samples, y, sizes[1]), interpolation(samples, x, sizes[2])
-    planes = [
-        rows @ pattern.on_grid(some, samples) @ columns.T
-        for some in np.array_split(z, math.ceil(len(z) / _PLANES))
-    ]
-    return np.concatenate(planes).clip(0).reshape(shape)
+    reach = np.abs([*y, *x]).max() + max(sizes[1:]) / 2 + 3 * max(blur[1:])
+    samples, depths = samples_within(reach, steps[1]), z
+    rows, columns = (interpolation(samples, (y, x)[n], sizes[n + 1], blur[n + 1]) for n in (0, 1))
+    if blur[0]:
+        depths = centre[0] + samples_within(np.abs(z - centre[0]).max() + 3 * blur[0], steps[0])
+    some_planes = np.array_split(depths, math.ceil(len(depths) / _PLANES))
+    planes = np.concatenate([rows @ pattern.on_grid(z, samples) @ columns.T for z in some_planes])
+    if blur[0]:
+        planes = np.tensordot(interpolation(depths, z, 0, blur[0]), planes, 1)
+    return planes.clip(0).reshape(shape)
 
 
 def peak_of(pattern: Pattern) -> np.ndarray:

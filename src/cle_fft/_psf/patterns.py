@@ -48,8 +48,13 @@ class Model:
         voxel_size_um: Sequence[float],
         z_direction: str,
         shift_um: Sequence[float],
+        blur_um: Sequence[float],
     ) -> None:
-        """With `shift_um`, along z, y and x, the peak lies so far from the middle."""
+        """With `shift_um`, along z, y and x, the peak lies so far from the middle.
+
+        `blur_um` are the sigmas of a Gaussian that stands for what no pupil gives.
+        """
+        self._blur = np.array(blur_um, float)
         self._recipe, self.optics = recipe, recipe.pattern.optics
         self._voxel_size = arguments.voxel_size(voxel_size_um)
         self._shift = np.array(shift_um, float)[-len(self._voxel_size) :]
@@ -64,10 +69,9 @@ class Model:
     def default_shape(self) -> tuple[int, ...]:
         pattern, shares, envelope = self._recipe
         share = shares[len(self._voxel_size)]
+        more = abs(self._shift) + 2 * self._blur[-len(self._shift) :]
         shape = radial.default_shape(envelope or pattern, self._voxel_size, share)
-        shape = tuple(
-            (shape + 2 * np.rint(abs(self._shift) / self._voxel_size)).astype(int).tolist()
-        )
+        shape = tuple((shape + 2 * np.rint(more / self._voxel_size)).astype(int).tolist())
         if shares is not _WIDEFIELD_SHARES or not self.optics.is_aberrated:
             return shape
         ideal = dataclasses.replace(self.optics, sample_index=self.optics.immersion_index)
@@ -95,10 +99,12 @@ class Model:
     def render(self, shape: Sequence[int] | None) -> np.ndarray:
         ndim = len(self.steps)
         lengths = self.default_shape if shape is None else arguments.psf_shape(shape, ndim)
-        if zernike.are_round(self.optics.aberrations) and not self._shift.any():
+        if zernike.are_round(self.optics.aberrations) and not any([*self._shift, *self._blur]):
             return arguments.normalised(radial.render(self.pattern, self.steps, lengths))
         centre = self.peak - np.pad(np.sign(self.steps) * self._shift, (3 - ndim, 0))
-        values = gridded.render(self.pattern, self.steps, lengths, centre.tolist())
+        values = gridded.render(
+            self.pattern, self.steps, lengths, centre.tolist(), self._blur.tolist()
+        )
         return arguments.normalised(values)
 
 
@@ -115,6 +121,7 @@ def model_of(
     aberrations: object = None,
     apodisation: float = 0.0,
     shift_um: Sequence[float] = (0, 0, 0),
+    blur_um: Sequence[float] = (0, 0, 0),
     **particulars: Any,
 ) -> Model:
     """Take the name of a public function, and its arguments but for the shape."""
@@ -128,7 +135,9 @@ def model_of(
         own = zernike.scaled(sizes, wavelengths[0] / wavelength_nm)
         return dataclasses.replace(optics, aberrations=own)
 
-    return Model(MODELS[model](objective, **particulars), voxel_size_um, z_direction, shift_um)
+    return Model(
+        MODELS[model](objective, **particulars), voxel_size_um, z_direction, shift_um, blur_um
+    )
 
 
 def strehl_ratio(aberrations: object = None, **arguments: Any) -> float:

@@ -16,7 +16,7 @@ from cle_fft._report.templates import write_html
 # Maréchal's limit for a lens that is limited by diffraction, and that of a poor one.
 _VERDICTS = ((0.8, "good", "Limited by diffraction"), (0.5, "Warning", "Aberrated"))
 _MAX_MISFIT = 0.35
-# Apodisation widens a PSF whatever its Strehl ratio.
+# Apodisation and blur widen a PSF whatever its Strehl ratio.
 _MAX_WIDENING = 1.25
 
 
@@ -54,7 +54,12 @@ def _panels(channel: ChannelCalibration) -> list[Figure]:
     optics: dict[str, Any] = {**channel.optics, "z_direction": "toward"}
     pictures = channel.pictures
     nominal = model_of(**optics)
-    fitted = model_of(**optics, aberrations=channel.aberrations, apodisation=channel.apodisation)
+    fitted = model_of(
+        **optics,
+        aberrations=channel.aberrations,
+        apodisation=channel.apodisation,
+        blur_um=channel.blur_um,
+    )
     shape = (2 * np.ceil((4, 6, 6) * nominal.radii / nominal.steps).astype(int) + 1).tolist()
     shape = pictures["measured"].shape if pictures else shape
     volumes = {f"Beads, {name}": volume for name, volume in pictures.items()}
