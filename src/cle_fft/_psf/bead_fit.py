@@ -22,7 +22,7 @@ _HAZY_REACH, _COMPACT_REACH = (4.5, 7.0, 7.0), (3.0, 3.0, 3.0)
 _DIFFERENCE, _LONGEST, _SETTLED, _LIKELY = 0.01, 0.35, 0.01, 1.0
 _MAX_STEPS = 16
 # Of the squared residual: a step that gains less ends the fit too.
-_NO_GAIN = 1e-4
+_NO_GAIN = 4e-4
 # The derivatives hold within so many radians.
 _NEAR = 0.15
 # Of the PSF's radii: a bead's widths are below so many, and its diameter.
@@ -244,7 +244,7 @@ def _fitted(ball: _Ball, beads: list[_Bead], sizes: np.ndarray) -> np.ndarray:
         sizes[-3:] = sizes[-3:].clip(0)
         moves = [bead.move(step) for bead in beads]
         is_spent = step @ pull < _NO_GAIN * normal[-1, -1]
-        if (length < _SETTLED or is_spent) and np.median(moves) < 2 * _SETTLED:
+        if (length < _SETTLED or is_spent) and np.median(moves) < 5 * _SETTLED:
             break
     return sizes
 
