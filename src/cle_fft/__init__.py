@@ -1,7 +1,8 @@
 """FFT convolution and deconvolution for pyclesperanto and its prototype, on their OpenCL queue.
 
-Importing this package gives either of them `convolve_fft`, `forward_fft`, `inverse_fft` and
-`deconvolve_richardson_lucy`, whichever is imported first. It does not start OpenCL.
+Importing this package gives either of them `convolve_fft`, `forward_fft`, `inverse_fft`,
+`deconvolve_richardson_lucy`, `bandpass_fft`, `power_spectrum`, `match_template_fft` and
+`align_fft`, whichever is imported first. It does not start OpenCL.
 """
 
 import importlib
@@ -13,6 +14,7 @@ from cle_fft._cle.operations import (
     forward_fft,
     inverse_fft,
 )
+from cle_fft._cle.toolbox import align_fft, bandpass_fft, match_template_fft, power_spectrum
 from cle_fft._conv1d import conv1d
 from cle_fft._convolution import Convolution
 from cle_fft._engines.cache import cache_info, clear_cache, set_cache_limit
@@ -25,12 +27,14 @@ if TYPE_CHECKING:
         batch,
         device,
         fft,
+        filters,
         grid,
         io,
         notes,
         options,
         pipeline,
         psf,
+        registration,
         report,
         signal,
         simulation,
@@ -44,7 +48,9 @@ __common_alias__ = "cle_fft"
 __all__ = [
     "Convolution",
     "RichardsonLucy",
+    "align_fft",
     "assistant",
+    "bandpass_fft",
     "batch",
     "cache_info",
     "clear_cache",
@@ -54,14 +60,18 @@ __all__ = [
     "deconvolve_richardson_lucy",
     "device",
     "fft",
+    "filters",
     "forward_fft",
     "grid",
     "inverse_fft",
     "io",
+    "match_template_fft",
     "notes",
     "options",
     "pipeline",
+    "power_spectrum",
     "psf",
+    "registration",
     "report",
     "restore",
     "set_cache_limit",

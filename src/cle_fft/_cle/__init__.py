@@ -1,4 +1,4 @@
-"""The four cle operations, and adapters for pyclesperanto-prototype and for its successor.
+"""The cle operations, and adapters for pyclesperanto-prototype and for its successor.
 
 Each cle gets the operations once the program has imported it, before or after this package. Neither
 is imported here, since that takes long, and the successor starts OpenCL as it loads.

@@ -1,4 +1,4 @@
-"""The four cle operations."""
+"""The cle operations that convolve, transform and deconvolve."""
 
 # No `from __future__ import annotations` here: the prototype's adapter looks for `Image`.
 
@@ -28,17 +28,17 @@ OperationT = TypeVar("OperationT", bound=Callable[..., Image])
 CATEGORIES: dict[Callable[..., Image], tuple[str, ...]] = {}
 
 
-def _operation(*categories: str) -> Callable[[OperationT], OperationT]:
-    def register(operation: OperationT) -> OperationT:
+def operation(*categories: str) -> Callable[[OperationT], OperationT]:
+    def register(function: OperationT) -> OperationT:
         # Pickles and saved workflows must name the public place.
-        operation.__module__ = "cle_fft"
-        CATEGORIES[operation] = categories
-        return operation
+        function.__module__ = "cle_fft"
+        CATEGORIES[function] = categories
+        return function
 
     return register
 
 
-@_operation("filter", "combine")
+@operation("filter", "combine")
 @takes_cle_arrays
 def convolve_fft(
     source: Image,
@@ -83,7 +83,7 @@ def convolve_fft(
     return convolve(device, image, kernel, destination, boundary, bool(correlate))
 
 
-@_operation("transform")
+@operation("transform")
 @takes_cle_arrays
 def forward_fft(source: Image, destination: Image = None) -> Image:
     """Compute the full, unshifted spectrum of an image, as ``numpy.fft.fftn`` does.
@@ -110,7 +110,7 @@ def forward_fft(source: Image, destination: Image = None) -> Image:
     return _transform(source, destination, inverse=False)
 
 
-@_operation("transform")
+@operation("transform")
 @takes_cle_arrays
 def inverse_fft(source: Image, destination: Image = None) -> Image:
     """Turn a full, unshifted spectrum back into an image, as ``numpy.fft.ifftn`` does.
@@ -136,7 +136,7 @@ def inverse_fft(source: Image, destination: Image = None) -> Image:
     return _transform(source, destination, inverse=True)
 
 
-@_operation("filter", "combine", "deconvolution")
+@operation("filter", "combine", "deconvolution")
 @takes_cle_arrays
 def deconvolve_richardson_lucy(
     source: Image,

@@ -18,7 +18,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 
-from cle_fft._cle import operations
+from cle_fft._cle import operations, toolbox
 from cle_fft._device import forking, libraries
 from cle_fft._device.complex_array import ComplexArray
 from cle_fft._device.context import Device, current_device, running_on
@@ -261,11 +261,15 @@ convolve_fft = _as_its_operation(operations.convolve_fft)
 forward_fft = _as_its_operation(operations.forward_fft)
 inverse_fft = _as_its_operation(operations.inverse_fft)
 deconvolve_richardson_lucy = _as_its_operation(operations.deconvolve_richardson_lucy)
+bandpass_fft = _as_its_operation(toolbox.bandpass_fft)
+power_spectrum = _as_its_operation(toolbox.power_spectrum)
+match_template_fft = _as_its_operation(toolbox.match_template_fft)
+align_fft = _as_its_operation(toolbox.align_fft)
 
 
 def attach(cle: ModuleType) -> None:
-    for operation in (convolve_fft, forward_fft, inverse_fft, deconvolve_richardson_lucy):
-        setattr(cle, operation.__name__, operation)
+    for operation in operations.CATEGORIES:
+        setattr(cle, operation.__name__, globals()[operation.__name__])
         vars(cle).get("__all__", []).append(operation.__name__)
     # Without a driver it imports all the same, but without its functions.
     if hasattr(cle, "get_device"):

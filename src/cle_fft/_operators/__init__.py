@@ -1,1 +1,1 @@
-"""The building blocks that `fft`, `signal`, `conv1d` and `grid` share, for checked arguments."""
+"""The building blocks of the operations and of the drop-in functions, for checked arguments."""
