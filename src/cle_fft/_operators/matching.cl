@@ -28,28 +28,56 @@ kernel void centre_and_mirror(triple from, triple to, triple before, float level
     }
 }
 
-// Along the last axis. Each item takes whole blocks.
+// Running sums through the lanes, on top of the last lane of those before.
+#if LANES == 8
+INLINE voxels summed_up(voxels v, voxels before) {
+    v += (voxels)(0, v.s012, 0, v.s456);
+    v += (voxels)(0, 0, v.s01, 0, 0, v.s45);
+    return v + (voxels)((float4)(0), v.s3333) + before.s7;
+}
+INLINE voxels summed_down(voxels v, voxels before) {
+    v += (voxels)(v.s123, 0, v.s567, 0);
+    v += (voxels)(v.s23, 0, 0, v.s67, 0, 0);
+    return v + (voxels)(v.s4444, (float4)(0)) + before.s0;
+}
+#else
+INLINE voxels summed_up(voxels v, voxels before) { return v + before; }
+INLINE voxels summed_down(voxels v, voxels before) { return v + before; }
+#endif
+
+INLINE place up_to(long x, long end) { return (place){x, 0, 0, (int)lesser(end - x, LANES)}; }
+
+// Along the last axis. Each item takes whole blocks. A CPU's one item takes them in order, so its
+// vectors may spill into the next.
 kernel void slide_along_rows(long width, long taps, global const float *values, global float *means,
                              global float *variances) {
     long windows = width - taps + 1;
     segment part = own_segment((windows + taps - 1) / taps);
+    long own_end = lesser(part.end * taps, windows);
     float share = 1.0f / taps;
     values += part.row * width, means += part.row * windows, variances += part.row * windows;
     FOR_EACH_COLUMN(block, part) {
         long first = block * taps, end = lesser(first + taps, windows);
-        float pivot = values[first + taps - 1], sum = 0, squares = 0;
-        for (long x = first + taps - 1; x >= first; x--) {
-            float difference = values[x] - pivot;
-            sum += difference, squares += difference * difference;
-            if (x < end) means[x] = sum, variances[x] = squares;
+        float pivot = values[first + taps - 1];
+        voxels sum = 0, squares = 0;
+        for (long x = first + (taps - 1) / LANES * LANES; x >= first; x -= LANES) {
+            voxels difference = read_voxels(values, up_to(x, width)) - pivot;
+            difference = LANE_NUMBERS < (uint)(first + taps - x) ? difference : (voxels)(0);
+            sum = summed_down(difference, sum);
+            squares = summed_down(difference * difference, squares);
+            if (x >= end) continue;
+            write_voxels(means, up_to(x, own_end), sum);
+            write_voxels(variances, up_to(x, own_end), squares);
         }
         sum = squares = 0;
-        for (long x = first; x < end; x++) {
-            float difference = values[x + taps - 1] - pivot;
-            sum += difference, squares += difference * difference;
-            float mean = (means[x] + sum) * share;
-            variances[x] = (variances[x] + squares) * share - mean * mean;
-            means[x] = pivot + mean;
+        for (long x = first; x < end; x += LANES) {
+            place at = up_to(x, own_end);
+            voxels difference = read_voxels(values + taps - 1, at) - pivot;
+            sum = summed_up(difference, sum);
+            squares = summed_up(difference * difference, squares);
+            voxels mean = (read_voxels(means, at) + sum) * share;
+            write_voxels(variances, at, (read_voxels(variances, at) + squares) * share - mean * mean);
+            write_voxels(means, at, pivot + mean);
         }
     }
 }

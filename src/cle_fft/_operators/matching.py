@@ -19,8 +19,8 @@ from cle_fft._operators.survey import finite_survey, survey
 # A window is flat if the norm of its contrast is below this share of the image's largest, where
 # the transforms' rounding would show. One count in a 16-bit image is four times as much.
 _FLAT = 4e-6
-# The centred image, the scores, and means and variances before and after an axis.
-_BUFFERS = 6
+# The scores, and means and variances before and after an axis.
+_BUFFERS = 5
 
 
 def require_fitting_template(image: AnyArray, name: str, template: AnyArray) -> None:
@@ -98,18 +98,19 @@ def _normalise(
     least_variance: float,
     gain: float,
 ) -> None:
-    """Multiply the scores by `gain` over their window's standard deviation."""
+    """Multiply the scores by `gain` over their window's standard deviation. `values` is used up."""
     program, shape = _program(device), list(values.shape)
     width = shape[2]
     shape[2] -= taps[2] - 1
     moments = empty(device, shape), empty(device, shape)
+    spare = values, empty(device, shape)
     blocks, numbers = -(-shape[2] // taps[2]), map(np.int64, (width, taps[2]))
     program.over_rows("slide_along_rows", shape[0] * shape[1], blocks, *numbers, values, *moments)
     axes = (1, 0) if taps[0] > 1 else (1,)
     for axis in axes:
         length, inner = shape[axis], math.prod(shape[axis + 1 :])
         shape[axis] -= taps[axis] - 1
-        earlier, moments = moments, (empty(device, shape), empty(device, shape))
+        earlier, moments, spare = moments, spare, moments
         program.over_rows(
             "slide_across_rows",
             math.prod(shape[:axis]) * -(-shape[axis] // taps[axis]),
@@ -124,7 +125,7 @@ def _normalise(
 
 def _program(device: Device) -> Program:
     # An item keeps three numbers for each of its steps along a segment.
-    sweep = vector_sweep(segment=1024) if device.is_cpu else coalesced_sweep(device)
+    sweep = vector_sweep(segment=2048) if device.is_cpu else coalesced_sweep(device)
     if not device.is_cpu:
         sweep = dataclasses.replace(sweep, segment=sweep.group)
     return load_program(device, "_engines/placement.cl", "_operators/matching.cl", sweep=sweep)

@@ -21,6 +21,7 @@ from cle_fft._operators.survey import program_of_reals, survey
 _RANK = 16
 _REACH = 0.75
 _SEGMENT = 512
+_COARSE_STEPS = 20
 
 
 class Peak(NamedTuple):
@@ -37,34 +38,44 @@ def find_peak(device: Device, surface: cl_array.Array, upsample_factor: float = 
         return Peak(
             shift, packed_copy(device, views.sliced(surface, index), surface.dtype).get()[()]
         )
-    values = _projected(device, surface, index)
     count = math.ceil(2 * _REACH * upsample_factor)
     nearest = np.round(shift * upsample_factor) / upsample_factor
     steps = (np.arange(count) - count // 2) / upsample_factor
-    for length, start in zip(surface.shape, nearest - shift, strict=True):
-        weights = _weights(length, tuple(start + steps)).astype(
-            np.result_type(values, np.complex64)
-        )
-        values = np.tensordot(values, weights, (0, 1))
-    best = np.unravel_index(np.abs(values).argmax(), values.shape)
-    return Peak(np.where(shape > 1, nearest + steps[list(best)], 0.0), values[best])
+    weights = [_weights(n, tuple(x + steps)) for n, x in zip(shape, nearest - shift, strict=True)]
+    best, value = _climb(_projected(device, surface, index), weights)
+    return Peak(np.where(shape > 1, nearest + steps[best], 0.0), value)
+
+
+def _climb(coordinates: np.ndarray, weights: list[np.ndarray]) -> tuple[list[int], complex]:
+    """Search a coarse grid and then around its best, since a fine one in 3-D outweighs an image."""
+    count = len(weights[0])
+    stride = -(-count // _COARSE_STEPS)
+    grid, highest = [np.arange(0, count, stride)] * len(weights), -1.0
+    while True:
+        values = coordinates
+        for matrix, steps in zip(weights, grid, strict=True):
+            values = np.einsum("i...,ji->...j", values, matrix[steps])
+        place = np.unravel_index(np.abs(values).argmax(), values.shape)
+        best = [int(steps[number]) for steps, number in zip(grid, place, strict=True)]
+        if not abs(values[place]) > highest:
+            return best, values[place]
+        highest = abs(values[place])
+        grid = [np.arange(max(step - stride, 0), min(step + stride + 1, count)) for step in best]
 
 
 def _projected(device: Device, surface: cl_array.Array, index: tuple[np.intp, ...]) -> np.ndarray:
     real = strided.real_type(surface.dtype)
     program = program_of_reals(device, "_operators/peaks.cl", real, _SEGMENT)
     shape, parts = list(surface.shape), 1 + (surface.dtype.kind == "c")
-    # The longest axis first, which leaves the least.
-    for axis in np.argsort(np.negative(shape), kind="stable"):
+    bases = [np.roll(_basis(n), at, axis=0) for n, at in zip(shape, index, strict=True)]
+    # The kernel's lanes lie along the last axis, so the few lines that remain are the host's.
+    for axis, basis in enumerate(bases[:-1] or bases):
         length, inner = shape[axis], parts * math.prod(shape[axis + 1 :])
-        basis = packed_copy(device, np.roll(_basis(length), index[axis], axis=0), real)
         shape[axis] = _RANK
         values, surface = surface, empty(device, shape, surface.dtype)
-        numbers = map(np.int64, (length, inner))
-        program.over_rows(
-            "project", math.prod(shape[:axis]), inner, *numbers, basis, values, surface
-        )
-    return surface.get()
+        arguments = np.int64(length), np.int64(inner), packed_copy(device, basis, real)
+        program.over_rows("project", math.prod(shape[:axis]), inner, *arguments, values, surface)
+    return np.einsum("...i,ij", surface.get(), bases[-1]) if len(bases) > 1 else surface.get()
 
 
 def _interpolators(length: int, offsets: np.ndarray) -> np.ndarray:

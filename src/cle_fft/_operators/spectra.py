@@ -11,6 +11,8 @@ from cle_fft._device.context import Device
 from cle_fft._device.inputs import packed_copy
 from cle_fft._device.memory import empty
 from cle_fft._device.programs import Program
+from cle_fft._engines import select_engine
+from cle_fft._engines.cpu import periodic
 from cle_fft._engines.interface import Fourier, as_triple
 from cle_fft._operators.fourier import device_computes, floating_type, transform_on_device
 from cle_fft._operators.survey import program_of_reals
@@ -49,6 +51,8 @@ def spectrum_of(device: Device, image: cl_array.Array, ndim: int | None = None) 
     """Transform the last `ndim` axes, or all, of a packed floating-point image."""
     axes = tuple(range(image.ndim))[-(ndim or image.ndim) :]
     lengths, is_real = image.shape[axes[0] :], image.dtype.kind != "c"
+    if _takes_own_kernels(device, lengths):
+        return Spectrum(periodic.forward(device, image, len(axes)), lengths, is_real)
     values = transform_on_device(device, Fourier(axes, lengths, is_real=is_real), image)
     return Spectrum(values, lengths, is_real)
 
@@ -56,6 +60,8 @@ def spectrum_of(device: Device, image: cl_array.Array, ndim: int | None = None) 
 def image_of(device: Device, spectrum: Spectrum) -> cl_array.Array:
     """Transform back. This may overwrite the spectrum."""
     values, lengths, is_real = spectrum
+    if _takes_own_kernels(device, lengths):
+        return periodic.inverse(device, values, lengths, is_real)
     axes = tuple(range(values.ndim))[-len(lengths) :]
     return transform_on_device(device, Fourier(axes, lengths, True, is_real), values)
 
@@ -125,6 +131,11 @@ def centred_power(device: Device, image: cl_array.Array) -> cl_array.Array:
     program = _program(device, power.dtype)
     program.over_rows("centre_power", math.prod(outer), width, *lengths, values, power)
     return power
+
+
+def _takes_own_kernels(device: Device, lengths: tuple[int, ...]) -> bool:
+    """The CPU engine's plain transforms are SciPy's, which would leave these no faster than it."""
+    return select_engine(device).name == "cpu" and periodic.suits(lengths)
 
 
 def _program(device: Device, dtype: np.dtype) -> Program:
