@@ -109,7 +109,7 @@ def power_spectrum(source: Image, destination: Image = None, *, taper: bool = Fa
             hann = [np.sin(np.pi * (np.arange(n) + 0.5) / n) ** 2 for n in image.shape]
             weights = [line / np.sqrt(np.mean(line**2)) for line in hann]
             mean = survey(device, values).total / image.size
-            values = alignment.tapered(device, values, weights, mean)
+            values = alignment.weighted(device, values, weights, mean)
         return deliver(device, spectra.centred_power(device, values), destination)
 
     return within_memory(device, [4 * image.size] * 3, attempt)
@@ -198,7 +198,9 @@ def align_fft(source: Image, reference: Image, destination: Image = None) -> Ima
         shift = alignment.find_shift(device, values, readable(device, fixed))
         return deliver(device, alignment.shifted(device, values, shift), destination)
 
-    return within_memory(device, [4 * image.size] * 6, attempt)
+    # Two images, their sums and the scores, and three arrays on the grid of the correlation.
+    grid_bytes = round(4 * 1.5**image.ndim * image.size)
+    return within_memory(device, [4 * image.size] * 6 + [grid_bytes] * 3, attempt)
 
 
 def _real_image(device: Device, value: Image, name: str) -> AnyArray:

@@ -6,42 +6,49 @@ from collections.abc import Sequence
 import numpy as np
 import pyopencl.array as cl_array
 
+from cle_fft._device import views
 from cle_fft._device.context import Device
-from cle_fft._device.inputs import packed_copy
+from cle_fft._device.inputs import packed_copy, padded
 from cle_fft._device.memory import empty
-from cle_fft._device.programs import Program, load_program, longs
+from cle_fft._device.programs import Program, coalesced_sweep, load_program, longs, vector_sweep
 from cle_fft._engines.interface import as_triple
 from cle_fft._operators.fourier import fast_length
-from cle_fft._operators.peaks import find_peak
-from cle_fft._operators.spectra import Spectrum, correlation, spectrum_of
+from cle_fft._operators.fused import convolve_fused
+from cle_fft._operators.spectra import correlation, spectrum_of
 from cle_fft._operators.survey import finite_survey, survey
 
-# The share of the overlap, at each end, over which its weight falls to zero.
-_TAPER = 0.125
-_UPSAMPLE_FACTOR = 50
-_MAX_ROUNDS = 8
+# Scores that differ by less are equal but for rounding.
+_ROUNDING = 1e-5
 
 
 def find_shift(device: Device, source: cl_array.Array, reference: cl_array.Array) -> np.ndarray:
-    """Return the shift, in pixels, that takes a packed float32 source onto a reference.
+    """Return the shift, to a hundredth of a pixel, that takes a packed source onto a reference.
 
-    Their edges would correlate best with no shift at all, so both are tapered. A taper pulls toward
-    its own place too, so it follows the estimate until both hold the same part of the scene.
+    It is where their overlap has the highest correlation coefficient. Edges have no part in that,
+    whereas a periodic or tapered correlation is pulled toward no shift, most of all in thin stacks.
     """
-    images = {"source": source, "reference": reference}
-    peaks = [finite_survey(device, image, name).peak for name, image in images.items()]
-    grid = [fast_length(length) if length > 1 else 1 for length in source.shape]
-    shift = np.zeros(source.ndim)
-    for _ in range(_MAX_ROUNDS):
-        moving, fixed = (
-            _overlap_spectrum(device, image, sign * shift, grid, peak)
-            for image, sign, peak in zip(images.values(), (-1, 1), peaks, strict=True)
-        )
-        surface = correlation(device, fixed, moving, "half", overwrite_first=True)
-        earlier, shift = shift, find_peak(device, surface, _UPSAMPLE_FACTOR).shift
-        if np.abs(shift - earlier).max() < 0.5 / _UPSAMPLE_FACTOR:
-            break
-    return shift
+    moving, fixed = _smoothed(device, source, "source"), _smoothed(device, reference, "reference")
+    shape = fixed.shape
+    reach = [min(2 * length // 5 + 1, (length - 1) // 2) for length in shape]
+    grid = [fast_length(n + more) if n > 1 else 1 for n, more in zip(shape, reach, strict=True)]
+    spectra = (spectrum_of(device, padded(device, x, (0, 0, 0), grid, "f4")) for x in (fixed, moving))
+    products = correlation(device, next(spectra), next(spectra), overwrite_first=True)
+    scores, ranks = (empty(device, [2 * more + 1 for more in reach]) for _ in range(2))
+    _program(device).over_rows(
+        "score_overlaps",
+        math.prod(scores.shape[:2]),
+        scores.shape[2],
+        *(longs(*lengths) for lengths in (shape, reach, grid)),
+        products,
+        *(_overlap_sums(device, image, reach) for image in (fixed, moving)),
+        scores,
+        ranks,
+    )
+    best = survey(device, ranks)
+    if not best.peak:
+        return np.zeros(source.ndim)
+    summit = _summit(device, scores, np.array(np.unravel_index(best.peak_index, scores.shape)))
+    return np.round(summit - reach, 2)[-source.ndim :]
 
 
 def shifted(device: Device, source: cl_array.Array, shift: np.ndarray) -> cl_array.Array:
@@ -62,21 +69,20 @@ def shifted(device: Device, source: cl_array.Array, shift: np.ndarray) -> cl_arr
         np.abs(np.arange(length) - offset - (length - 1) / 2) <= length / 2
         for length, offset in zip(source.shape, shift, strict=True)
     ]
-    return tapered(device, moved, inside)
+    return weighted(device, moved, inside)
 
 
-def tapered(
+def weighted(
     device: Device, source: cl_array.Array, weights: Sequence[np.ndarray], level: float = 0.0
 ) -> cl_array.Array:
-    """Return `source - level` times each axis's weights. Longer ones must end in zeros, and pad."""
-    result = empty(device, [len(line) for line in weights])
+    """Return `source - level` times each axis's weights."""
+    result = empty(device, source.shape)
     *outer, width = shape = as_triple(result.shape)
     lines = np.concatenate([np.ones(3 - len(weights)), *weights])
     _program(device).over_rows(
-        "taper",
+        "weigh",
         math.prod(outer),
         width,
-        longs(*as_triple(source.shape)),
         longs(*shape),
         np.float32(level),
         packed_copy(device, lines),
@@ -86,23 +92,55 @@ def tapered(
     return result
 
 
-def _overlap_spectrum(
-    device: Device, image: cl_array.Array, offset: np.ndarray, grid: Sequence[int], peak: float
-) -> Spectrum:
-    """Transform the part of `image` that is covered by another, which starts at `offset`."""
-    weights = [_tukey(*axis) for axis in zip(image.shape, offset, grid, strict=True)]
-    area = math.prod(line.sum() for line in weights)
-    level = survey(device, tapered(device, image, weights)).total / area
-    weights[0] = weights[0] / max(peak, 1e-30)  # Whatever the units, products stay in range.
-    return spectrum_of(device, tapered(device, image, weights, level))
+def _smoothed(device: Device, image: cl_array.Array, name: str) -> cl_array.Array:
+    """Damp the noise without reaching past an edge. The result has three axes, and a norm of one."""
+    found, shape = finite_survey(device, image, name), as_triple(image.shape)
+    ones = [np.ones(length) for length in shape]
+    ones[0] /= max(found.peak, 1e-30)  # Whatever the units, squares stay in range.
+    centred = weighted(device, views.reshaped(image, shape), ones, found.total / image.size)
+    orders = [4 if length >= 32 else 2 if length >= 12 else 0 for length in shape]
+    binomials = [[math.comb(order, k) / 2**order for k in range(order + 1)] for order in orders]
+    lengths = [length - order for length, order in zip(shape, orders, strict=True)]
+    axes = 3 if orders[0] else 2 if orders[1] else 1  # The others are a batch.
+    kernel = np.asarray(math.prod(np.ix_(*binomials[-axes:])), np.float32)
+    smooth = convolve_fused(device, centred, kernel, orders[-axes:], lengths[-axes:])
+    norm = math.sqrt(survey(device, smooth).squares) or 1
+    return weighted(device, smooth, [np.full(n, norm ** (-1 / 3)) for n in lengths])
 
 
-def _tukey(length: int, offset: float, padded_length: int) -> np.ndarray:
-    start, end = max(offset, 0) - 0.5, min(offset, 0) + length - 0.5
-    positions = np.arange(padded_length)
-    depth = np.minimum(positions - start, end - positions) / max(_TAPER * (end - start), 2)
-    return np.sin(np.pi / 2 * np.clip(depth, 0, 1)) ** 2
+def _overlap_sums(device: Device, image: cl_array.Array, reach: Sequence[int]) -> cl_array.Array:
+    shape, sums = list(image.shape), image
+    for axis in (2, 1, 0) if shape[0] > 1 else (2, 1):
+        length, inner = shape[axis], math.prod(shape[axis + 1 :])
+        lines = math.prod(shape) // length
+        shape[axis] = 2 * reach[axis] + 1
+        inputs = (sums, None) if sums is image else (None, sums)
+        sums, numbers = empty(device, (*shape, 2)), map(np.int64, (lines, length, inner, reach[axis]))
+        _program(device).over_rows("sum_overlaps", 1, lines, *numbers, *inputs, sums)
+    return sums
+
+
+def _summit(device: Device, scores: cl_array.Array, place: np.ndarray) -> np.ndarray:
+    """Climb to the nearest maximum, and return that of the quadric through its neighbours."""
+    sides = np.minimum(scores.shape, 3)
+    while True:
+        corner = np.clip(place - 1, 0, scores.shape - sides)
+        near = packed_copy(device, views.box(scores, corner, sides)).get().astype(float)
+        if near.max() <= near[tuple(place - corner)] + _ROUNDING:
+            break
+        place = corner + np.unravel_index(near.argmax(), near.shape)
+    near, middle = np.broadcast_to(near, (3, 3, 3)), (1, 1, 1)
+    slopes = np.gradient(near)
+    curvature = np.array([[bend[middle] for bend in np.gradient(slope)] for slope in slopes])
+    curvature[np.diag_indices(3)] *= 2  # One-sided differences at the ends have halved these.
+    bends, directions = np.linalg.eigh(curvature)
+    # Along a ridge there is nothing to go by.
+    bends, directions = bends[bends < -_ROUNDING], directions[:, bends < -_ROUNDING]
+    step = -directions @ ([slope[middle] for slope in slopes] @ directions / bends)
+    return corner + sides // 2 + np.clip(step, -1, 1)
 
 
 def _program(device: Device) -> Program:
-    return load_program(device, "_operators/alignment.cl")
+    # Short segments share out the lines of `sum_overlaps`.
+    sweep = vector_sweep(segment=512) if device.is_cpu else coalesced_sweep(device)
+    return load_program(device, "_operators/alignment.cl", sweep=sweep)

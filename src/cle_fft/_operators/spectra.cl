@@ -27,20 +27,17 @@ kernel void apply_butterworth(long frame_rows, long width, global const REAL *ro
     }
 }
 
-enum { UNWHITENED, HALF_WHITENED, WHITENED };
-
-// result = first * conj(second), over its magnitude or the root of that. It may be an input.
-kernel void cross_power(long size, int whitening, REAL least, global const REAL *first,
+// result = first * conj(second), or only its phase. It may be an input.
+kernel void cross_power(long size, int keeps_phase_only, REAL least, global const REAL *first,
                         global const REAL *second, global REAL *result) {
     segment part = own_segment(size);
     FOR_EACH_VOXELS(x, part) {
         place at = place_in(part, 0, x, 0);
         interleaved a = read_interleaved(first, at), b = read_interleaved(second, at);
         reals real = a.even * b.even + a.odd * b.odd, imaginary = a.odd * b.even - a.even * b.odd;
-        if (whitening != UNWHITENED) {
+        if (keeps_phase_only) {
             reals magnitude = modulus(real, imaginary);
-            magnitude = magnitude < least ? (reals)(least) : magnitude;
-            reals gain = 1 / (whitening == WHITENED ? magnitude : sqrt(magnitude));
+            reals gain = 1 / (magnitude < least ? (reals)(least) : magnitude);
             real *= gain, imaginary *= gain;
         }
         write_interleaved(result, at, from_parts(real, imaginary));

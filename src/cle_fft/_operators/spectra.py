@@ -1,7 +1,7 @@
 """Spectra of periodic images, and formulas on them; see spectra.cl."""
 
 import math
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 import pyopencl.array as cl_array
@@ -18,7 +18,6 @@ from cle_fft._operators.fourier import device_computes, floating_type, transform
 from cle_fft._operators.survey import program_of_reals
 from cle_fft.notes import tell_of
 
-Whitening = Literal["none", "half", "full"]
 # Its square is still a float32.
 _MAX_PERIOD = 1e18
 
@@ -101,8 +100,8 @@ def correlation(
     device: Device,
     first: Spectrum,
     second: Spectrum,
-    whitening: Whitening = "none",
     *,
+    phase_only: bool = False,
     overwrite_first: bool = False,
 ) -> cl_array.Array:
     """Return, for each periodic shift s, the sum over x of first[x + s] * conj(second[x])."""
@@ -113,7 +112,7 @@ def correlation(
         1,
         values.size,
         np.int64(values.size),
-        np.int32(get_args(Whitening).index(whitening)),
+        np.int32(phase_only),
         real.type(100 * np.finfo(real).eps),  # scikit-image's floor.
         values,
         second.values,

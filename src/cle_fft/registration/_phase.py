@@ -138,7 +138,7 @@ def _correlate(
             device,
             first,
             second,
-            "full" if normalization else "none",
+            phase_only=bool(normalization),
             overwrite_first=not are_spectra,
         )
         norms = math.prod(math.sqrt(found.squares) for found in surveys)
