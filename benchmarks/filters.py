@@ -25,6 +25,7 @@ IMAGES = [
     (STACK, "float32"),
     (AWKWARD_PLANE, "float32"),
     (AWKWARD_STACK, "float32"),
+    ((2016, 2080), "float32"),  # Factors of 7 and 13 suit SciPy, but not our passes.
     (PLANE, "uint16"),
     (STACK, "uint16"),
 ]
@@ -35,14 +36,14 @@ def counts(shape, dtype):
     return np.random.default_rng(0).integers(100, 400, shape).astype(dtype)
 
 
-def compare(labels, ours, peers, tolerance):
+def compare(labels, ours, peers, tolerance, rounds=ROUNDS):
     """Time calls that give the same. `peers` has the call and the least ratio for each name."""
     calls = [ours, *(call for call, _ in peers.values())]
     with scipy.fft.set_workers(-1):
         result, *others = (call() for call in calls)
         for other in others:
             np.testing.assert_allclose(result, other, rtol=0, atol=tolerance)
-        seconds, *theirs = fastest_seconds(calls, ROUNDS)
+        seconds, *theirs = fastest_seconds(calls, rounds)
     for (name, (_, target)), peer in zip(peers.items(), theirs, strict=True):
         ratio = f"{peer / seconds:.1f}x" + f" (misses {target}x)" * bool(peer / seconds < target)
         print_row(*labels, name, f"{1000 * seconds:.1f} ms", f"{1000 * peer:.0f} ms", ratio)
@@ -67,14 +68,16 @@ def matching():
         compare((f"{in_words(shape)} {dtype}", in_words(taps)), ours, peers, 1e-3)
 
 
-def compare_shifts(shape, dtype, label, **options):
+def compare_shifts(shape, dtype, label, rounds=ROUNDS, **options):
     image = counts(shape, dtype)
     moved = np.roll(image, (3, -7), (0, 1))
     ours, theirs = (
         lambda module=module: module.phase_cross_correlation(image, moved, **options)[0]
         for module in (registration, skimage.registration)
     )
-    compare((f"{in_words(shape)} {dtype}", label), ours, {"scikit-image": (theirs, 2)}, 0.011)
+    compare(
+        (f"{in_words(shape)} {dtype}", label), ours, {"scikit-image": (theirs, 2)}, 0.011, rounds
+    )
 
 
 def shifts():
@@ -89,7 +92,7 @@ def masks():
     table("phase_cross_correlation with masks", "Valid")
     for shape in (PLANE, STACK):
         mask = np.random.default_rng(1).random(shape) < 0.75
-        compare_shifts(shape, "float32", "75%", reference_mask=mask)
+        compare_shifts(shape, "float32", "75%", 1, reference_mask=mask)
 
 
 def filtering():

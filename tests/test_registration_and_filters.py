@@ -54,7 +54,14 @@ def test_the_signatures_are_scikit_images():
 @pytest.mark.parametrize("dtype", "fdFD")
 @pytest.mark.parametrize(
     ("shape", "ndim"),
-    [((1, 2), 2), ((7, 11), 2), ((2, 35, 30), 2), ((3, 20, 45), 3), ((600, 1, 13), 3), ((5, 1031), 2)],
+    [
+        ((1, 2), 2),
+        ((7, 11), 2),
+        ((2, 35, 30), 2),
+        ((3, 20, 45), 3),
+        ((600, 1, 13), 3),
+        ((5, 1031), 2),
+    ],
 )
 def test_the_cpu_engines_periodic_transforms(cpu_engine, random, dtype, shape, ndim):
     device, is_real = context.current_device(), dtype in "fd"

@@ -4,6 +4,7 @@ import numpy as np
 import pyclesperanto_prototype as cle
 import pyopencl as cl
 import pytest
+import tifffile
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
@@ -122,7 +123,8 @@ def test_a_flat_template_matches_nowhere(random):
 
 
 @pytest.mark.parametrize(
-    ("shape", "shift"), [((60, 70), (19.4, -22.7)), ((7, 40, 50), (-2.3, 0.5, 6.2)), ((90,), (-8.3,))]
+    ("shape", "shift"),
+    [((60, 70), (19.4, -22.7)), ((7, 40, 50), (-2.3, 0.5, 6.2)), ((90,), (-8.3,))],
 )
 def test_alignment_of_scenes_that_go_on_past_the_edges(engine, random, shape, shift):
     scene = ndimage.gaussian_filter(random.normal(size=np.multiply(shape, 2)), 2)
@@ -147,6 +149,16 @@ def test_alignment_takes_the_shift_that_explains_most(random):
         assert np.abs(cle.align_fft(source, reference).get() - expected).max() < 0.01 * source.max()
 
 
+def test_alignment_is_not_held_by_uneven_light(random):
+    scene = 3 + ndimage.gaussian_filter(random.normal(size=(200, 200)), 2)
+    bell = np.exp(-(np.linspace(-0.8, 0.8, 140) ** 2))
+    reference, source = (
+        v * np.outer(bell, bell) for v in two_views(scene, (-21.5, 9.2), (140, 140))
+    )
+    found = alignment.find_shift(current_device(), cle.push(source), cle.push(reference))
+    assert found == pytest.approx((-21.5, 9.2), abs=0.05)
+
+
 def test_nothing_is_shifted_onto_a_flat_reference(random):
     image = random.random((40, 50), np.float32)
     for level in (0, 0.1, 12345.678):
@@ -154,7 +166,7 @@ def test_nothing_is_shifted_onto_a_flat_reference(random):
 
 
 def test_alignment_of_a_real_nucleus_in_dim_light(data, random):
-    stack = cle_fft.io.read(data / "microscopy/dapi_001.tif").data.astype(float)
+    stack = tifffile.imread(data / "microscopy/dapi_001.tif").astype(float)
     stack = 30 * (stack - stack.min()) / (stack.mean() - stack.min())
     shift = (3.4, -14.7, 8.3)
     views = two_views(stack, shift, (28, 150, 76))

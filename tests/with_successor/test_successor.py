@@ -12,6 +12,7 @@ import numpy as np
 import pyclesperanto as cle
 import pyopencl as cl
 import pytest
+from scipy import ndimage
 
 import cle_fft
 import reference
@@ -22,6 +23,7 @@ from reference import assert_close
 
 HAS_PROTOTYPE = importlib.util.find_spec("pyclesperanto_prototype") is not None
 NAMES = ["convolve_fft", "forward_fft", "inverse_fft", "deconvolve_richardson_lucy"]
+NAMES += ["bandpass_fft", "power_spectrum", "match_template_fft", "align_fft"]
 IMAGE = np.random.default_rng(1).poisson(105, (5, 21, 26)).astype(np.uint16)
 KERNEL = np.random.default_rng(2).random((3, 4, 7)).astype(np.float32) / 40
 BLURRED = reference.convolve(IMAGE, KERNEL)
@@ -31,6 +33,10 @@ CALLS = {
     "through cle_fft": (cle_fft.convolve_fft, BLURRED),
     "deconvolve": (cle.deconvolve_richardson_lucy, RESTORED),
     "inverse": (lambda x, _, **out: cle.inverse_fft(x, **out), np.fft.ifftn(IMAGE).real),
+    "bandpass": (
+        lambda x, _, **out: cle.bandpass_fft(x, small_size=np.pi, **out),
+        ndimage.gaussian_filter(IMAGE.astype(float), np.sqrt(2), truncate=5),
+    ),
     "Convolution": (lambda x, k, **out: cle_fft.Convolution(k, x.shape)(x, **out), BLURRED),
     "RichardsonLucy": (lambda x, k, **out: cle_fft.RichardsonLucy(k, x.shape)(x, **out), RESTORED),
 }
@@ -56,6 +62,22 @@ def test_it_lists_the_operations(name):
     operation = getattr(cle, name)
     assert cle.operations(operation.categories)[name] is operation
     assert pickle.loads(pickle.dumps(operation)) is operation
+
+
+def test_the_toolbox_takes_and_returns_its_arrays():
+    image, template = cle.push(IMAGE), IMAGE[1:4, 3:9, 5:10]
+    power = np.abs(np.fft.fftshift(np.fft.fftn(IMAGE))) ** 2
+    assert_its(cle.power_spectrum(image), power)
+    scores = cle.match_template_fft(image, cle.push(template))
+    assert isinstance(scores, cle.Array)
+    assert scores.get()[2, 6, 7] == pytest.approx(1, abs=1e-5)
+    aligned = cle.align_fft(cle.push(np.roll(IMAGE, 3, 2)), image)
+    assert isinstance(aligned, cle.Array)
+    assert np.abs(aligned.get() - IMAGE)[..., :22].max() < 2
+    floats = IMAGE.astype(np.float32)
+    assert_its(cle_fft.filters.butterworth(cle.push(floats)), cle_fft.filters.butterworth(floats))
+    moved = cle.push(np.roll(floats, 3, 2))
+    assert cle_fft.registration.phase_cross_correlation(image, moved)[0].tolist() == [0, 0, -3]
 
 
 def test_imported_second_it_gets_them_too_and_earlier_plans_live_on():

@@ -37,8 +37,6 @@ kernel void sum_overlaps(long lines, long length, long inner, long reach, global
 
 // An overlap with less than this share of an image's squares holds mostly rounding.
 #define MIN_SHARE 1e-4f
-// A lone spot or a regular pattern matches at several shifts. The one that keeps most ranks first.
-#define BONUS 0.05f
 
 // `products` lies on a periodic grid. Both images have a sum of squares of one.
 kernel void score_overlaps(triple shape, triple reach, triple grid, global const float *products,
@@ -61,7 +59,8 @@ kernel void score_overlaps(triple shape, triple reach, triple grid, global const
             score = (products[x < 0 ? x + grid.x : x] - a.x * b.x * each) / share;
         }
         scores[at] = score;
-        ranks[at] = score > 0 ? score * (1 + BONUS * share) : 0;
+        // A lone spot or a regular pattern matches at many shifts, so what an overlap holds counts too.
+        ranks[at] = score > 0 ? score * sqrt(sqrt(share)) : 0;
     }
 }
 

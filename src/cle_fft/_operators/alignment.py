@@ -19,6 +19,10 @@ from cle_fft._operators.survey import finite_survey, survey
 
 # Scores that differ by less are equal but for rounding.
 _ROUNDING = 1e-5
+# Detail below this share of an image's largest value is rounding too.
+_FLAT = 1e-6
+# The filter's radius is a small part of each axis, since so much is lost at both ends.
+_PER_RADIUS, _MAX_RADIUS = 12, 32
 
 
 def find_shift(device: Device, source: cl_array.Array, reference: cl_array.Array) -> np.ndarray:
@@ -27,11 +31,13 @@ def find_shift(device: Device, source: cl_array.Array, reference: cl_array.Array
     It is where their overlap has the highest correlation coefficient. Edges have no part in that,
     whereas a periodic or tapered correlation is pulled toward no shift, most of all in thin stacks.
     """
-    moving, fixed = _smoothed(device, source, "source"), _smoothed(device, reference, "reference")
+    moving, fixed = _filtered(device, source, "source"), _filtered(device, reference, "reference")
     shape = fixed.shape
-    reach = [min(2 * length // 5 + 1, (length - 1) // 2) for length in shape]
+    reach = [(length - 1) // 2 for length in shape]
     grid = [fast_length(n + more) if n > 1 else 1 for n, more in zip(shape, reach, strict=True)]
-    spectra = (spectrum_of(device, padded(device, x, (0, 0, 0), grid, "f4")) for x in (fixed, moving))
+    spectra = (
+        spectrum_of(device, padded(device, x, (0, 0, 0), grid, "f4")) for x in (fixed, moving)
+    )
     products = correlation(device, next(spectra), next(spectra), overwrite_first=True)
     scores, ranks = (empty(device, [2 * more + 1 for more in reach]) for _ in range(2))
     _program(device).over_rows(
@@ -92,20 +98,33 @@ def weighted(
     return result
 
 
-def _smoothed(device: Device, image: cl_array.Array, name: str) -> cl_array.Array:
-    """Damp the noise without reaching past an edge. The result has three axes, and a norm of one."""
+def _filtered(device: Device, image: cl_array.Array, name: str) -> cl_array.Array:
+    """Filter without reaching past an edge. The result has three axes, and a norm of 1 or 0."""
     found, shape = finite_survey(device, image, name), as_triple(image.shape)
     ones = [np.ones(length) for length in shape]
     ones[0] /= max(found.peak, 1e-30)  # Whatever the units, squares stay in range.
     centred = weighted(device, views.reshaped(image, shape), ones, found.total / image.size)
-    orders = [4 if length >= 32 else 2 if length >= 12 else 0 for length in shape]
-    binomials = [[math.comb(order, k) / 2**order for k in range(order + 1)] for order in orders]
-    lengths = [length - order for length, order in zip(shape, orders, strict=True)]
-    axes = 3 if orders[0] else 2 if orders[1] else 1  # The others are a batch.
-    kernel = np.asarray(math.prod(np.ix_(*binomials[-axes:])), np.float32)
-    smooth = convolve_fused(device, centred, kernel, orders[-axes:], lengths[-axes:])
-    norm = math.sqrt(survey(device, smooth).squares) or 1
-    return weighted(device, smooth, [np.full(n, norm ** (-1 / 3)) for n in lengths])
+    kernel = _band_kernel(shape)
+    starts = [taps - 1 for taps in kernel.shape]
+    lengths = [length - start for length, start in zip(shape, starts, strict=True)]
+    axes = 3 if starts[0] else 2 if starts[1] else 1  # The others are a batch.
+    kernel = kernel.reshape(kernel.shape[-axes:])
+    smooth = convolve_fused(device, centred, kernel, starts[-axes:], lengths[-axes:])
+    detail = survey(device, smooth)
+    gain = detail.squares**-0.5 if detail.peak > _FLAT else 0
+    return weighted(device, smooth, [np.full(length, np.cbrt(gain)) for length in lengths])
+
+
+def _band_kernel(shape: Sequence[int]) -> np.ndarray:
+    """Return a binomial against noise, less a box against uneven light, as far as they fit."""
+    radii = [min(length // _PER_RADIUS, _MAX_RADIUS) for length in shape]
+    lines = [[math.comb(2 * min(r, 2), k) for k in range(2 * min(r, 2) + 1)] for r in radii]
+    binomial = np.asarray(math.prod(np.ix_(*lines)), np.float32)
+    binomial /= binomial.sum()
+    if max(radii) < 4:
+        return binomial
+    kernel = np.pad(binomial, [(max(r - 2, 0),) * 2 for r in radii])
+    return kernel - np.float32(1 / kernel.size)
 
 
 def _overlap_sums(device: Device, image: cl_array.Array, reach: Sequence[int]) -> cl_array.Array:
@@ -115,7 +134,10 @@ def _overlap_sums(device: Device, image: cl_array.Array, reach: Sequence[int]) -
         lines = math.prod(shape) // length
         shape[axis] = 2 * reach[axis] + 1
         inputs = (sums, None) if sums is image else (None, sums)
-        sums, numbers = empty(device, (*shape, 2)), map(np.int64, (lines, length, inner, reach[axis]))
+        sums, numbers = (
+            empty(device, (*shape, 2)),
+            map(np.int64, (lines, length, inner, reach[axis])),
+        )
         _program(device).over_rows("sum_overlaps", 1, lines, *numbers, *inputs, sums)
     return sums
 

@@ -35,9 +35,8 @@ def find_peak(device: Device, surface: cl_array.Array, upsample_factor: float = 
     index = np.unravel_index(survey(device, surface).peak_index, surface.shape)
     shift = np.where(index > shape // 2, index - shape, index).astype(float)
     if upsample_factor == 1:
-        return Peak(
-            shift, packed_copy(device, views.sliced(surface, index), surface.dtype).get()[()]
-        )
+        value = packed_copy(device, views.sliced(surface, index), surface.dtype)
+        return Peak(shift, complex(value.get()))
     count = math.ceil(2 * _REACH * upsample_factor)
     nearest = np.round(shift * upsample_factor) / upsample_factor
     steps = (np.arange(count) - count // 2) / upsample_factor
@@ -57,9 +56,10 @@ def _climb(coordinates: np.ndarray, weights: list[np.ndarray]) -> tuple[list[int
             values = np.einsum("i...,ji->...j", values, matrix[steps])
         place = np.unravel_index(np.abs(values).argmax(), values.shape)
         best = [int(steps[number]) for steps, number in zip(grid, place, strict=True)]
-        if not abs(values[place]) > highest:
-            return best, values[place]
-        highest = abs(values[place])
+        value = complex(values[place])
+        if not abs(value) > highest:
+            return best, value
+        highest = abs(value)
         grid = [np.arange(max(step - stride, 0), min(step + stride + 1, count)) for step in best]
 
 

@@ -97,7 +97,8 @@ def phase_cross_correlation(
     images = reference, moving
     (shift, value), norms = _correlate(device, images, are_spectra, normalization, upsample_factor)
     if disambiguate:
-        found = _best_alias(*(_image(device, image, are_spectra) for image in images), shift)
+        first, second = (_image(device, image, are_spectra) for image in images)
+        found = _best_alias(first, second, shift)
         if found is None:
             message = "Could not determine real-space shift: no overlap has any contrast."
             warnings.warn(message, stacklevel=_CALLER)
@@ -105,7 +106,7 @@ def phase_cross_correlation(
     if not norms:
         message = "Could not determine RMS error between images: one of them is all zeros."
         warnings.warn(message, stacklevel=_CALLER)
-    error = math.sqrt(abs(1 - (abs(complex(value)) / norms) ** 2)) if norms else math.nan
+    error = math.sqrt(abs(1 - (abs(value) / norms) ** 2)) if norms else math.nan
     real = strided.real_type(np.result_type(*(floating_type(image.dtype) for image in images)))
     return shift.astype(real), real.type(error), real.type(np.angle(value) if value else 0)
 
@@ -154,7 +155,7 @@ def _image(device: Device, array: AnyArray, is_spectrum: bool) -> np.ndarray:
 
 
 def _best_alias(reference: np.ndarray, moving: np.ndarray, shift: np.ndarray) -> np.ndarray | None:
-    """Of the shifts that a periodic correlation cannot tell apart, find that of the best overlap."""
+    """Of the shifts that a periodic correlation cannot tell apart, find the best overlap."""
     shape, best, best_score = np.array(reference.shape), None, -1.0
     for periods in itertools.product((1, 0), repeat=len(shape)):
         candidate = shift % shape - shape * periods

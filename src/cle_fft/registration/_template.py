@@ -19,7 +19,7 @@ def match_template(
     mode: str = "constant",
     constant_values: Any = 0,
 ) -> Any:
-    """Correlate a template with each window of an image, as ``skimage.feature.match_template`` does.
+    """Find where a template matches an image, as ``skimage.feature.match_template`` does.
 
     It computes in single precision, in a way that an offset does not harm.
 

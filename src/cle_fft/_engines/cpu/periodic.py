@@ -86,7 +86,10 @@ class _Plan:
         order, chirp = np.argsort(frequencies), None
         if padded != length:
             order = np.arange(length)
-            values, response = np.exp(-1j * np.pi * (order**2 % (2 * length)) / length), np.zeros(padded, complex)
+            values, response = (
+                np.exp(-1j * np.pi * (order**2 % (2 * length)) / length),
+                np.zeros(padded, complex),
+            )
             response[order] = response[-order] = values.conj() / padded
             chirp = np.concatenate([values, np.fft.fft(response)[frequencies]])
         # An odd number of cells between the sets keeps them out of each other's cache sets.
