@@ -9,14 +9,19 @@ import sys
 
 import cv2
 import numpy as np
+import pyclesperanto_prototype as cle
 import scipy.fft
+import skimage.data
 import skimage.feature
 import skimage.filters
 import skimage.registration
+from scipy import ndimage
 
 import cle_fft
 from benchmarks.common import fastest_seconds, in_words, print_row, start_table
 from cle_fft import filters, registration
+from cle_fft._device.context import current_device
+from cle_fft._operators.alignment import find_shift
 
 PLANE, STACK = (2048, 2048), (64, 256, 256)
 AWKWARD_PLANE, AWKWARD_STACK = (2039, 2053), (61, 251, 263)
@@ -25,7 +30,7 @@ IMAGES = [
     (STACK, "float32"),
     (AWKWARD_PLANE, "float32"),
     (AWKWARD_STACK, "float32"),
-    ((2016, 2080), "float32"),  # Factors of 7 and 13 suit SciPy, but not our passes.
+    ((2016, 2080), "float32"),  # With factors of 7 and 13.
     (PLANE, "uint16"),
     (STACK, "uint16"),
 ]
@@ -120,7 +125,42 @@ def filtering():
         )
 
 
+def accuracy():
+    start_table(
+        "Largest error of float32 matching on an offset", "Region", "cle-fft", "scikit-image"
+    )
+    image = 10_000 + np.random.default_rng(0).poisson(25, (512, 512))
+    image[:, 256:] = 10_025
+    template = image[9:41, 9:41]
+    # Small whole numbers have exact sums in double precision.
+    truth = skimage.feature.match_template(image - 10_025.0, template - 10_025.0)
+    errors = [
+        np.abs(module.match_template(np.float32(image), np.float32(template)) - truth)
+        for module in (registration, skimage.feature)
+    ]
+    for name, columns in {"Noisy": np.s_[:256], "Flat": np.s_[256:]}.items():
+        print_row(name, *(f"{error[:, columns].max():.1g}" for error in errors))
+
+    start_table("Error of align_fft's shift in pixels", "Scene", "Photons", "Median", "Largest")
+    random = np.random.default_rng(0)
+    texture = np.exp(8 * ndimage.gaussian_filter(random.normal(size=(24, 300, 300)), 2))
+    for name, scene in {"Cell": skimage.data.cell(), "Texture": texture}.items():
+        for photons in (1000, 30):
+            errors = [shift_error(scene * (photons / scene.mean()), random) for _ in range(12)]
+            label = f"{name}, {in_words(n // 2 for n in scene.shape)}"
+            print_row(label, photons, f"{np.median(errors):.2f}", f"{max(errors):.2f}")
+
+
+def shift_error(scene, random):
+    """Align two noisy crops of half the scene, up to a third of their size apart."""
+    shift = random.uniform(-1, 1, scene.ndim) * scene.shape / 6
+    box = tuple(slice(n // 4, n // 4 + n // 2) for n in scene.shape)
+    views = ndimage.shift(scene, -shift, mode="mirror"), scene
+    source, reference = (cle.push(random.poisson(view[box].clip(0))) for view in views)
+    return np.abs(find_shift(current_device(), source, reference) - shift).max()
+
+
 if __name__ == "__main__":
-    for part in (matching, shifts, masks, filtering):
+    for part in (matching, shifts, masks, filtering, accuracy):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

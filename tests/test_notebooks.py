@@ -55,3 +55,17 @@ def test_reverb_and_gaussian_process(data):
     assert float(re.search(r"noise: (\S+)", printed_by(4))[1]) == pytest.approx(15, rel=0.1)
     files = {"SOUND": "audio/xmas.wav", "RESPONSE": "audio/rir_clap.wav"}
     assert "44100 taps" in printed_by(4, **{name: str(data / one) for name, one in files.items()})
+
+
+def assert_matched_and_aligned(text):
+    assert "the best with 1.000" in text
+    differences = dict(re.findall(r"RMS difference of (\w+): (\S+)", text))
+    assert float(differences["aligned"]) < 0.25 * float(differences["moved"])
+
+
+def test_filters_matching_and_alignment():
+    assert_matched_and_aligned(printed_by(5))
+
+
+def test_the_same_on_a_real_nucleus(data):
+    assert_matched_and_aligned(printed_by(5, IMAGE=str(data / "microscopy/dapi_001.tif")))

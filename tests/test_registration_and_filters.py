@@ -61,6 +61,7 @@ def test_the_signatures_are_scikit_images():
         ((3, 20, 45), 3),
         ((600, 1, 13), 3),
         ((5, 1031), 2),
+        ((98, 1040), 2),
     ],
 )
 def test_the_cpu_engines_periodic_transforms(cpu_engine, random, dtype, shape, ndim):

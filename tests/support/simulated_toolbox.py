@@ -24,7 +24,7 @@ def run(device):
     expected = skimage.feature.match_template(wide, template, True, "symmetric")
     assert_close(cle_fft.match_template_fft(wide, template), expected)
     if select_engine(device).name == "cpu":
-        for shape, dtype in [((2, 3, 18), "f"), ((9, 7), "d")]:
+        for shape, dtype in [((2, 3, 18), "f"), ((53, 14), "d")]:
             values = random.random(shape)
             spectrum = periodic.forward(device, packed_copy(device, values, dtype), len(shape))
             assert_close(periodic.inverse(device, spectrum, shape, is_real=True).get(), values)

@@ -1,20 +1,22 @@
 // Plain DFTs along one axis, of any length and in natural order, on the passes of passes.cl.
 //
 // A worker gathers LINES lines into the lanes of its scratch, transforms them there, and scatters
-// them. Two real lines make one complex one. A length with a large prime factor becomes a
-// convolution with a chirp (Bluestein). periodic.py also compiles this in double precision.
+// them. Two real lines make one complex one. What 2, 3 and 5 leave of a length is its rough part,
+// and takes one more pass. If that is large, the DFT becomes a convolution with a chirp (Bluestein).
+// periodic.py also compiles this in double precision.
 
 // Sets of lines that are gathered together, so that whole cache lines are used.
 #define SETS 4
 #define ROWS_AHEAD 8
+#define MAX_ROUGH 49
 
 enum { COMPLEX, FROM_REAL, TO_REAL };
 
 // The array is (outer, length, inner), and a real one is (outer, lines, length).
 typedef struct {
     long kind, is_inverse, length, outer, inner_or_lines;
-    line padded;
-    long scratch_cells;
+    line smooth;
+    long rough, scratch_cells;
 } task;
 
 typedef struct __attribute__((packed)) {
@@ -57,23 +59,49 @@ OUT_OF_LINE void multiply_by(global cell *cells, global const float *factors, lo
         cells[i] = times_parts(cells[i], (voxels)(factors[2 * i]), (voxels)(factors[2 * i + 1]), 1);
 }
 
-// `chirp` holds the chirp, and then the spectrum of its conjugate.
-OUT_OF_LINE void transform_set(const task *t, const schedule *s, global const float *chirp,
+// The DFT of each block of an odd `size`, as plain sums. Opposite terms share their `roots`.
+OUT_OF_LINE void sum_blocks(global cell *cells, long count, int size, global const float *roots) {
+    cell sums[MAX_ROUGH / 2 + 1], differences[MAX_ROUGH / 2 + 1];
+    for (global cell *end = cells + count; cells < end; cells += size) {
+        cell first = cells[0], total = first;
+        for (int j = 1; j <= size / 2; j++) {
+            sums[j] = plus(cells[j], cells[size - j]);
+            differences[j] = minus(cells[j], cells[size - j]);
+            total = plus(total, sums[j]);
+        }
+        cells[0] = total;
+        for (int k = 1; k <= size / 2; k++) {
+            cell even = first, odd = cell_from(0, 0);
+            for (int j = 1, turn = k; j <= size / 2; j++, turn += turn + k < size ? k : k - size) {
+                even = plus_scaled(even, roots[2 * turn], sums[j]);
+                odd = plus_scaled(odd, roots[2 * turn + 1], differences[j]);
+            }
+            cells[k] = minus_i_times(even, odd), cells[size - k] = plus_i_times(even, odd);
+        }
+    }
+}
+
+// `factors` holds the chirp and then the spectrum of its conjugate, or the twiddles of the rough
+// pass and then its roots.
+OUT_OF_LINE void transform_set(const task *t, const schedule *s, global const float *factors,
                                global cell *cells) {
+    const long length = t->length, padded = t->smooth.length * t->rough;
     lookahead ahead = nowhere();
-    if (chirp) multiply_by(cells, chirp, t->length);
-    for (long i = t->length; i < t->padded.length; i++) cells[i] = cell_from(0, 0);
+    if (padded > length) multiply_by(cells, factors, length);
+    for (long i = length; i < padded; i++) cells[i] = cell_from(0, 0);
     run_pieces(s, 0, pieces_of(s), cells, cells, FORWARD, (filter){cells, 1}, &ahead);
-    if (!chirp) return;
-    multiply_by(cells, chirp + 2 * t->length, t->padded.length);
-    run_pieces(s, 0, pieces_of(s), cells, cells, INVERSE, (filter){cells, 1}, &ahead);
-    multiply_by(cells, chirp, t->length);
+    if (padded > length) {
+        multiply_by(cells, factors + 2 * length, padded);
+        run_pieces(s, 0, pieces_of(s), cells, cells, INVERSE, (filter){cells, 1}, &ahead);
+    }
+    if (factors) multiply_by(cells, factors, length);
+    if (t->rough > 1) sum_blocks(cells, length, t->rough, factors + 2 * length);
 }
 
 // Frequency k lies at `order[k]`, up to k = length. The inverse DFT is the forward one, backwards.
 // Lanes past the last line repeat it.
 
-OUT_OF_LINE void complex_lines(const task *t, const schedule *s, global const float *chirp,
+OUT_OF_LINE void complex_lines(const task *t, const schedule *s, global const float *factors,
                                global const int *order, long job, global cell *cells,
                                global const float *source, global float *result) {
     const long length = t->length, inner = t->inner_or_lines, step = 2 * inner;
@@ -94,7 +122,7 @@ OUT_OF_LINE void complex_lines(const task *t, const schedule *s, global const fl
             PREFETCH(source + (k + ROWS_AHEAD) * step + starts[set][LINES - 1]);
             cells[set * apart + k] = gathered(source + k * step, starts[set], are_adjacent[set]);
         }
-    for (int set = 0; set < sets; set++) transform_set(t, s, chirp, cells + set * apart);
+    for (int set = 0; set < sets; set++) transform_set(t, s, factors, cells + set * apart);
     const bool is_inverse = t->is_inverse;
     const float gain = is_inverse ? 1.0f / length : 1;
     for (long k = 0; k < length; k++) {
@@ -107,7 +135,7 @@ OUT_OF_LINE void complex_lines(const task *t, const schedule *s, global const fl
 }
 
 // The lines of a pair are of one frame, since each takes on the other's rounding, and any NaN.
-OUT_OF_LINE void real_lines(const task *t, const schedule *s, global const float *chirp,
+OUT_OF_LINE void real_lines(const task *t, const schedule *s, global const float *factors,
                             global const int *order, long job, global cell *cells,
                             global const float *source, global float *result) {
     const long length = t->length, lines = t->inner_or_lines, stored = length / 2 + 1;
@@ -126,7 +154,7 @@ OUT_OF_LINE void real_lines(const task *t, const schedule *s, global const float
                 cell two = gathered(source + x, rows[part], false);
                 parts[2 * x + part] = two.re, parts[2 * x + 2 + part] = two.im;
             }
-        transform_set(t, s, chirp, cells);
+        transform_set(t, s, factors, cells);
         for (long k = 0; k < stored; k++) {
             cell a = scaled(cells[order[k]], 0.5f), b = scaled(cells[order[length - k]], 0.5f);
             scatter(result + 2 * k, spectra[0], false, cell_from(a.re + b.re, a.im - b.im));
@@ -143,7 +171,7 @@ OUT_OF_LINE void real_lines(const task *t, const schedule *s, global const float
         }
         cells[k] = plus_i_times(a, b), cells[length - k] = cell_from(a.re + b.im, b.re - a.im);
     }
-    transform_set(t, s, chirp, cells);
+    transform_set(t, s, factors, cells);
     const float gain = 1.0f / length;
     for (int part = 0; part < 2; part++)
         for (long next = 0; next < length; next += 2) {
@@ -155,15 +183,15 @@ OUT_OF_LINE void real_lines(const task *t, const schedule *s, global const float
 
 // As in stages.cl, there are more groups than cores, and they draw their jobs from a counter.
 kernel void transform_lines(task t, int jobs, volatile global int *drawn,
-                            global const float *twiddles, global const float *chirp,
+                            global const float *twiddles, global const float *factors,
                             global const int *order, global cell *scratch,
                             global const float *source, global float *result) {
     const task own = t;
     schedule s;
-    plan_passes(&s, own.padded, 1, false, twiddles);
+    plan_passes(&s, own.smooth, own.rough, false, twiddles);
     scratch += get_group_id(0) * own.scratch_cells;
     for (int job; (job = atomic_inc(drawn)) < jobs;) {
-        if (own.kind == COMPLEX) complex_lines(&own, &s, chirp, order, job, scratch, source, result);
-        else real_lines(&own, &s, chirp, order, job, scratch, source, result);
+        if (own.kind == COMPLEX) complex_lines(&own, &s, factors, order, job, scratch, source, result);
+        else real_lines(&own, &s, factors, order, job, scratch, source, result);
     }
 }

@@ -20,11 +20,11 @@ from cle_fft._device.memory import empty
 from cle_fft._device.programs import Program, longs, vector_sweep
 from cle_fft._engines.cache import cached_plan
 from cle_fft._engines.lines import PRIMES, as_nibbles, cheapest_passes, twiddles_and_roots
-from cle_fft._engines.sizes import next_smooth, smooth_lengths
+from cle_fft._engines.sizes import smooth_lengths
 
 _SOURCES = ("butterflies.cl", "cpu/lookahead.cl", "cpu/passes.cl", "cpu/periodic.cl")
 # As in periodic.cl.
-_SETS, _CELL_BYTES = 4, 64
+_SETS, _CELL_BYTES, _MAX_ROUGH = 4, 64, 49
 _GROUPS_PER_CORE = 4
 # Below this, SciPy is done before the kernels are launched. Longer lines leave the cache.
 _MIN_SIZE, _MAX_LENGTH = 1 << 17, 1 << 14
@@ -74,30 +74,32 @@ class _Plan:
     """The tables and scratch for lines of one length."""
 
     def __init__(self, device: Device, length: int, real: np.dtype) -> None:
-        padded = length
-        if next_smooth(length, PRIMES) != length:
+        smooth = max(n for n in smooth_lengths(1, length, PRIMES) if length % n == 0)
+        rough = length // smooth
+        if rough > _MAX_ROUGH:
             candidates = smooth_lengths(2 * length - 1, 4 * length, PRIMES)
-            padded = min(candidates, key=lambda n: n * (cheapest_passes(n).cost + 2))
-        radices, dtype = cheapest_passes(padded).radices, np.result_type(real, np.complex64)
+            smooth, rough = min(candidates, key=lambda n: n * (cheapest_passes(n).cost + 2)), 1
+        padded, radices = smooth * rough, (*cheapest_passes(smooth).radices, rough)
         # The twiddles of lines.py are in single precision, but its roots are exact.
         roots = [twiddles_and_roots(radices[:n], 0)[1] for n in range(len(radices) + 1)]
         turns = [np.outer(roots[n] / r, np.arange(1, r)).ravel() for n, r in enumerate(radices)]
         frequencies = np.rint(-roots[-1] * padded).astype(int) % padded
-        order, chirp = np.argsort(frequencies), None
-        if padded != length:
-            order = np.arange(length)
-            values, response = (
-                np.exp(-1j * np.pi * (order**2 % (2 * length)) / length),
-                np.zeros(padded, complex),
-            )
-            response[order] = response[-order] = values.conj() / padded
-            chirp = np.concatenate([values, np.fft.fft(response)[frequencies]])
+        order, factors = np.argsort(frequencies), None
+        if rough > 1:
+            last_turns = np.outer(np.append(roots[-2], 1), np.arange(rough) / rough)
+            factors = np.exp(2j * np.pi * last_turns.ravel())
+        elif padded > length:
+            order, response = np.arange(length), np.zeros(padded, complex)
+            chirp = np.exp(-1j * np.pi * (order**2 % (2 * length)) / length)
+            response[order] = response[-order] = chirp.conj() / padded
+            factors = np.concatenate([chirp, np.fft.fft(response)[frequencies]])
         # An odd number of cells between the sets keeps them out of each other's cache sets.
-        self.layout = padded, as_nibbles(radices), 0, _SETS * (padded | 1)
+        self.layout = smooth, as_nibbles(radices[:-1]), 0, rough, _SETS * (padded | 1)
+        dtype = np.result_type(real, np.complex64)
         self.groups = _GROUPS_PER_CORE * device.compute_units
         self.arrays = (
             packed_copy(device, np.exp(2j * np.pi * np.concatenate([*turns, [0]])), dtype),
-            None if chirp is None else packed_copy(device, chirp, dtype),
+            None if factors is None else packed_copy(device, factors, dtype),
             packed_copy(device, np.append(order, order[0]), np.int32),
             empty(device, (self.groups * self.layout[-1] * _CELL_BYTES,), np.uint8),
         )
