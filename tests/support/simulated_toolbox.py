@@ -19,6 +19,11 @@ def run(device):
     moved = np.roll(image, 1, 2)
     shift = cle_fft.registration.phase_cross_correlation(image, moved, upsample_factor=4)[0]
     assert shift.tolist() == [0, 0, -1]
+    line, valid = image.ravel()[:8], np.arange(8) != 3
+    shift = cle_fft.registration.phase_cross_correlation(
+        line, line, reference_mask=valid, overlap_ratio=0.6
+    )[0]
+    assert shift.tolist() == [0]
     assert_close(cle_fft.align_fft(image[0], image[0]), image[0])
     wide, template = random.random((3, 5, 21)), random.random((2, 2, 3))
     expected = skimage.feature.match_template(wide, template, True, "symmetric")

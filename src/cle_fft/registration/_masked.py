@@ -1,5 +1,6 @@
 """The shift at which the valid pixels of two images correlate best (Padfield 2012)."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from cle_fft._engines.cache import within_memory
 from cle_fft._operators.fourier import fast_length, on_the_host
 from cle_fft._operators.results import taken_to_host
 from cle_fft._operators.spectra import Spectrum, correlation, spectrum_of, working_type
+from cle_fft._operators.survey import program_of_reals, survey
 
 # Six spectra, six sums, and a transform's input.
 _BUFFERS = 13
@@ -54,7 +56,7 @@ def masked_shift(
     def attempt() -> np.ndarray:
         first = _powers(device, *fixed, origin.tolist(), grid)
         second = _powers(device, *moved, [0] * moving.ndim, grid)
-        return _coefficients(device, first, second, tuple(map(slice, lengths)), overlap_ratio)
+        return _coefficients(device, first, second, overlap_ratio)[tuple(map(slice, lengths))]
 
     scores = within_memory(device, [math.prod(grid) * dtype.itemsize] * _BUFFERS, attempt)
     best = np.unravel_index(np.flatnonzero(scores == scores.max()), scores.shape)
@@ -90,22 +92,25 @@ def _powers(
 
 
 def _coefficients(
-    device: Device, first: _Powers, second: _Powers, box: tuple[slice, ...], overlap_ratio: float
+    device: Device, first: _Powers, second: _Powers, overlap_ratio: float
 ) -> np.ndarray:
-    """Return Pearson's coefficient of the overlap at each shift, or 0 if it is small or flat."""
-
-    def sums(left: Spectrum, right: Spectrum) -> np.ndarray:
-        return taken_to_host(device, correlation(device, left, right))[box]
-
-    counts = np.rint(sums(first.mask, second.mask))
-    is_large = counts >= overlap_ratio * counts.max()
-    np.maximum(counts, 1, out=counts)
+    """Return the correlation coefficient at each shift. The spectra of `first` are used up."""
+    sums = functools.partial(correlation, device)
+    counts = sums(first.mask, second.mask)
     first_sums, second_sums = sums(first.values, second.mask), sums(first.mask, second.values)
-    products = sums(first.values, second.values)
-    products -= first_sums * second_sums / counts
-    norms = np.maximum(sums(first.squares, second.mask) - first_sums**2 / counts, 0)
-    norms *= np.maximum(sums(first.mask, second.squares) - second_sums**2 / counts, 0)
-    np.sqrt(norms, out=norms)
-    is_usable = is_large & (norms > 1000 * np.finfo(norms.dtype).eps * norms.max())
-    scores = np.divide(products, norms, out=np.zeros_like(norms), where=is_usable)
-    return np.minimum(scores, 1, out=scores)
+    squares = [
+        sums(first.squares, second.mask, overwrite_first=True),
+        sums(first.mask, second.squares, overwrite_first=True),
+    ]
+    scores = sums(first.values, second.values, overwrite_first=True)
+    largest_norm = math.prod(math.sqrt(survey(device, array).peak) for array in squares)
+    program_of_reals(device, "registration/_masked.cl", scores.dtype).over_rows(
+        "score_masked",
+        1,
+        scores.size,
+        np.int64(scores.size),
+        scores.dtype.type(overlap_ratio * round(survey(device, counts).peak)),
+        scores.dtype.type(1000 * np.finfo(scores.dtype).eps * largest_norm),
+        *(counts, first_sums, second_sums, *squares, scores),
+    )
+    return taken_to_host(device, scores)
