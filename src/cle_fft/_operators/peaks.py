@@ -35,8 +35,8 @@ def find_peak(device: Device, surface: cl_array.Array, upsample_factor: float = 
     index = np.unravel_index(survey(device, surface).peak_index, surface.shape)
     shift = np.where(index > shape // 2, index - shape, index).astype(float)
     if upsample_factor == 1:
-        value = packed_copy(device, views.sliced(surface, index), surface.dtype)
-        return Peak(shift, complex(value.get()))
+        highest = packed_copy(device, views.sliced(surface, index), surface.dtype)
+        return Peak(shift, complex(highest.get()))
     count = math.ceil(2 * _REACH * upsample_factor)
     nearest = np.round(shift * upsample_factor) / upsample_factor
     steps = (np.arange(count) - count // 2) / upsample_factor
