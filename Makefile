@@ -6,6 +6,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TORCH ?= torch==2.13.0
 # NVIDIA's assembler, which tells whether the GPU kernels spill registers.
 PTXAS := "nvidia-cuda-nvcc-cu12; sys_platform == 'linux'"
+# The last wheel that holds its tests, which run against our drop-ins.
+SKIMAGE_TESTS := scikit-image==0.25.2
 DATA ?= ../shared/data
 GALLERY ?= ../cle-fft-gallery
 
@@ -60,6 +62,7 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.release
 	$(BIN)/python -m benchmarks.lazy_reading
 	$(BIN)/python -m benchmarks.signals
+	$(BIN)/python -m benchmarks.filters
 	$(BIN)/python -m benchmarks.grids
 	$(BIN)/python -m benchmarks.large
 	$(BIN)/python -m benchmarks.soak
@@ -91,4 +94,5 @@ $(VENV)/installed-docs: setup.cfg | $(BIN)/python
 
 $(VENV)/installed-test: setup.cfg | $(BIN)/python
 	$(PIP) --editable ".[test]" $(TORCH) $(PTXAS)
+	$(PIP) --no-deps --upgrade --target $(VENV)/skimage-tests $(SKIMAGE_TESTS)
 	touch $@ $(VENV)/installed

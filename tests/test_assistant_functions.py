@@ -68,6 +68,16 @@ def test_band_pass_does_not_wrap_and_names_bad_periods():
         assistant.band_pass(image, 8, 2, 8)
 
 
+def test_the_toolbox_goes_frame_by_frame(random):
+    plane = random.random((30, 40))
+    movie = np.stack([np.roll(plane, steps, 1) for steps in (0, 4)])
+    assert np.abs(assistant.align(movie, plane) - plane)[..., :35].max() < 0.02
+    assert assistant.match_template(movie, plane[:5, :5])[1, 2, 6] == pytest.approx(1, abs=1e-5)
+    for sizes, meant in [((1, 1), (1, 0)), ((2, 9), (2, 9))]:
+        expected = cle_fft.bandpass_fft(movie[1], None, *meant).get()
+        reference.assert_close(assistant.gaussian_band_pass(movie, *sizes, True)[1], expected)
+
+
 def test_scripts_run_without_napari():
     script = (
         "import sys; sys.modules['napari'] = None; import cle_fft; cle_fft.assistant.band_pass([1])"

@@ -25,6 +25,10 @@ OPERATIONS = {
     "deconvolve_richardson_lucy": (
         "(source, psf, destination=None, num_iterations=20, regularization=0.0, accelerate=False)"
     ),
+    "bandpass_fft": "(source, destination=None, small_size=0, large_size=0)",
+    "power_spectrum": "(source, destination=None, *, taper=False)",
+    "match_template_fft": "(source, template, destination=None)",
+    "align_fft": "(source, reference, destination=None)",
 }
 OTHERS = {
     "Convolution": "(kernel, shape, *, boundary='constant', correlate=False)",
@@ -41,6 +45,8 @@ OTHERS = {
     "assistant": "module",
     "batch": "module",
     "fft": "module",
+    "filters": "module",
+    "registration": "module",
     "grid": "module",
     "io": "module",
     "psf": "module",
@@ -90,6 +96,9 @@ MODULES = {
             "(image, num_iterations=0, sigma_xy=1.0, sigma_z=0.0, regularization_per_mille=0.0, "
             "background=0.0)"
         ),
+        "gaussian_band_pass": "(image, small_size=1.0, large_size=0.0, slice_by_slice=False)",
+        "match_template": "(image, template)",
+        "align": "(image, reference)",
         "power_spectrum": "(image, linear=False, slice_by_slice=False)",
         "band_pass": (
             "(image, shortest_period=3.0, steepness=2.0, longest_period=0.0, slice_by_slice=False)"

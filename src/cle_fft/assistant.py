@@ -11,6 +11,7 @@ float32 NumPy arrays; convolution and deconvolution of a dask array stay lazy.
 # No `from __future__ import annotations` here: the Assistant recognises `ImageData` by identity.
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
@@ -18,6 +19,9 @@ import numpy as np
 
 import cle_fft
 from cle_fft import _checks, fft, tiled
+from cle_fft._device.context import current_device
+from cle_fft._device.inputs import readable
+from cle_fft._operators.spectra import butterworth
 from cle_fft.notes import tell_of
 from cle_fft.psf import gaussian
 
@@ -27,8 +31,11 @@ except ImportError:  # The scripts run without napari too.
     ImageData = np.ndarray
 
 __all__ = [
+    "align",
     "band_pass",
     "convolve",
+    "gaussian_band_pass",
+    "match_template",
     "power_spectrum",
     "restore",
     "richardson_lucy",
@@ -148,10 +155,8 @@ def power_spectrum(
     >>> assistant.power_spectrum([3, 1, 3, 1], linear=True).round(3)
     array([16.,  0., 64.,  0.], dtype=float32)
     """
-    values = np.asarray(image, np.float32)
-    axes = _spatial_axes(values, slice_by_slice)
-    power = np.square(np.abs(fft.fftshift(fft.fftn(values, axes=axes), axes)), dtype=float)
-    return (power if linear else np.log10(1 + power)).astype(np.float32)
+    power = _each_frame(cle_fft.power_spectrum, image, 2 if slice_by_slice else 3)
+    return power if linear else np.log10(1 + power, dtype=np.float32)
 
 
 def band_pass(
@@ -179,16 +184,51 @@ def band_pass(
     margins = [(0, 0)] * axes[0]
     margins += [_margins(values.shape[axis], steepness * max(shortest, longest)) for axis in axes]
     padded = np.pad(values, margins, "symmetric")
-    lengths = padded.shape[axes[0] :]
-    lines = [*map(np.fft.fftfreq, lengths[:-1]), np.fft.rfftfreq(lengths[-1])]
-    squares = sum(np.ix_(*(np.float32(line**2) for line in lines)))
-    with np.errstate(over="ignore"):
-        gain = 1 / (1 + (squares * shortest**2) ** steepness)
-        if longest:
-            gain *= 1 - 1 / (1 + (squares * longest**2) ** steepness)
-    filtered = fft.irfftn(fft.rfftn(padded, axes=axes) * gain, lengths, axes)
+    device = current_device()
+    limits: dict[str, Any] = {"shortest_period": shortest, "longest_period": longest}
+    filtered = butterworth(device, readable(device, padded), len(axes), steepness, **limits).get()
     box = (slice(before, before + n) for (before, _), n in zip(margins, values.shape, strict=True))
     return filtered[tuple(box)].astype(np.float32)
+
+
+def gaussian_band_pass(
+    image: ImageData, small_size: float = 1.0, large_size: float = 0.0, slice_by_slice: bool = False
+) -> ImageData:
+    """Keep the structures between two sizes in pixels, as Fiji's Bandpass Filter does.
+
+    A large_size that does not exceed small_size sets no limit. Nothing rings or wraps around.
+    """
+    sizes = small_size, large_size if large_size > small_size else 0
+    ndim = 2 if slice_by_slice else 3
+    return _each_frame(lambda frame: cle_fft.bandpass_fft(frame, None, *sizes), image, ndim)
+
+
+def match_template(image: ImageData, template: ImageData) -> ImageData:
+    """Show how well a template, centred at K // 2, matches around each pixel, from -1 to 1.
+
+    Choose the template as the second image. Until then the first is passed on unchanged.
+    """
+    if template is image:
+        return _unchanged(image, "template")
+    return _each_frame(lambda frame: cle_fft.match_template_fft(frame, template), image, 3)
+
+
+def align(image: ImageData, reference: ImageData) -> ImageData:
+    """Shift an image, or each of its frames, onto a reference, to a fraction of a pixel.
+
+    Choose the reference as the second image. Until then the first is passed on unchanged.
+    """
+    if reference is image:
+        return _unchanged(image, "reference")
+    return _each_frame(lambda frame: cle_fft.align_fft(frame, reference), image, np.ndim(reference))
+
+
+def _each_frame(operation: Callable[[np.ndarray], Any], image: Any, ndim: int) -> np.ndarray:
+    values = np.asarray(image, np.float32)
+    result = np.empty(values.shape, np.float32)
+    for index in np.ndindex(values.shape[:-ndim]):
+        result[index] = operation(values[index]).get()
+    return result
 
 
 def _margins(length: int, reach: float) -> tuple[int, int]:

@@ -30,6 +30,15 @@ contributions:
     - id: cle-fft.assistant.band_pass
       title: Band-pass filter, for the Assistant
       python_name: cle_fft._napari.operations:band_pass
+    - id: cle-fft.assistant.gaussian_band_pass
+      title: Gaussian band-pass filter, for the Assistant
+      python_name: cle_fft._napari.operations:gaussian_band_pass
+    - id: cle-fft.assistant.match_template
+      title: Match a template, for the Assistant
+      python_name: cle_fft._napari.operations:match_template
+    - id: cle-fft.assistant.align
+      title: Align to a reference, for the Assistant
+      python_name: cle_fft._napari.operations:align
   widgets:
     - {command: cle-fft.restore, display_name: Restore}
     - {command: cle-fft.deconvolve, display_name: Deconvolve}
@@ -50,6 +59,12 @@ contributions:
       display_name: Filtering > Power spectrum (cle-fft)
     - command: cle-fft.assistant.band_pass
       display_name: Filtering > Band-pass filter (cle-fft)
+    - command: cle-fft.assistant.gaussian_band_pass
+      display_name: Filtering > Band-pass filter, Gaussian (cle-fft)
+    - command: cle-fft.assistant.match_template
+      display_name: Image math > Match template (cle-fft)
+    - command: cle-fft.assistant.align
+      display_name: Image math > Align (cle-fft)
   sample_data:
     - {command: cle-fft.sample, key: blurred_stack, display_name: Blurred stack and its PSF (simulated)}
   readers:

@@ -26,9 +26,15 @@ def build(assistant, viewer):
         first_runs[f"First run of {operation}"] = viewer.layers[-1].data
         gui.input1.value = psf
     gui.x.value, gui.y.value = 7, 2
+    restored = viewer.layers[-1]
+    choose(assistant, viewer, image, "Combine", "Match template (cle-fft)").input1.value = psf
+    choose(
+        assistant, viewer, viewer.layers[-1], "Combine", "Align (cle-fft)"
+    ).input1.value = restored
     for operation in (
         "Richardson-Lucy deconvolution, Gaussian PSF",
         "Band-pass filter",
+        "Band-pass filter, Gaussian",
         "Power spectrum",
     ):
         choose(assistant, viewer, viewer.layers[-1], "Filter", f"{operation} (cle-fft)")

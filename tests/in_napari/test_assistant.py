@@ -24,14 +24,14 @@ def python(*arguments):
     subprocess.run([sys.executable, *map(str, arguments)], check=True, timeout=300)
 
 
-def test_all_six_run_and_repeat_in_fresh_processes(screen, in_empty_folder, random):
+def test_all_nine_run_and_repeat_in_fresh_processes(screen, in_empty_folder, random):
     image = random.poisson(90, (5, 40, 50)).astype(np.uint16)
     tifffile.imwrite("image.tif", image)
     tifffile.imwrite("psf.tif", PSF)
     python(USER, "build")
     built = dict(np.load("build.npz"))
     results = {name: values for name, values in built.items() if name.startswith("Result")}
-    assert len({values.tobytes() for values in results.values()}) == 6
+    assert len({values.tobytes() for values in results.values()}) == 9
     for operation, expected in [
         ("Convolve by FFT", reference.convolve(image, PSF)),
         ("Restore", cle_fft.restore(image, PSF).image),

@@ -12,6 +12,7 @@ from scipy import signal
 
 import cle_fft
 import reference
+import simulated_toolbox
 from cle_fft import Convolution, RichardsonLucy
 from cle_fft._device import context, programs
 from cle_fft._engines import cpu, select_engine
@@ -117,6 +118,7 @@ def main(mode):
     restore()
     vary_with_depth()
     sums_of_products()
+    simulated_toolbox.run(device)
     transform_and_convert(device.queue)
     if select_engine(device).name == "cpu":
         each_way_along_z()

@@ -12,3 +12,6 @@ richardson_lucy_gaussian = magic_factory(
 )
 power_spectrum = magic_factory(assistant.power_spectrum)
 band_pass = magic_factory(assistant.band_pass)
+gaussian_band_pass = magic_factory(assistant.gaussian_band_pass)
+match_template = magic_factory(assistant.match_template)
+align = magic_factory(assistant.align)
