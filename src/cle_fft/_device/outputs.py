@@ -99,6 +99,10 @@ def moved_to_host(device: Device, result: cl_array.Array) -> np.ndarray:
     """Return the values of a packed array that has no further use. A CPU's are not copied."""
     if not device.is_cpu:
         return result.get()
+    # A mapping would not keep memory that NumPy has lent.
+    if isinstance(lender := getattr(result.base_data, "hostbuf", None), np.ndarray):
+        with mapped(device, result, cl.map_flags.READ):
+            return lender.reshape(-1)[: result.size].reshape(result.shape)
     # The view keeps the buffer alive, and unmaps it at its own end.
     flags = cast(cl.map_flags, cl.map_flags.READ | cl.map_flags.WRITE)
     buffer = cast(cl.Buffer, result.data)
