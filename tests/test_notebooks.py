@@ -69,3 +69,8 @@ def test_filters_matching_and_alignment():
 
 def test_the_same_on_a_real_nucleus(data):
     assert_matched_and_aligned(printed_by(5, IMAGE=str(data / "microscopy/dapi_001.tif")))
+
+
+def test_the_own_psf_beats_the_nominal_one():
+    errors = {n: float(e) for n, e in re.findall(r"Error of (\S+): (\S+)", printed_by(6))}
+    assert max(errors["fitted"], errors["calibrated"]) < 0.8 * errors["nominal"]

@@ -268,7 +268,9 @@ FLAGS = {
     ),
     "convolve": f"{BATCH} --kernel --correlate --extend-edges --report",
     "psf": f"{MICROSCOPE} --voxel-size --output --beads --shape --overwrite --calibration",
-    "calibrate": f"{MICROSCOPE} --voxel-size --output --bead-size --report --overwrite --calibration",
+    "calibrate": (
+        f"{MICROSCOPE} --voxel-size --output --bead-size --report --overwrite --calibration"
+    ),
     "demo": "--image --psf --output --overwrite",
     "doctor": "--device",
     "bench": "--device",

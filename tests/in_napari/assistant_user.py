@@ -51,9 +51,12 @@ def main(command):
     import napari
     import numpy as np
     from napari_assistant import Assistant
+    from napari_workflows import WorkflowManager
 
     viewer = napari.Viewer(show=False)
     viewer.open(["image.tif", "psf.tif"], plugin="napari")
+    # Its thread sets layers' data beside the main one, which now and then crashes napari.
+    WorkflowManager._update_invalid_layer = lambda _manager: None
     assistant = Assistant(viewer)
     viewer.window.add_dock_widget(assistant)
     more = (

@@ -105,19 +105,19 @@ def test_a_tile_that_outlives_ctrl_c_lands_nowhere(random, monkeypatch):
     plane(random, 64)
     np.save("other.npy", 2 * PSF)
     held, released, ended = (threading.Event() for _ in range(3))
-    compute, calls = Task.compute, itertools.count()
+    compute = Task.compute
 
-    def slow_first(*arguments):
-        if next(calls) == 0:
+    def slow_last(task, *arguments):
+        if task.index == (1, 1) and not held.is_set():
             held.set()
-            released.wait(60)
-        return compute(*arguments)
+            assert released.wait(60)
+        return compute(task, *arguments)
 
     def interrupt(*_arguments):
         held.wait(60)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Task, "compute", slow_first)
+    monkeypatch.setattr(Task, "compute", slow_last)
     web = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
     with (
