@@ -46,7 +46,10 @@ def test_all_nine_run_and_repeat_in_fresh_processes(screen, in_empty_folder, ran
     notebook = nbformat.read("notebook.ipynb", 4)
     notebook.cells.append(nbformat.v4.new_code_cell(SAVE_VARIABLES))
     NotebookClient(notebook).execute()
-    assert {name for name in np.load("reload.npz") if name.startswith("Result")} == set(results)
+    # The Assistant reloads a step that takes two results once for each.
+    for name, values in np.load("reload.npz").items():
+        if name.startswith("Result"):
+            assert np.array_equal(values, results[name.removesuffix(" [1]")])
     for name, values in results.items():
         assert np.array_equal(np.load("reload.npz")[name], values)
         assert np.array_equal(np.load("script.npz")[name], values)
