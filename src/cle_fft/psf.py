@@ -6,7 +6,7 @@ voxel sizes are in array order: (z, y, x), or (y, x) in 2-D. A `DepthVaryingPsf`
 
 from cle_fft._blur.varying import DepthVaryingPsf
 from cle_fft._psf.beads import from_beads
-from cle_fft._psf.calibration import Calibration, ChannelCalibration
+from cle_fft._psf.calibration import ChannelCalibration
 from cle_fft._psf.choice import models_for
 from cle_fft._psf.depth import depth_varying
 from cle_fft._psf.making import MadePsfs, make
@@ -22,7 +22,6 @@ from cle_fft._psf.models import (
 from cle_fft._psf.widths import fwhm
 
 __all__ = [
-    "Calibration",
     "ChannelCalibration",
     "DepthVaryingPsf",
     "MadePsfs",

@@ -7,6 +7,7 @@ import napari
 from qtpy.QtWidgets import QFileDialog, QPushButton
 
 import cle_fft
+from cle_fft import Calibration
 from cle_fft._napari.forms import Folded, Form, rows
 from cle_fft._napari.layers import psf_layer
 from cle_fft._napari.panel import Panel, axes_box
@@ -17,7 +18,6 @@ from cle_fft._napari.worker import Task
 from cle_fft.io import Channel, Stack
 from cle_fft.notes import collecting
 from cle_fft.options import CalibrateOptions
-from cle_fft.psf import Calibration
 
 _UNFOLDED = ("bead_size", "voxel_size", "mode", "na", "wavelength", "immersion")
 
