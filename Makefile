@@ -49,6 +49,7 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.speed --chart docs/speed.png
 	$(BIN)/python -m benchmarks.limits
 	$(BIN)/python -m benchmarks.stores
+	$(BIN)/python -m benchmarks.counts
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.quality
 	$(BIN)/python -m benchmarks.stopping
@@ -58,6 +59,7 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.psfs
 	$(BIN)/python -m benchmarks.depth
 	$(BIN)/python -m benchmarks.release
+	$(BIN)/python -m benchmarks.command --data "$(DATA)"
 	$(BIN)/python -m benchmarks.lazy_reading
 	$(BIN)/python -m benchmarks.signals
 	$(BIN)/python -m benchmarks.grids
@@ -70,6 +72,7 @@ gpu: test
 	CLE_FFT_ENGINE=gpu $(BIN)/python -m benchmarks.gpu
 	CLE_FFT_ENGINE=vkfft $(BIN)/python -m benchmarks.gpu
 	$(BIN)/python -m benchmarks.limits
+	$(BIN)/python -m benchmarks.command given
 
 clean:
 	rm -rf $(VENV) build demo/output src/*.egg-info

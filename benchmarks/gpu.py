@@ -18,8 +18,10 @@ from benchmarks.common import (
     seconds_per_iteration,
     start_table,
 )
+from cle_fft._cli.measuring import measure_restore
 
 SHAPE, PSF_SHAPE = (128, 1024, 1024), (33, 33, 33)
+RESTORED, HAZY_PSF_SHAPE = (40, 512, 512), (57, 133, 133)
 AIM = 1.5
 
 
@@ -68,6 +70,10 @@ def main():
         )
         print_row(work, f"{1000 * ours:.1f} ms", *peer, f"{AIM}x")
         cle_fft.clear_cache()
+    measured = measure_restore(RESTORED, HAZY_PSF_SHAPE)
+    title = f"`restore` of {in_words(RESTORED)} with {in_words(HAZY_PSF_SHAPE)}"
+    start_table(title, "An iteration", "A call with 20")
+    print_row(f"{1000 * measured['restore_iteration']:.1f} ms", f"{measured['restore_call']:.2f} s")
 
 
 if __name__ == "__main__":

@@ -70,14 +70,14 @@ class Bench:
     def __init__(self, folder, rounds):
         self.folder, self.rounds = Path(folder), rounds
         current = shutil.copytree(Path(cle_fft.__file__).parents[1], self.folder / "current")
-        self._sources = release_source(folder), current
-        subprocess.run([sys.executable, "-m", "compileall", "-q", *self._sources], check=True)
+        self.sources = release_source(folder), current
+        subprocess.run([sys.executable, "-m", "compileall", "-q", *self.sources], check=True)
         tifffile.imwrite(self.folder / "psf.tif", gaussian(PSF))
 
     def best(self, *arguments, rounds=None):
         """Return a row for each number that Python prints, with a column for each source."""
         figures = [
-            [self._printed(source, arguments) for source in self._sources]
+            [self._printed(source, arguments) for source in self.sources]
             for _ in range(rounds or self.rounds)
         ]
         return np.min(figures, axis=0).T
@@ -94,6 +94,10 @@ class Bench:
         tifffile.imwrite(path, values, imagej=True, metadata={"axes": "ZYX"})
 
     def _printed(self, source, arguments):
+        return [float(word) for word in self.output(source, arguments).split()]
+
+    def output(self, source, arguments):
+        """Run Python in the folder, without the results of earlier runs."""
         shutil.rmtree(self.folder / "results", ignore_errors=True)
         paths = os.pathsep.join(map(str, (source, Path(__file__).parents[1])))
         run = subprocess.run(
@@ -105,7 +109,7 @@ class Bench:
         )
         if run.returncode:
             raise SystemExit(f"It failed with {source}:\n{run.stderr}")
-        return [float(word) for word in run.stdout.split()]
+        return run.stdout
 
 
 def version(bench) -> Iterator[Row]:

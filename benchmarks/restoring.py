@@ -17,6 +17,7 @@ from benchmarks.common import fastest_seconds, in_words, print_row, start_table
 from benchmarks.scenes import MICROSCOPES, OTHER_MICROSCOPES, simulation
 from benchmarks.stopping import PHOTONS, least_error
 from cle_fft._methods.adaptive.frame import Exposure, started
+from cle_fft._methods.adaptive.margins import margins_for
 from cle_fft._methods.adaptive.solver import AdaptiveSolver
 from cle_fft.simulation import relative_error
 
@@ -84,7 +85,7 @@ def compare_cost(shape):
             ],
             rounds=4,
         )
-    with AdaptiveSolver.cached(psf, shape) as solver:
+    with AdaptiveSolver.cached(psf, shape, margins_for(psf)) as solver:
         grids = solver.nbytes / (4 * math.prod(np.add(shape, psf.shape) - 1))
     calls = [lambda: cle_fft.deconvolve(image, psf), lambda: cle_fft.restore(image, psf)]
     automatic, whole = fastest_seconds(calls, rounds=2)

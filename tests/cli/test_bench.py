@@ -1,5 +1,6 @@
 """`cle-fft bench` tells the truth about each engine."""
 
+import json
 import re
 import subprocess
 
@@ -23,6 +24,7 @@ def test_the_table_has_a_checked_row_for_each_engine(small_bench, monkeypatch, c
     printed = capsys.readouterr().out
     rows = re.findall(r"\| (\w+) \| [\d.]+ s \| [\d.]+ ms \| \d+% \| [\d.]+ s \| right", printed)
     assert rows == ["cpu", "gpu"]
+    assert len(re.findall(r"right \(.*\) \| -?[\d.]+ ms \| [\d.]+ s \|", printed)) == 2
     assert "vkfft was left out: No module named 'pyvkfft'" in printed
 
 
@@ -30,6 +32,18 @@ def test_an_engine_that_takes_too_long_is_ended(small_bench, monkeypatch, capsys
     monkeypatch.setattr(bench, "_SECONDS", 0.1)
     assert main(["bench"]) == 0
     assert capsys.readouterr().out.count("unfinished after") == 2
+
+
+def test_what_was_measured_before_the_time_ran_out_is_kept(small_bench, monkeypatch, capsys):
+    figures = dict.fromkeys(("first_call", "iteration", "whole_call", "bytes"), 1)
+    line = json.dumps(figures | {"error": 0, "notes": []})
+
+    def overrun(command, timeout, **_):
+        raise subprocess.TimeoutExpired(command, timeout, f"{line}\n".encode())
+
+    monkeypatch.setattr(bench.subprocess, "run", overrun)
+    assert main(["bench"]) == 0
+    assert len(re.findall(r"right \(.*\) \| unfinished", capsys.readouterr().out)) == 2
 
 
 def test_a_crash_is_a_failure(small_bench, monkeypatch, capsys):

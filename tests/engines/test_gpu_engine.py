@@ -14,7 +14,7 @@ import reference
 from cle_fft import Convolution, RichardsonLucy
 from cle_fft._convolution import _describe_job
 from cle_fft._device.context import current_device
-from cle_fft._device.programs import Program
+from cle_fft._device.programs import Program, load_program
 from cle_fft._engines.gpu import convolver, planner, stages
 from reference import assert_close
 from small_blocks import use_small_blocks
@@ -108,6 +108,25 @@ def test_the_launches_of_an_iteration(random, launches, shape, taps, count):
     next(steps)
     assert len(launches) == count
     assert all(items <= 256 and 0 < local <= 32 << 10 for _, _, items, local in launches)
+
+
+def test_a_kernel_that_takes_fewer_items_than_the_device_gets_a_smaller_group(
+    random, launches, monkeypatch, request
+):
+    asked = cl.Kernel.get_work_group_info
+
+    def limited(kernel, name, device):
+        is_limited = name == cl.kernel_work_group_info.WORK_GROUP_SIZE
+        is_limited &= kernel.function_name == "product_stage"
+        return 48 if is_limited else asked(kernel, name, device)
+
+    monkeypatch.setattr(cl.Kernel, "get_work_group_info", limited)
+    load_program.cache_clear()
+    request.addfinalizer(load_program.cache_clear)
+    image, kernel = random.random((30, 40)), random.random((3, 4))
+    assert_close(Convolution(kernel, image.shape)(image), reference.convolve(image, kernel))
+    items = {name: items for name, _, items, _ in launches}
+    assert (items["product_stage"], items["load_stage"]) == (32, 128)
 
 
 @given(

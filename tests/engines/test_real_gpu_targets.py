@@ -13,6 +13,7 @@ from cle_fft import Convolution, RichardsonLucy
 from cle_fft._device import programs
 from cle_fft._device.context import current_device
 from cle_fft._engines.gpu import GpuConvolver, GpuEngine
+from cle_fft._methods.adaptive.solver import AdaptiveSolver
 
 LIBCLC = Path("/usr/lib/clc")
 NVIDIA = "-target nvptx64-nvidia-nvcl -march=sm_75 -Xclang -target-feature -Xclang +ptx78"
@@ -55,6 +56,13 @@ def scratch_bytes(tmp_path):
     return compiled
 
 
+class Source(str):
+    """Stands in for a program."""
+
+    def largest_group(self):
+        return 256
+
+
 def sources_of(make_plan, monkeypatch):
     """Return the programs of a plan's stages, with nothing allocated or compiled here."""
 
@@ -67,11 +75,15 @@ def sources_of(make_plan, monkeypatch):
     monkeypatch.setattr(GpuEngine, "convolver", planned)
     with pytest.raises(PlannedError) as caught:
         make_plan()
-    monkeypatch.setattr(programs, "Program", lambda _device, source, _sweep: source)
+    monkeypatch.setattr(programs, "Program", lambda _device, source, _sweep: Source(source))
     monkeypatch.setattr(
         "cle_fft._engines.gpu.stages.load_program", programs.load_program.__wrapped__
     )
     return set(GpuConvolver(current_device(), *caught.value.args).programs())
+
+
+def adaptive_solver(psf, shape):
+    return AdaptiveSolver(current_device(), shape, psf.shape, (), (6, 10, 10))
 
 
 def test_a_spill_is_detected(scratch_bytes):
@@ -84,6 +96,7 @@ def test_a_spill_is_detected(scratch_bytes):
         (RichardsonLucy, (9, 11), (3, 3)),  # The kernels that all small jobs share.
         (RichardsonLucy, (128, 1024, 1024), (33, 33, 33)),
         (RichardsonLucy, (64, 2048, 2048), (33, 33, 33)),
+        (adaptive_solver, (40, 512, 512), (57, 133, 133)),
         (Convolution, (4, 10_000_000), (192_000,)),
     ],
 )

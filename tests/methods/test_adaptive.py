@@ -13,8 +13,9 @@ from cle_fft import RichardsonLucy, psf
 from cle_fft._device.context import current_device
 from cle_fft._engines.interface import as_triple
 from cle_fft._methods.adaptive import evidence, penalty
-from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, Exposure, restore_frame, started
-from cle_fft._methods.adaptive.solver import AdaptiveSolver
+from cle_fft._methods.adaptive.frame import Exposure, restore_frame, started
+from cle_fft._methods.adaptive.margins import margins_for
+from cle_fft._methods.adaptive.solver import AdaptiveSolver, solver_bytes
 from cle_fft.simulation import cells, observe, relative_error
 
 
@@ -45,7 +46,8 @@ def assert_follows_float64(random, shape, point, photons, shift):
     point, whole = point.reshape(as_triple(point.shape)), as_triple(shape)
     prior = evidence.prior_for(point, whole, 1.0, Exposure(image, shift).typical_light, shift)
     mask = None if mask is None else mask.reshape(whole)
-    expected = adaptive(image.reshape(whole), point, prior, frame.outcome.iterations, shift, mask)
+    rest = (frame.outcome.iterations, shift, mask, margins_for(point))
+    expected = adaptive(image.reshape(whole), point, prior, *rest)
     assert frame.outcome.iterations >= 8
     reference.assert_close(frame.image, expected.reshape(shape), 1e-3)
     return prior
@@ -55,6 +57,14 @@ def assert_follows_float64(random, shape, point, photons, shift):
 @pytest.mark.parametrize(("shape", "taps"), [((21, 26), (4, 7)), ((7, 12, 14), (4, 3, 5))])
 def test_the_iteration_follows_float64(engine, random, shape, taps, photons, shift):
     assert_follows_float64(random, shape, reference.gaussian(1.3, taps), photons, shift)
+
+
+def test_with_margins_that_end_before_the_psf_too(engine, random, monkeypatch):
+    for name in ("MARGIN_PER_SIGMA", "PLANES_PER_SIGMA"):
+        monkeypatch.setattr(f"cle_fft._methods.adaptive.constants.{name}", 2)
+    point = reference.gaussian(0.8, (13, 7, 11)) + 0.02 * random.random((13, 7, 11))
+    assert margins_for(point) == (2, 2, 2)
+    assert_follows_float64(random, (5, 10, 9), point, 200, 10)
 
 
 @pytest.mark.parametrize("shape", [(150,), (45, 70), (9, 21, 30)])
@@ -77,7 +87,7 @@ def test_the_misfit_follows_float64(engine, random, shape, taps):
 
 
 def test_the_misfit_of_long_rows_too(cpu_engine, random):
-    assert_misfit_follows_float64(random, (19, 1030), reference.gaussian(3, (15, 15)))
+    assert_misfit_follows_float64(random, (19, 1030), reference.gaussian(3, (13, 13)))
 
 
 def assert_misfit_follows_float64(random, shape, point):
@@ -142,7 +152,7 @@ def test_it_beats_richardson_lucy_at_any_count(cpu_engine, random, photons):
 
 
 @pytest.mark.parametrize("smoothness", [0.1, 1, 100])
-@pytest.mark.parametrize("sigma", [0.7, 5])
+@pytest.mark.parametrize("sigma", [0.3, 0.7, 5])
 def test_it_stays_stable_long_after_it_would_stop(
     cpu_engine, random, monkeypatch, sigma, smoothness
 ):
@@ -163,8 +173,13 @@ def test_more_smoothness_gives_a_smoother_image(cpu_engine, random):
     assert rough > 1.1 * usual > 1.2 * smooth
 
 
-def test_nbytes_is_what_it_allocates_and_within_the_estimate(cpu_engine, monkeypatch):
+@pytest.mark.parametrize("planes", [(), (0, 20, 39)])
+@pytest.mark.parametrize("margins", [(99, 99, 99), (6, 10, 10)])
+def test_nbytes_is_what_it_allocates_and_within_the_estimate(
+    cpu_engine, monkeypatch, planes, margins
+):
+    shapes = (40, 200, 200), (25, 61, 61)
     traffic = Traffic(monkeypatch)
-    solver = AdaptiveSolver(current_device(), (40, 200, 200), (25, 31, 31))
+    solver = AdaptiveSolver(current_device(), *shapes, planes, margins)
     assert solver.nbytes == pytest.approx(sum(traffic.allocations), rel=1e-4)
-    assert solver.nbytes < BYTES_PER_VOXEL * 1.1 * solver.blur.extended_size
+    assert solver.nbytes < solver_bytes(*shapes, margins, len(planes)) < 1.6 * solver.nbytes

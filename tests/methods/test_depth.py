@@ -1,6 +1,7 @@
 """A PSF that varies with depth: the operator, both methods on it, and tiles."""
 
 import numpy as np
+import pyopencl as cl
 import pyopencl.array as cl_array
 import pytest
 from scipy import signal
@@ -64,6 +65,34 @@ def test_the_operator_and_its_adjoint(engine, random):
 )
 def test_any_planes_and_shapes(shape, taps, planes, random):
     check_operator(shape, taps, planes, random)
+
+
+def test_with_short_margins(engine, random):
+    device, shape, taps = current_device(), (8, 6, 7), (11, 7, 9)
+    varying = psf.DepthVaryingPsf(random.random((3, *taps)) ** 4, [-1, 4, 8])
+    blur = Blur(device, shape, taps, FORMULAS, varying.planes, margins=(2, 1, 2))
+    blur.allocate()
+    blur.load_psf(varying, cl_array.empty(device.queue, blur.scratch_size, np.float32))
+    x, y = (random.random(lengths, np.float32) for lengths in (blur.extended_shape, shape))
+    whole = np.pad(np.repeat(x, [4, *[1] * 10, 4], axis=0), [(0, 0), (2, 2), (2, 2)])
+    forward = blurred(whole, varying).astype(np.float32)
+    state, back = (cl_array.to_device(device.queue, x) for _ in range(2))
+
+    blur.adjoint(cl_array.to_device(device.queue, y), back)
+    assert np.vdot(x, back.get()) == pytest.approx(np.vdot(forward, y), rel=1e-5)
+    blur.adjoint(cl_array.to_device(device.queue, forward), back)
+    blur.cycle(state, FORMULAS.idle_arguments, FORMULAS.idle_arguments)
+    assert_close(state, back.get())
+
+
+def test_no_fill_is_longer_than_nvidia_takes(cpu_engine, random, monkeypatch):
+    lengths, fill = [], cl.enqueue_fill_buffer
+    monkeypatch.setattr("cle_fft._device.memory._MAX_FILL_BYTES", 1024)
+    monkeypatch.setattr(
+        cl, "enqueue_fill_buffer", lambda *given: (lengths.append(given[-1]), fill(*given))
+    )
+    check_operator((2, 8, 9, 11), (5, 4, 3), [0, 7], random)
+    assert max(lengths) == 1024
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -20,16 +21,47 @@ from cle_fft._device.memory import empty
 from cle_fft._device.programs import Argument, load_program, longs
 from cle_fft._engines import select_engine
 from cle_fft._engines.interface import Formulas, Job, Step, as_triple
+from cle_fft._engines.sizes import fast_lengths
 
 # At most what an engine holds, for each voxel of its grid.
 ENGINE_BYTES_PER_VOXEL = 9.6
 # With the weights.
 BYTES_PER_VOXEL = ENGINE_BYTES_PER_VOXEL + 4
+_RUN_GROWTH = 4
 
 
 def blending_bytes_per_voxel(psf: DepthVaryingPsf | None) -> float:
     """Return at most what a PSF that varies adds to `BYTES_PER_VOXEL`."""
     return OWN_BYTES_PER_VOXEL + (len(psf.planes) - 1) * ENGINE_BYTES_PER_VOXEL if psf else 0
+
+
+def extended_length(length: int, taps: int, margin: int) -> int:
+    return length + min(taps - 1, 2 * margin)
+
+
+def blur_bytes(
+    lengths: Sequence[Any], psf_shape: Sequence[int], margins: Sequence[int], blended: int, own: int
+) -> Any:
+    """Return at most what a blur with `margins` holds, for `blended` PSFs or none.
+
+    Arrays of lengths broadcast. A method adds its `own` bytes for each voxel of the estimate.
+    """
+    axes = list(zip(lengths, psf_shape, margins, strict=True))
+    estimate = math.prod(extended_length(*axis) for axis in axes)
+    # One run of zeros serves both sides. Along z the grid holds the runs in full.
+    padding = [taps // 2 + min(taps // 2, margin) for _, taps, margin in axes]
+    padding[:-2] = [taps - 1 for taps in psf_shape[:-2]]
+    grid = math.prod(fast_lengths(n + more) for n, more in zip(lengths, padding, strict=True))
+    own += 4 + (OWN_BYTES_PER_VOXEL if blended else 0)
+    return (
+        own * estimate + max(blended, 1) * ENGINE_BYTES_PER_VOXEL * grid + 4 * math.prod(psf_shape)
+    )
+
+
+def _runs(planes: int, count: int) -> list[int]:
+    """Share out the planes beyond an end of the field, from the inside out."""
+    extra = (planes - count) * np.linspace(0, 1, count + 1) ** _RUN_GROWTH
+    return sorted((1 + np.diff(extra.round())).astype(int).tolist())
 
 
 class Blur:
@@ -40,8 +72,12 @@ class Blur:
     A PSF that varies with depth needs its `planes` to be planned for. A method that
     `shortens_weights` reads them with `read_weights`.
 
+    A single frame may have `margins`: the most voxels that the estimate has past the field, along
+    each of the PSF's axes. Along y and x nothing lies beyond them. Along z the outer planes stand
+    for ever longer runs of equal ones, which reach as far as the PSF.
+
     Making one only plans; `allocate` takes the memory, and nothing else does. Where a call needs
-    `scratch`, that is a packed float32 array of the estimate's size, whose values are lost.
+       `scratch`, that is a packed float32 array in `scratch_size` voxels, whose values are lost.
     """
 
     def __init__(
@@ -52,30 +88,41 @@ class Blur:
         formulas: Formulas,
         planes: Sequence[float] = (),
         *,
+        margins: Sequence[int] | None = None,
         shortens_weights: bool = False,
     ) -> None:
         self.device, self.shape, self.psf_shape = device, shape, psf_shape
-        axes = list(zip(shape[-len(psf_shape) :], psf_shape, strict=True))
-        self.dimensions = len(axes) - axes.count((1, 1))
-        axes = [axis for axis in axes if planes or axis != (1, 1)]
-        self.frame_shape = as_triple([length for length, _ in axes])
-        self.extended_shape = as_triple([length + taps - 1 for length, taps in axes])
+        axes = list(zip(shape[-len(psf_shape) :], psf_shape, margins or psf_shape, strict=True))
+        self.dimensions = sum(axis[:2] != (1, 1) for axis in axes)
+        axes = [axis for axis in axes if planes or axis[:2] != (1, 1)]
+        self.frame_shape = as_triple([length for length, _, _ in axes])
+        self.taps = as_triple([taps for _, taps, _ in axes])
+        # Where the field starts in the estimate.
+        self.margins = as_triple([min((taps - 1) // 2, most) for _, taps, most in axes], 0)
+        self.extended_shape = as_triple([extended_length(*axis) for axis in axes])
         self.frames = math.prod(shape) // math.prod(self.frame_shape)
         self.extended_size = self.frames * math.prod(self.extended_shape)
-        self._taps = as_triple([taps for _, taps in axes])
+        self.scratch_size = max(self.extended_size, math.prod(psf_shape))
 
-        shift = as_triple([taps - 1 for taps in self._taps])
-        self._forward = Step(self.extended_shape, self.frame_shape, shift, correlate=False)
+        (depth, height, width), tall = self.extended_shape, self.taps[0]
+        outer = [_runs(reach, self.margins[0]) for reach in ((tall - 1) // 2, tall // 2)]
+        is_merged = depth < self.frame_shape[0] + tall - 1
+        runs = (*outer[0][::-1], *[1] * self.frame_shape[0], *outer[1]) if is_merged else ()
+        shift = (tall - 1, *(self.margins[axis] + self.taps[axis] // 2 for axis in (1, 2)))
+        sources = (sum(runs) or depth, height, width)
+        self._forward = Step(sources, self.frame_shape, as_triple(shift), correlate=False)
         steps = (self._forward, self._forward.transposed())
-        job = Job(self.frames, self._taps, steps, formulas, cycles=True)
+        job = Job(self.frames, self.taps, steps, formulas, cycles=True, runs=runs)
         self._convolver = (
             Blend(device, job, planes) if planes else select_engine(device).convolver(job)
         )
-        self._summarised = [(self.frames, math.prod(self.extended_shape))]
+        self._summarised = [
+            (self.frames, math.prod(self.extended_shape)),
+            (1, math.prod(psf_shape)),
+        ]
         self.summariser = summary.Summariser(device, self._summarised)
 
-        depth, height, width = self.extended_shape
-        short = ShortPlanes.if_useful(device, (self.frames * depth, height, width), self._taps[1])
+        short = ShortPlanes.if_useful(device, (self.frames * depth, height, width), self.taps[1])
         self._short = short if shortens_weights else None
         self._has_psf = self._weights_count_all = False
         self._pending: cl.Event | None = None
@@ -105,7 +152,7 @@ class Blur:
     def load_psf(self, psf: AnyArray | DepthVaryingPsf, scratch: cl_array.Array) -> None:
         """Normalise and transform a real PSF, unless it has the values of the last one."""
         if isinstance(psf, DepthVaryingPsf):
-            self._load_varying(psf)
+            self._load_varying(psf, scratch)
             return
         assert not isinstance(self._convolver, Blend)
         _checks.require_real(psf, "psf")
@@ -203,7 +250,7 @@ class Blur:
             width,
             longs(*self.frame_shape),
             longs(*self.extended_shape),
-            longs(*(taps - 1 - taps // 2 for taps in self._taps)),
+            longs(*self.margins),
             units,
             estimate,
             self.inverse_weights,
@@ -211,7 +258,7 @@ class Blur:
             image,
         )
 
-    def _load_varying(self, psf: DepthVaryingPsf) -> None:
+    def _load_varying(self, psf: DepthVaryingPsf, scratch: cl_array.Array) -> None:
         assert isinstance(self._convolver, Blend)
         if (
             self._has_psf
@@ -221,7 +268,7 @@ class Blur:
             return
         self._has_psf = self._weights_count_all = False
         self._host_psf, self._traits = psf.psfs.copy(), traits_of(typical(psf))
-        self._convolver.load_kernels(psf.psfs)
+        self._convolver.load_kernels(psf.psfs, scratch)
         self._has_psf = True
 
     def _is_loaded(self, psf: AnyArray, scratch: cl_array.Array) -> bool:

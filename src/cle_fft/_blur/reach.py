@@ -38,7 +38,9 @@ def without_faint_rim(psf: np.ndarray) -> np.ndarray:
     return cropped(psf, reaches(psf, _FAINT_SHARE))
 
 
-def deconvolution_halo(psf: np.ndarray, num_iterations: int) -> tuple[int, ...]:
+def deconvolution_halo(
+    psf: np.ndarray, num_iterations: int, per_reach: float = _HALO_PER_REACH
+) -> tuple[int, ...]:
     """Return how far the edge of a tile disturbs its deconvolution.
 
     A hazy PSF disturbs about as far as it shines. A compact one passes the disturbance on from
@@ -52,7 +54,7 @@ def deconvolution_halo(psf: np.ndarray, num_iterations: int) -> tuple[int, ...]:
     root = math.sqrt(num_iterations / MIN_HALO_ITERATIONS)
     growth = max(1, root, num_iterations / _ITERATIONS_PER_HALO)
     return tuple(
-        math.ceil(growth * max(_HALO_PER_REACH * (taps // 2), _HALO_PER_WIDTH * width))
+        math.ceil(growth * max(per_reach * (taps // 2), _HALO_PER_WIDTH * width))
         for taps, width in zip(bright.shape, widths, strict=True)
     )
 

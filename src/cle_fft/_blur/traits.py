@@ -1,6 +1,8 @@
 """What a PSF's values tell about it: how it spreads the light, and whether it is still raw."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +18,24 @@ _HARMFUL_SHARE = 0.1
 _SHARPEST = 1e6
 _HAZY = 10
 _AREA_PER_SIGMA = 0.7300
+_REMEMBERED = 4
+_Study = TypeVar("_Study", bound=Callable[..., Any])
+
+
+def once_for_each_psf(study: _Study) -> _Study:
+    """Remember what a function gives for the last few PSFs, which all tiles and files share."""
+
+    @functools.lru_cache(_REMEMBERED)
+    def remembered(
+        values: bytes, dtype: np.dtype, shape: tuple[int, ...], *others: Hashable
+    ) -> Any:
+        return study(np.frombuffer(values, dtype).reshape(shape), *others)
+
+    @functools.wraps(study)
+    def call(psf: np.ndarray, *others: Hashable) -> Any:
+        return remembered(psf.tobytes(), psf.dtype, psf.shape, *others)
+
+    return cast(_Study, call)
 
 
 class Traits(NamedTuple):
@@ -49,6 +69,7 @@ class Traits(NamedTuple):
         )
 
 
+@once_for_each_psf
 def traits_of(psf: np.ndarray) -> Traits:
     """Describe a finite PSF that has a positive value."""
     psf = psf.clip(0).astype(float)

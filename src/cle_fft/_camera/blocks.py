@@ -6,11 +6,11 @@ slope, however bright.
 
 import functools
 import math
-from collections.abc import Sequence
 
 import numpy as np
-import scipy
 
+from cle_fft._blur.traits import once_for_each_psf
+from cle_fft._engines.sizes import next_smooth
 from cle_fft._model.tile import Tile
 
 MAX_SIDE = 16
@@ -46,13 +46,36 @@ def basis(shape: tuple[int, ...]) -> np.ndarray:
     return functools.reduce(np.kron, (np.linalg.qr(vander)[0].T for vander in vanders))
 
 
-def passed_by(psf: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """Return the power that each row of the basis gets from a white specimen through the PSF."""
-    lengths = [scipy.fft.next_fast_len(taps + n) for taps, n in zip(psf.shape, shape, strict=True)]
-    correlation = scipy.fft.irfftn(
-        np.abs(scipy.fft.rfftn(psf.astype(float) / psf.sum(), lengths)) ** 2, lengths
+@once_for_each_psf
+def passed_by(psf: np.ndarray, shape: tuple[int, ...], sigma: float) -> np.ndarray:
+    """Return the power that each row of the basis gets from a white specimen through the PSF.
+
+    A second row has it for the PSF smoothed by a Gaussian of `sigma`.
+    """
+    radius = round(4 * sigma)
+    taps = np.exp(-((np.arange(-radius, radius + 1) / sigma) ** 2) / 2)
+    taps = np.convolve(taps, taps) / taps.sum() ** 2
+    lags = [np.arange(1 - n - 2 * radius, n + 2 * radius) for n in shape]
+    lengths = [
+        next_smooth(k + int(lag[-1]), (2, 3, 5)) for k, lag in zip(psf.shape, lags, strict=True)
+    ]
+    values = psf.astype(float) / psf.sum()
+    spectrum = np.fft.rfftn(values, lengths, range(psf.ndim))
+    correlation = spectrum.real**2 + spectrum.imag**2
+    correlation[..., 1 : (lengths[-1] + 1) // 2] *= 2
+    # Only a few lags are wanted, so sums are faster than the inverse transform.
+    for length, lag in zip(lengths[::-1], lags[::-1], strict=True):
+        angles = 2 * np.pi / length * np.outer(lag, np.arange(correlation.shape[-1]))
+        correlation = np.tensordot(np.exp(1j * angles) / length, correlation, (1, -1))
+    smooth = correlation = correlation.real
+    for axis in range(psf.ndim):
+        smooth = np.apply_along_axis(np.convolve, axis, smooth, taps, "same")
+    centre = np.array(correlation.shape)[:, None, None] // 2
+    places, rows = np.indices(shape).reshape(len(shape), math.prod(shape)), basis(shape)
+    pairs = tuple(places[:, :, None] - places[:, None] + centre)
+    return np.array(
+        [
+            np.maximum(np.sum(rows @ values[pairs] * rows, axis=1), 1e-14 * values.max())
+            for values in (correlation, smooth)
+        ]
     )
-    places = np.indices(shape).reshape(len(shape), math.prod(shape))
-    covariance = correlation[tuple(places[:, :, None] - places[:, None])]
-    rows = basis(tuple(shape))
-    return np.maximum(np.sum(rows @ covariance * rows, axis=1), 1e-14 * correlation.flat[0])

@@ -177,7 +177,8 @@ def photons_of(tile: Tile, camera: Camera, psf: np.ndarray, *, finds_faults: boo
     values = _values(tile)
     faults = {} if tile.mask is None else {"given": np.asarray(tile.mask) == 0}
     if finds_faults:
-        faults["nan"] = ~np.isfinite(values)
+        if tile.mask is not None or tile.image.dtype.kind == "f":
+            faults["nan"] = ~np.isfinite(values)
         if camera.wedge_rim is not None:
             faults["wedge"] = wedges.find_wedges(values, camera.wedge_fill, camera.wedge_rim)
     is_left_out = np.zeros(values.shape, bool)
@@ -190,23 +191,27 @@ def photons_of(tile: Tile, camera: Camera, psf: np.ndarray, *, finds_faults: boo
 
     for kind, marks in faults.items():
         leave_out(kind, marks)
-    blank = wedges.wide_part(is_left_out) & ~faults.get("given", np.False_) if faults else None
-    photons = (values - np.float32(camera.zero)) / np.float32(camera.gain)
-    photons[is_left_out] = np.nan
+    photons, blank = values - np.float32(camera.zero), None
+    photons /= np.float32(camera.gain)
+    if is_left_out.any():
+        blank = wedges.wide_part(is_left_out) & ~faults.get("given", np.False_)
+        photons[is_left_out] = np.nan
     np.maximum(photons, 0, out=photons)
     is_saturated = None
     if finds_faults:
         # The noise of processed data says too little, so it takes a much larger spike.
         spikes = find_spikes(photons if camera.noise == "white" else photons / _NOT_RAW, psf)
         for kind, indices in zip(("hot", "dead"), spikes, strict=True):
-            marks = np.zeros(values.shape, bool)
-            marks.flat[indices] = True
-            leave_out(kind, marks)
+            if indices.size:
+                marks = np.zeros(values.shape, bool)
+                marks.flat[indices] = True
+                leave_out(kind, marks)
         if (level := _saturation(values, camera)) is not None:
             leave_out("saturated", is_saturated := values == level)
+    if not is_left_out.any():
+        return Photons(photons, None, None, masked, None)
     photons[is_left_out] = 0
-    mask = ~is_left_out if is_left_out.any() else None
-    return Photons(photons, mask, blank, masked, is_saturated)
+    return Photons(photons, ~is_left_out, blank, masked, is_saturated)
 
 
 def _values(tile: Tile) -> np.ndarray:

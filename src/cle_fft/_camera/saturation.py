@@ -19,10 +19,11 @@ def highest_values(values: np.ndarray) -> np.ndarray:
     """Return the highest finite ones, sorted. Those of the whole are among those of its parts."""
     values = values.ravel()
     # A sample's highest bound the rest from below, which spares most of the sorting.
-    sample = values[:: max(values.size // (16 * _KEPT), 1)]
-    sample = np.sort(sample[np.isfinite(sample)])
-    values = values[values >= sample[-_KEPT]] if len(sample) >= _KEPT else values
-    return np.sort(values[np.isfinite(values)])[-_KEPT:]
+    sample = values[:: max(values.size // (64 * _KEPT), 1)]
+    if len(sample := sample[np.isfinite(sample)]) >= _KEPT:
+        values = values[values >= np.partition(sample, -_KEPT)[-_KEPT]]
+    values = values[np.isfinite(values)]
+    return np.sort(np.partition(values, -_KEPT)[-_KEPT:] if len(values) > _KEPT else values)
 
 
 def saturation_in(highest: np.ndarray, sample: np.ndarray) -> float | None:

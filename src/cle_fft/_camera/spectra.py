@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from cle_fft._camera import constants
 from cle_fft._camera.blocks import basis, passed_by
@@ -51,11 +50,11 @@ def spectra_of(
     values: np.ndarray, shape: tuple[int, ...], psf: np.ndarray, *, is_whole: bool
 ) -> Spectra | None:
     """`values` has a row for each block of that shape. Returns None if they hold no noise."""
-    passed, means = passed_by(psf, shape), values.mean(axis=1)
+    means = values.mean(axis=1)
     amounts = (values - means[:, None]) @ basis(shape).T
     powers = amounts**2
     # A measured PSF's own noise passes all frequencies alike, and would leave them in any order.
-    smooth = passed_by(scipy.ndimage.gaussian_filter(np.pad(psf, 3), _ORDERING_SIGMA), shape)
+    passed, smooth = passed_by(psf, shape, _ORDERING_SIGMA)
     shells = np.array_split(1 + np.argsort(smooth[1:], kind="stable"), SHELLS)
     if _is_noiseless(values, powers, shells, is_rounded=is_whole):
         return None

@@ -60,7 +60,8 @@ def _stabilised(photons: np.ndarray) -> np.ndarray:
 
 
 def _in_plane(plane: np.ndarray, contrast: float) -> tuple[np.ndarray, np.ndarray]:
-    padded = np.pad(plane, _REACH, constant_values=np.nan)
+    padded = np.full(np.add(plane.shape, 2 * _REACH), np.nan, plane.dtype)
+    padded[_REACH:-_REACH, _REACH:-_REACH] = plane
     roots = _stabilised(padded[1:-1, 1:-1])
     left, right, above, below = roots[1:-1, :-2], roots[1:-1, 2:], roots[:-2, 1:-1], roots[2:, 1:-1]
     # The middle two of the four neighbours rule out nearly all pixels at little cost.

@@ -79,6 +79,8 @@ def wedges_in(tiles: Iterable[dict[float, Edges]], *, beside: object) -> tuple[f
 
 def _edges_at_zeros(values: np.ndarray, is_judged: np.ndarray) -> Edges:
     in_runs = runs_of(values == 0)
+    if not in_runs.any():
+        return Edges(int(np.count_nonzero(is_judged)))
     beyond = np.concatenate(
         [
             _beyond_runs(

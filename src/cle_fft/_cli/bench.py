@@ -19,9 +19,18 @@ examples:
   cle-fft bench --device 1"""
 # For all engines together, which leaves time to start and to stop within a minute.
 _SECONDS = 54
-_PSF_SHAPE = (17, 17, 17)
+_PSF_SHAPE, _HAZY_PSF_SHAPE = (17, 17, 17), (33, 65, 65)
 _TOLERANCE = 1e-4
-_COLUMNS = ("Engine", "First call", "Iteration", "Of copy speed", "20 iterations", "Answers")
+_COLUMNS = (
+    "Engine",
+    "First call",
+    "Iteration",
+    "Of copy speed",
+    "20 iterations",
+    "Answers",
+    "restore: iteration",
+    "restore: 20 iterations",
+)
 
 
 def register(commands: Any) -> None:
@@ -31,7 +40,7 @@ def register(commands: Any) -> None:
         run,
         _EXAMPLES,
         help="time each engine on this computer, and check its answers",
-        description="Time a deconvolution on each engine, in under a minute. The table is "
+        description="Time deconvolve and restore on each engine, in under a minute. The table is "
         "Markdown, to paste into a bug report.",
     )
     parser.add_argument(
@@ -51,7 +60,8 @@ def run(wanted: str | None) -> int:
         f"{platform.system()} {platform.machine()}\n"
         f"{device.name} ({device.compute_units} units, {device.memory_bytes / 2**30:.1f} GiB), "
         f"{device.platform} {device.driver}\n"
-        f"Richardson-Lucy on {format_shape(shape)} with a PSF of {format_shape(_PSF_SHAPE)}. "
+        f"Richardson-Lucy on {format_shape(shape)} with a PSF of {format_shape(_PSF_SHAPE)}, "
+        f"and restore with a widefield one of {format_shape(_HAZY_PSF_SHAPE)}. "
         f"The device copies at {speed / 1e9:.0f} GB/s.\n"
     )
     _print_row(*_COLUMNS)
@@ -67,7 +77,7 @@ def run(wanted: str | None) -> int:
         measured = _measure(device, engine, shape, seconds)
         notes += [f"{engine}: {note}" for note in measured["notes"]]
         if "verdict" in measured:
-            _print_row(engine, *[""] * (len(_COLUMNS) - 2), measured["verdict"])
+            _print_row(engine, *[""] * (len(_COLUMNS) - 4), measured["verdict"], "", "")
             has_failed |= measured["verdict"] == "FAILED"
             continue
         is_right = measured["error"] < _TOLERANCE
@@ -79,9 +89,16 @@ def run(wanted: str | None) -> int:
             f"{measured['bytes'] / measured['iteration'] / speed:.0%}",
             f"{measured['whole_call']:.2f} s",
             f"{'right' if is_right else 'WRONG'} (error {measured['error']:.0e})",
+            *_restore_cells(measured),
         )
     print("", *notes, sep="\n")
     return int(has_failed)
+
+
+def _restore_cells(measured: dict[str, Any]) -> tuple[str, str]:
+    if "restore_call" not in measured:
+        return "unfinished", ""
+    return f"{1000 * measured['restore_iteration']:.1f} ms", f"{measured['restore_call']:.2f} s"
 
 
 def stack_shape(device: DeviceInfo) -> tuple[int, int, int]:
@@ -94,7 +111,7 @@ def _measure(
     device: DeviceInfo, engine: str, shape: tuple[int, ...], seconds: float
 ) -> dict[str, Any]:
     """Use a process of its own, since a driver can crash, or compile for minutes."""
-    job = json.dumps([device.number, shape, _PSF_SHAPE])
+    job = json.dumps([device.number, shape, _PSF_SHAPE, _HAZY_PSF_SHAPE])
     command = [sys.executable, "-m", "cle_fft._cli.measuring", job]
     try:
         ended = subprocess.run(
@@ -106,8 +123,11 @@ def _measure(
             timeout=seconds,
             check=False,
         )
-    except subprocess.TimeoutExpired:
+    except subprocess.TimeoutExpired as overrun:
         note = "Drivers keep the kernels that they have compiled, so another run may get further."
+        if lines := [line for line in (overrun.stdout or b"").splitlines() if line.endswith(b"}")]:
+            measured = json.loads(lines[-1])
+            return measured | {"notes": [*measured["notes"], note]}
         return {"verdict": f"unfinished after {seconds:.0f} s", "notes": [note]}
     if ended.returncode:
         last_words = ended.stderr.strip().splitlines()[-1:] or [f"exit status {ended.returncode}"]

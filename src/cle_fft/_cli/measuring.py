@@ -6,6 +6,7 @@ import sys
 import time
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import signal
@@ -17,6 +18,7 @@ from cle_fft import device
 # it round in cache, ours for GPUs joins the two transforms along x, and VkFFT has one for each.
 _PLANE_TRIPS = {"cpu": 1, "gpu": 3, "vkfft": 5}
 _CHECKED_LENGTH = 24
+_RESTORE_ITERATIONS = 20
 
 
 def bytes_per_iteration(shape: Sequence[int], psf_shape: Sequence[int], engine: str) -> int:
@@ -59,6 +61,26 @@ def measure(shape: Sequence[int], psf_shape: Sequence[int]) -> dict[str, float]:
     }
 
 
+def measure_restore(shape: Sequence[int], psf_shape: Sequence[int]) -> dict[str, float]:
+    """Time calls of a few iterations and of many, on spots in the haze of a widefield lens."""
+    optics: dict[str, Any] = {"na": 1.4, "wavelength_nm": 520, "immersion_index": 1.515}
+    psf = cle_fft.psf.widefield(**optics, voxel_size_um=(0.25, 0.1, 0.1), shape=psf_shape)
+    random = np.random.default_rng(0)
+    spots = 1e5 * (random.random(shape, np.float32) < 1e-3)
+    light = signal.fftconvolve(spots.astype(np.float32), np.float32(psf), "same").clip(0)
+    image = (100 + 2 * random.poisson(light)).astype(np.uint16)
+
+    def timed(cap: int) -> tuple[float, int]:
+        started = time.perf_counter()
+        result = cle_fft.restore(image, psf, max_iterations=cap)
+        return time.perf_counter() - started, int(np.max(result.num_iterations))
+
+    with cle_fft.notes.collecting():
+        # The first compiles.
+        _, (short, few), (long, many) = map(timed, (4, 4, _RESTORE_ITERATIONS))
+    return {"restore_iteration": (long - short) / max(many - few, 1), "restore_call": long}
+
+
 def _in_float64(image: np.ndarray, psf: np.ndarray, count: int) -> np.ndarray:
     psf = psf / psf.sum()
     weights = signal.correlate(np.ones(image.shape), psf, "full", "fft")
@@ -71,9 +93,12 @@ def _in_float64(image: np.ndarray, psf: np.ndarray, count: int) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    wanted, *shapes = json.loads(sys.argv[1])
+    wanted, shape, psf_shape, hazy_shape = json.loads(sys.argv[1])
     device.select(wanted)
+    measured: dict[str, float] = {}
     with warnings.catch_warnings(record=True) as caught:
-        measured = measure(*shapes)
-    notes = [str(one.message) for one in caught if issubclass(one.category, RuntimeWarning)]
-    print(json.dumps({**measured, "notes": notes}))
+        # Each line holds all that is known so far, as the time may run out before the next.
+        for step, taps in ((measure, psf_shape), (measure_restore, hazy_shape)):
+            measured |= step(shape, taps)
+            notes = [str(one.message) for one in caught if issubclass(one.category, RuntimeWarning)]
+            print(json.dumps({**measured, "notes": notes}), flush=True)

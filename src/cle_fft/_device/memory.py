@@ -99,9 +99,11 @@ class _LentBuffer(cl.Buffer):
 
 def zeroed(device: Device, array: cl_array.Array) -> cl_array.Array:
     buffer = cast(cl.Buffer, array.data)
+    # Some drivers fill with one pattern at a time.
+    zero = np.zeros(1, array.dtype)
     for start in range(0, array.nbytes, _MAX_FILL_BYTES):
         length = min(array.nbytes - start, _MAX_FILL_BYTES)
-        cl.enqueue_fill_buffer(device.queue, buffer, np.zeros(1, np.uint8), start, length)
+        cl.enqueue_fill_buffer(device.queue, buffer, zero, start, length)
     return array
 
 

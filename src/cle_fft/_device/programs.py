@@ -1,8 +1,8 @@
 """Building the package's .cl files and launching their kernels."""
 
+import dataclasses
 import functools
 import threading
-from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
@@ -17,7 +17,7 @@ from cle_fft._device.linker import require_linker
 Argument = cl_array.Array | np.generic | cl.LocalMemory | None
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Sweep:
     """How work-items share out the rows of an array; see voxels.cl."""
 
@@ -63,6 +63,11 @@ class Program:
         self._kernels: dict[str, cl.Kernel] = {}
         self._lock = threading.Lock()
 
+    def largest_group(self) -> int:
+        """Return the most items that all its kernels take. The device may take more."""
+        asked = (cl.kernel_work_group_info.WORK_GROUP_SIZE, self._queue.device)
+        return min(kernel.get_work_group_info(*asked) for kernel in self._program.all_kernels())
+
     def over_rows(self, name: str, rows: int, width: int, *arguments: Argument) -> None:
         """Enqueue a kernel with one work-group for each segment of each row."""
         self.launch(name, rows * self.sweep.segments(width), *arguments)
@@ -101,7 +106,12 @@ def load_program(
     for path in ("_device/voxels.cl", *paths):
         parts.append(f'#line 1 "{path}"')
         parts.append(resources.files("cle_fft").joinpath(path).read_text(encoding="utf-8"))
-    return Program(device, "\n".join(parts), sweep)
+    program = Program(device, "\n".join(parts), sweep)
+    if sweep.group > 1 and (most := program.largest_group()) < sweep.group:
+        # Sums over a group halve it step by step.
+        smaller = dataclasses.replace(sweep, group=1 << most.bit_length() - 1)
+        return load_program(device, *paths, sweep=smaller, **definitions)
+    return program
 
 
 def in_parts(groups: int, most: int) -> list[range]:

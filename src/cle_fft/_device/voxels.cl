@@ -19,6 +19,10 @@
 #define PREFETCH(address)
 #endif
 
+#ifndef __has_builtin
+#define __has_builtin(name) 0
+#endif
+
 // PoCL often leaves built-in functions as calls, even min and vload8. Hot code avoids them.
 INLINE long lesser(long a, long b) { return a < b ? a : b; }
 INLINE long greater(long a, long b) { return a > b ? a : b; }
@@ -76,9 +80,6 @@ INLINE WIDE(int) are_inside(place at) {
 
 // The ends of rows. x86 has instructions for them, which touch no other memory.
 #define RAW(type, address) ((type *)(size_t)(address))
-#ifndef __has_builtin
-#define __has_builtin(name) 0
-#endif
 #if LANES == 16 && defined(__AVX512BW__) && defined(__AVX512VL__) && \
     __has_builtin(__builtin_ia32_loadups512_mask) && __has_builtin(__builtin_ia32_loaddquhi256_mask)
 #define MASK ((1 << at.end) - (1 << at.begin))
@@ -196,6 +197,15 @@ INLINE float largest_lane(voxels value) { return value; }
 // One instruction on a CPU, where fmax takes several. NaN gives the floor.
 INLINE voxels at_least(voxels value, float floor) { return value > floor ? value : (voxels)(floor); }
 INLINE voxels absolute(voxels value) { return as_voxels(as_voxel_bits(value) & 0x7fffffffu); }
+
+// The built-in would be a call, for which all vectors leave their registers.
+#if LANES == 16 && defined(__AVX512F__) && __has_builtin(__builtin_ia32_sqrtps512)
+#define square_root(value) __builtin_ia32_sqrtps512(value, 4)
+#elif LANES == 8 && defined(__AVX__) && __has_builtin(__builtin_ia32_sqrtps256)
+#define square_root __builtin_ia32_sqrtps256
+#else
+#define square_root sqrt
+#endif
 
 // For a formula's large arrays. A CPU visits their rows in an order that it cannot foresee.
 INLINE voxels read_ahead(global const float *array, place at) {

@@ -69,6 +69,10 @@ class Job:
     """All the steps that one kernel will be used for.
 
     A job that `cycles` has two: a convolution that keeps only whole overlaps, and its transpose.
+
+    A job with `runs` has one frame, and such a pair of steps with zeros outside. Its arrays hold
+    only one plane for each run of the convolution's source planes, which are all equal. The
+    transpose gives the sum of each run.
     """
 
     frames: int
@@ -76,6 +80,7 @@ class Job:
     steps: tuple[Step, ...]
     formulas: Formulas = Formulas(("_engines/identity.cl",), ())
     cycles: bool = False
+    runs: tuple[int, ...] = ()
 
 
 class Convolver(Protocol):

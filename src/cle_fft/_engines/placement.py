@@ -5,6 +5,7 @@ of several overlapping tiles (overlap-save).
 """
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -55,6 +56,17 @@ class Placement(NamedTuple):
     def result_planes(self) -> range:
         z = self.axes[0]
         return range(z.first_result, z.first_result + z.result_length)
+
+    def of_stored(self, runs: Sequence[int], first: int = 0) -> "Placement":
+        """Return that of the planes which stand for a job's `runs`, from grid plane `first` on."""
+        if not runs:
+            return self
+        z, *others = self.axes
+        if self.correlate:
+            z = z._replace(result_length=len(runs), results_per_tile=len(runs), first_result=first)
+        else:
+            z = z._replace(source_length=len(runs), source_at_origin=-first)
+        return self._replace(axes=(z, *others))
 
     def packed(self) -> np.void:
         return _packed(self)

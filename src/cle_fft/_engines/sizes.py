@@ -2,6 +2,9 @@
 
 import bisect
 import functools
+from typing import Any
+
+import numpy as np
 
 
 def smooth_lengths(lowest: int, highest: int, primes: tuple[int, ...]) -> list[int]:
@@ -12,6 +15,13 @@ def smooth_lengths(lowest: int, highest: int, primes: tuple[int, ...]) -> list[i
 
 def next_smooth(length: int, primes: tuple[int, ...]) -> int:
     return smooth_lengths(length, 2 * length, primes)[0]
+
+
+def fast_lengths(lengths: Any) -> Any:
+    """Round a length up as far as any engine would, or an array of them."""
+    if np.ndim(lengths):
+        return np.vectorize(fast_lengths, [float])(lengths)
+    return next_smooth(int(lengths), (2, 3, 5))
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """What a method offers to the tiles, the files and the front ends, which know no method by name."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
@@ -8,6 +9,7 @@ import numpy as np
 import pyopencl.array as cl_array
 
 from cle_fft._blur.varying import DepthVaryingPsf
+from cle_fft._engines.sizes import fast_lengths
 from cle_fft._model.records import ChannelRecord
 from cle_fft._model.stack import Stack
 from cle_fft._model.tile import Tile
@@ -108,6 +110,11 @@ class Method:
     def nbytes(self, grid_voxels: Amount) -> Amount:
         """Return at most what a run holds on the device, besides the window and its result."""
         return 0 * grid_voxels
+
+    def window_bytes(self, lengths: Sequence[Any]) -> Any:
+        """As `nbytes`, for a window with these lengths. Arrays of them broadcast."""
+        axes = zip(lengths, self.kernel.shape, strict=True)
+        return self.nbytes(math.prod(fast_lengths(length + taps - 1) for length, taps in axes))
 
     def choose_shared(self, survey: Survey[Self]) -> ChannelRecord:
         """Choose the settings that all tiles and frames must agree on."""

@@ -8,6 +8,7 @@ from typing import Any, Self
 import pyopencl.array as cl_array
 
 from cle_fft._blur.blur import Blur
+from cle_fft._blur.passes import first_voxels
 from cle_fft._blur.varying import DepthVaryingPsf, planes_of
 from cle_fft._device.context import current_device
 from cle_fft._device.inputs import AnyArray
@@ -34,7 +35,8 @@ class Solver:
         with self.reporting_exhaustion():
             blur.allocate()
             self.intake.allocate()
-            self.estimate = empty(blur.device, (blur.frames, *blur.extended_shape))
+            scratch = empty(blur.device, (blur.scratch_size,))
+            self.estimate = first_voxels(scratch, (blur.frames, *blur.extended_shape))
             self.allocate()
 
     @classmethod
@@ -65,7 +67,7 @@ class Solver:
         return reporting_exhaustion(self.blur.device, self.nbytes + sum(self._image_bytes))
 
     def _buffer_bytes(self) -> list[int]:
-        shared = [4 * self.blur.extended_size, *self.blur.buffer_bytes, *self.intake.buffer_bytes]
+        shared = [4 * self.blur.scratch_size, *self.blur.buffer_bytes, *self.intake.buffer_bytes]
         return [*shared, *self.own_bytes()]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cle_fft._engines.sizes import next_smooth
+from cle_fft._engines.sizes import fast_lengths
 from cle_fft._methods.interface import Method
 from cle_fft._model.lazy import Box
 
@@ -102,13 +102,12 @@ def layout_within(shape: Sequence[int], method: Method, budget: int) -> Layout:
     lengths = shape[-method.kernel.ndim :]
     if tile_bytes(whole := layout_with_core(shape, method, lengths), method) <= budget:
         return whole
-    axes = list(map(_choices_along, lengths, method.halo, method.kernel.shape))
-    tiles = windows = grids = np.ones(())
-    for axis in axes:
-        tiles = np.multiply.outer(tiles, axis.counts)
-        windows = np.multiply.outer(windows, axis.windows)
-        grids = np.multiply.outer(grids, axis.grids)
-    needs = _WINDOW_BYTES * windows + method.nbytes(grids)
+    axes = list(map(_choices_along, lengths, method.halo))
+    sides = np.ix_(*(np.array(axis.windows, float) for axis in axes))
+    tiles = math.prod(np.ix_(*(np.array(axis.counts, float) for axis in axes)))
+    windows, padded = math.prod(sides), zip(sides, method.kernel.shape, strict=True)
+    grids = math.prod(fast_lengths(side + taps - 1) for side, taps in padded)
+    needs = _WINDOW_BYTES * windows + method.window_bytes(sides)
     # Tiles that are nearly all halo would take for ever.
     is_useful = tiles * windows <= 100 * math.prod(lengths)
     if not np.any(is_useful & (needs <= budget)):
@@ -125,8 +124,8 @@ def layout_within(shape: Sequence[int], method: Method, budget: int) -> Layout:
 
 
 def tile_bytes(layout: Layout, method: Method) -> int:
-    grid = map(_grid_length, layout.window_shape[-method.kernel.ndim :], method.kernel.shape)
-    return int(_WINDOW_BYTES * math.prod(layout.window_shape) + method.nbytes(math.prod(grid)))
+    own = method.window_bytes(layout.window_shape[-method.kernel.ndim :])
+    return int(_WINDOW_BYTES * math.prod(layout.window_shape) + own)
 
 
 class _Choices(NamedTuple):
@@ -135,24 +134,19 @@ class _Choices(NamedTuple):
     cores: list[int]
     counts: list[int]
     windows: list[int]
-    grids: list[int]
 
 
 @functools.lru_cache(64)
-def _choices_along(length: int, halo: int, taps: int) -> _Choices:
+def _choices_along(length: int, halo: int) -> _Choices:
     cores = _cores(length)
     counts = [-(-length // core) for core in cores]
     windows = [_window_length(length, core, halo) for core in cores]
-    return _Choices(cores, counts, windows, [_grid_length(size, taps) for size in windows])
+    return _Choices(cores, counts, windows)
 
 
 def _window_length(length: int, core: int, halo: int) -> int:
     inner_sides = 1 if length <= 2 * core else 2
     return min(core + inner_sides * halo, length)
-
-
-def _grid_length(window: int, taps: int) -> int:
-    return next_smooth(window + taps - 1, (2, 3, 5))
 
 
 def _cores(length: int) -> list[int]:

@@ -8,7 +8,7 @@ import pyopencl.array as cl_array
 
 from cle_fft._device.context import Device
 from cle_fft._device.inputs import packed_copy
-from cle_fft._device.memory import empty, zeroed
+from cle_fft._device.memory import empty, uploaded, zeroed
 from cle_fft._device.programs import Argument, load_program, longs, vector_sweep
 from cle_fft._engines.cpu.tiling import Tiling
 from cle_fft._engines.interface import Job, Step, Triple
@@ -37,6 +37,9 @@ class CpuConvolver:
         # The tiling's own job may have its axes arranged differently.
         self._tiling = tiling
         self._placements = dict(zip(job.steps, tiling.placements, strict=True))
+        self._along_z = dict(zip(tiling.placements, tiling.placements_along_z, strict=True))
+        # For each plane of the grid, the stored one that stands for it.
+        self._slots = np.repeat(np.arange(len(job.runs), dtype=np.int32), job.runs)
         self._launches: dict[tuple[_Stage, Placement, range], np.void] = {}
 
     @property
@@ -46,7 +49,8 @@ class CpuConvolver:
     @property
     def buffer_bytes(self) -> list[int]:
         twiddle_bytes = 8 * (1 + sum(length - 1 for length in self._tiling.grid.line_lengths))
-        return [*self._tiling.buffer_bytes.values(), twiddle_bytes, 4 * _COUNTERS]
+        tables = [twiddle_bytes, 4 * _COUNTERS, self._slots.nbytes]
+        return [*self._tiling.buffer_bytes.values(), *filter(None, tables)]
 
     @property
     def partial_sums(self) -> cl_array.Array:
@@ -73,6 +77,7 @@ class CpuConvolver:
             zeroed(device, empty(device, (_COUNTERS,), np.int32)),
             packed_copy(device, np.concatenate([twiddles, [1]], axis=None), np.complex64),
             self._buffers.get("fold"),
+            uploaded(device, self._slots) if self._job.runs else None,
             self._buffers["scratch"],
             # On a flat grid only the kernel is ever loaded, and its plane is the whole OTF.
             self._buffers.get("work", self._buffers["otf"]),
@@ -177,6 +182,7 @@ class CpuConvolver:
         parts = tiling.depth_parts(len(tiles)) if along_depth else tiling.work_planes
         work = longs(stage, tiles.start, len(tiles), parts, frames if is_last else 0)
         choice = longs(tiling.job.kernel_shape[0], *map(tiling.terms, (True, False)))
+        placement = self._along_z[placement] if stage == _Stage.DEPTH else placement
         grid = tiling.grid.packed(tiling.work_planes, tiling.workers)
         return np.void(
             b"".join(part.tobytes() for part in (work, grid, placement.packed(), choice))

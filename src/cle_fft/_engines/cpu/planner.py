@@ -58,6 +58,8 @@ def _tilings(job: Job, cores: int, lanes: int) -> Iterator[Tiling]:
             Plane(rows // 2, row_length, is_folded=False, lanes=lanes) for rows, row_length in sides
         ]
     depths = [1] if job.kernel_shape[0] == 1 else _lengths(job, 0, lanes)
+    if job.runs:
+        depths = [depth for depth in depths if depth >= untiled_length(job, 0)]
     for depth, plane in itertools.product(depths, planes):
         yield Tiling(job, Grid(depth, plane), cores)
 

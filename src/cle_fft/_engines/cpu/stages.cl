@@ -63,9 +63,9 @@ typedef struct {
 // is left. The last group to leave resets the counters. If these are a step's last tiles, and one of
 // its tiles was spoilt, it also spreads that through the step's `finished_frames`.
 kernel void run_stage(launch asked, volatile global counters *count, global const float *twiddles,
-                      global const cell *fold, global cell *scratch, global cell *work,
-                      global cell *otf, global const float *source, global float *result,
-                      global float *partial_sums FORMULA_PARAMETERS) {
+                      global const cell *fold, global const int *slots, global cell *scratch,
+                      global cell *work, global cell *otf, global const float *source,
+                      global float *result, global float *partial_sums FORMULA_PARAMETERS) {
     const int stage = asked.stage, tiles = asked.tiles, parts = asked.parts;
     const long first_tile = asked.first_tile, finished_frames = asked.finished_frames;
     const grid g = asked.g;
@@ -96,12 +96,15 @@ kernel void run_stage(launch asked, volatile global counters *count, global cons
             long chunks = g.bands * g.band_cells / CHUNK;
             long at = chunks * part / parts * CHUNK, end = chunks * (part + 1) / parts * CHUNK;
             global voxels *taps = (global voxels *)otf;
+            held_planes before = {from.z.begin, from.z.end, 0}, after = {to.z.begin, to.z.end, 0};
+            if (stage == DEPTH && p.correlate) after.slots = slots;
+            else if (stage == DEPTH) before.slots = slots;
             if (terms == TRANSFORMED)
-                transform_depth(&g, &t.depth, from.z, to.z, at, end, spectra, otf, scratch,
+                transform_depth(&g, &t.depth, before, after, at, end, spectra, otf, scratch,
                                 stage == DEPTH ? THERE_AND_BACK : FORWARD, by.imaginary_sign);
             else if (stage == DEPTH)
-                sum_depth(&g, from.z, to.z, p.correlate, choice.taps, terms, at, end, spectra, taps,
-                          scratch);
+                sum_depth(&g, before, after, p.correlate, choice.taps, terms, at, end, spectra,
+                          taps, scratch);
             else store_terms(&g, choice.taps, terms, at, end, spectra, taps);
             continue;
         }

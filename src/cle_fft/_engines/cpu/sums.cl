@@ -78,15 +78,22 @@ typedef struct {
     long count, offset, step;
 } planes;
 
-INLINE planes in_order(const grid *g, window z, bool correlate) {
+INLINE planes in_order(const grid *g, held_planes z, bool correlate) {
     long count = z.end - z.begin;
     if (correlate) return (planes){count, 0, g->plane_cells};
     return (planes){count, (count - 1) * g->plane_cells, -g->plane_cells};
 }
 
+// The planes of a run come in order, so the first replaces what its slot held.
+INLINE void add_to_run(global const int *slots, long plane, voxels value, global voxels *target,
+                       long plane_cells) {
+    target += 2 * slots[plane] * plane_cells;
+    *target = plane > 0 && slots[plane - 1] == slots[plane] ? *target + value : value;
+}
+
 // Convolves the cells from `at` to `end` of all planes.
-OUT_OF_LINE void sum_depth(const grid *g, window source, window result, bool correlate, long taps,
-                           int terms, long at, long end, global cell *work,
+OUT_OF_LINE void sum_depth(const grid *g, held_planes source, held_planes result, bool correlate,
+                           long taps, int terms, long at, long end, global cell *work,
                            global const voxels *otf, global cell *scratch) {
     const planes from = in_order(g, source, correlate), to = in_order(g, result, correlate);
     // The source that the first tap takes to the first result.
@@ -105,9 +112,12 @@ OUT_OF_LINE void sum_depth(const grid *g, window source, window result, bool cor
         for (int n = 0; n < terms; n++) {
             global const cell *factor = (global const cell *)(own + n * length);
             cell by = cell_from(factor->re, correlate ? -factor->im : factor->im);
-            global const cell *cells = work + at + from.offset;
+            global const cell *cells = work + at + (source.slots ? 0 : from.offset);
             global cell *column = scratch + n * column_cells + MARGIN;
-            for (long i = 0; i < from.count; i++) column[i] = times(cells[i * from.step], by);
+            if (source.slots)  // Only a convolution's source has any.
+                for (long i = 0; i < from.count; i++)
+                    column[i] = times(cells[source.slots[from.count - 1 - i] * g->plane_cells], by);
+            else for (long i = 0; i < from.count; i++) column[i] = times(cells[i * from.step], by);
         }
         for (long first = 0; first < to.count; first += BLOCK) {
             long start = lead + first;
@@ -120,6 +130,12 @@ OUT_OF_LINE void sum_depth(const grid *g, window source, window result, bool cor
                     global const cell *column = scratch + n * column_cells + MARGIN + start;
                     add_products(sums, own + n * length + 2, (global const voxels *)column + part,
                                  m, last, &ahead);
+                }
+                if (result.slots) {
+                    global voxels *target = (global voxels *)(work + at) + part;
+                    UNROLLED(BLOCK, if (first + j < to.count)
+                                        add_to_run(result.slots, first + j, sums[j], target, to.step))
+                    continue;
                 }
                 global voxels *target = (global voxels *)results + part;
                 UNROLLED(BLOCK, if (first + j < to.count) target[2 * j * to.step] = sums[j])

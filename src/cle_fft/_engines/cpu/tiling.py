@@ -40,6 +40,11 @@ class Tiling:
 
     @cached_property
     def placements(self) -> list[Placement]:
+        """Of the planes that are stored."""
+        return [placement.of_stored(self.job.runs) for placement in self.placements_along_z]
+
+    @cached_property
+    def placements_along_z(self) -> list[Placement]:
         return [place(step, self.job.kernel_shape, self.grid.shape) for step in self.job.steps]
 
     @cached_property
@@ -92,7 +97,7 @@ class Tiling:
         """Along z, for one cell of each plane."""
         if not terms:
             return self.grid.depth * (2 * self._depth_cost + _MULTIPLY_COST + _SPECTRUM_COST)
-        placement = self.placements[0]
+        placement = self.placements_along_z[0]
         z = placement.axes[0]
         planes = min(z.sources_per_tile(placement.boundary), z.results_per_tile)
         return terms * max(planes, SUMS_AT_ONCE) * self.job.kernel_shape[0] * _PRODUCT_COST

@@ -19,6 +19,7 @@ from cle_fft._engines.placement import (
     place_kernel,
     untiled_length,
 )
+from cle_fft._engines.runs import Runs
 
 # From these numbers of cells on, a job is worth the seconds that compiling its own kernels takes.
 _FIXED_CELLS_IF_CYCLING = 1 << 20
@@ -41,9 +42,11 @@ class GpuConvolver:
         is_fixed = job.frames * self._cells >= fixed_from
         self._stages = Stages(device, grid, plan_stages(grid, 2), 0.25, is_fixed)
         self._image_stage, *self._spectral_stages = self._stages.stages
-        self._placements = {
-            step: place(step, job.kernel_shape, self.grid_shape) for step in job.steps
-        }
+        self._runs = Runs(job)
+        whole = [place(step, job.kernel_shape, self.grid_shape) for step in job.steps]
+        stored = [placement.of_stored(job.runs, self._runs.first) for placement in whole]
+        self._placements = dict(zip(job.steps, stored, strict=True))
+        self._along_z = dict(zip(stored, whole, strict=True)) if job.runs else {}
 
     @property
     def buffer_bytes(self) -> list[int]:
@@ -52,7 +55,8 @@ class GpuConvolver:
             self._stages.groups(self._image_stage, frames, planes) if self._job.cycles else 1
         )
         grid_bytes = CELL_BYTES * self._cells
-        return [frames * grid_bytes, grid_bytes, 4 * partial_sums, self._stages.nbytes]
+        tables = [self._stages.nbytes, *self._runs.buffer_bytes]
+        return [frames * grid_bytes, grid_bytes, 4 * partial_sums, *tables]
 
     def programs(self) -> list[Program]:
         """Compile each stage's kernels, the image stage's first."""
@@ -71,6 +75,7 @@ class GpuConvolver:
             empty(self._device, (nbytes // 4,)) for nbytes in self.buffer_bytes[:3]
         )
         self._stages.allocate()
+        self._runs.allocate(self._device)
         self._check()
 
     def load_kernel(self, kernel: cl_array.Array) -> None:
@@ -121,15 +126,25 @@ class GpuConvolver:
         formula: Sequence[Argument] = (),
     ) -> None:
         """Take what is loaded through the spectrum, and end with a kernel of image.cl."""
-        self._stages.convolve(
-            self._spectral_stages,
-            self._work,
+        stages, work, plane_size = self._stages, self._work, math.prod(self.grid_shape[1:])
+        whole = self._along_z.get(placement, placement)
+        has_runs = whole is not placement
+        flat = [stage for stage in self._spectral_stages if has_runs and not stage.is_along_z]
+        stages.forward(flat, work, frames, placement.source_planes)
+        if has_runs and not placement.correlate:
+            self._runs.spread(work, plane_size)
+        stages.convolve(
+            self._spectral_stages[len(flat) :],
+            work,
             frames,
-            placement.source_planes,
-            placement.result_planes,
+            whole.source_planes,
+            whole.result_planes,
             self._otf,
             correlate=placement.correlate,
         )
+        if has_runs and placement.correlate:
+            self._runs.sum(work, plane_size)
+        stages.inverse(flat, work, frames, placement.result_planes)
         arguments = (placement.packed(), *outputs, *(formula or self._job.formulas.idle_arguments))
         self._at_image(ending, self._work, frames, placement.result_planes, *arguments)
 

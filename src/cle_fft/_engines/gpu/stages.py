@@ -92,7 +92,12 @@ class Stages:
         program = self.program(last)
         sign = np.float32(-1 if correlate else 1)
         self.launch(program, "product_stage", last, work, frames, held, wanted, otf, sign)
-        for stage in reversed(earlier):
+        self.inverse(earlier, work, frames, wanted)
+
+    def inverse(
+        self, stages: Sequence[Stage], work: cl_array.Array, frames: int, wanted: range
+    ) -> None:
+        for stage in reversed(stages):
             program = self.program(stage)
             self.launch(program, "inverse_stage", stage, work, frames, self.planes, wanted)
 

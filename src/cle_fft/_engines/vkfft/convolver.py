@@ -11,6 +11,7 @@ from cle_fft._device.memory import empty
 from cle_fft._device.programs import Argument, coalesced_sweep, load_program, longs
 from cle_fft._engines.interface import Job, Step, Triple
 from cle_fft._engines.placement import Placement, place, place_kernel
+from cle_fft._engines.runs import Runs
 from cle_fft._engines.vkfft.spectral import Planes, spectral_for
 
 
@@ -20,6 +21,7 @@ class VkfftConvolver:
         self._job = job
         self._sweep = coalesced_sweep(device)
         self._spectral = spectral_for(device, job)
+        self._runs = Runs(job)
         self._placements = {
             step: place(step, job.kernel_shape, self.grid_shape) for step in job.steps
         }
@@ -32,7 +34,7 @@ class VkfftConvolver:
     def buffer_bytes(self) -> list[int]:
         rows = self._rows(self._spectral.results(self._placements[self._job.steps[0]]))
         partial_sums = rows * self._sweep.segments(self.grid_shape[2]) if self._job.cycles else 1
-        return [*self._spectral.buffer_bytes, 4 * partial_sums]
+        return [*self._spectral.buffer_bytes, *self._runs.buffer_bytes, 4 * partial_sums]
 
     def allocate(self) -> None:
         self._program = load_program(
@@ -44,6 +46,7 @@ class VkfftConvolver:
         )
         self.partial_sums = empty(self._device, (self.buffer_bytes[-1] // 4,))
         self._spectral.allocate()
+        self._runs.allocate(self._device)
 
     def load_kernel(self, kernel: cl_array.Array) -> None:
         placement = place_kernel(self._job.kernel_shape, self.grid_shape)
@@ -75,8 +78,11 @@ class VkfftConvolver:
         return held.frames * held.depth * self.grid_shape[1]
 
     def _load(self, step: Step, source: cl_array.Array) -> None:
-        placement = self._placements[step]
-        self._pad(placement, self._spectral.sources(placement), source, self._spectral.work)
+        held = self._spectral.sources(self._placements[step])
+        self._pad(self._stored(step), held, source, self._spectral.work)
+
+    def _stored(self, step: Step) -> Placement:
+        return self._placements[step].of_stored(self._job.runs, self._runs.first)
 
     def _pad(
         self,
@@ -98,14 +104,19 @@ class VkfftConvolver:
         keep: bool,
         partial_sums: cl_array.Array | None = None,
     ) -> None:
-        placement = self._placements[step]
+        placement, (_, height, width) = self._placements[step], self.grid_shape
+        planes = (self._spectral.work, height * (width + 2))
+        if not step.correlate:
+            self._runs.spread(*planes)
         self._spectral.convolve(placement)
+        if step.correlate:
+            self._runs.sum(*planes)
         held = self._spectral.results(placement)
         self._program.over_rows(
             "finish",
             self._rows(held),
             self.grid_shape[2],
-            placement.packed(),
+            self._stored(step).packed(),
             longs(*held),
             np.int32(keep),
             self._spectral.work,

@@ -131,12 +131,13 @@ class FusedDepth:
         self, sources: Planes, results: Planes, *, stores_otf: bool, correlate: bool
     ) -> None:
         depth, columns = self.grid_shape[0], sources.frames * self._plane_cells
+        width = min(self._width, self._program.sweep.group)
         self._program.launch(
             "convolve_depth",
-            math.ceil(columns / self._width),
+            math.ceil(columns / width),
             longs(depth, lines.packed_radices(depth), 0),
             np.int32(len(lines.cheapest_passes(depth).radices)),
-            np.int32(self._width),
+            np.int32(width),
             np.int64(columns),
             np.int64(self._plane_cells),
             *(longs(held.first, held.first + held.depth) for held in (sources, results)),
@@ -145,7 +146,7 @@ class FusedDepth:
             self._twiddles,
             self.work,
             self._otf,
-            cl.LocalMemory(_CELL_BYTES * depth * self._width),
+            cl.LocalMemory(_CELL_BYTES * depth * width),
         )
 
 

@@ -19,6 +19,16 @@ FINE_SAMPLING_SIGMA, SHORTFALL_EXPONENT, MIN_WEIGHT = 2.5, 7, 0.6
 # That of G, in voxels², and over the PSF's.
 MIN_VARIANCE, VARIANCE_SHARE = 0.33, 0.04
 
+# How far the estimate goes past the field; see margins.py.
+
+# Over the sigma of the PSF's core: along y and x, and along z.
+MARGIN_PER_SIGMA, PLANES_PER_SIGMA = 10, 6
+# It ends sooner where only this share of a point's light lies further out, but not within so many
+# voxels.
+SHARE_BEYOND_MARGIN, MIN_MARGIN = 0.02, 6
+# Of a tile in y and x, over the radius that holds a PSF's bright part.
+HALO_PER_REACH = 1.0
+
 # The iteration; see solver.py.
 
 # The weights change fast at first, and choosing them anew costs several passes.
@@ -28,6 +38,8 @@ MAX_MOMENTUM = 0.98
 # Each step is taken so much further, as in Kim and Fessler's optimised gradient method (2016).
 # It saves a fifth of the iterations. At 1, the coarsest errors would never die down.
 OVERSHOOT = 0.7
+# Of H'M. The bound for an even specimen is 4, but a bright point is stiff at all frequencies.
+MAX_FREE_STIFFNESS = 3.5
 # Of the largest H'M. It damps the penalty's step where a voxel is barely seen.
 DRAG = 0.2
 # Of the mean, where the dark is cut off: nothing would pull a bright start down there.
@@ -37,7 +49,7 @@ DARK_START = 0.01
 
 # It stops when an iteration changes x by less than this share. The more photons, the finer the
 # detail that they determine, and the slower it emerges.
-TOLERANCE_AT_100_PHOTONS, TOLERANCE_EXPONENT = 3.4e-3, -0.2
+TOLERANCE_AT_100_PHOTONS, TOLERANCE_EXPONENT = 4.3e-3, -0.2
 # By this count the tolerance has doubled, and it then rises steeply: the rest gains little.
 LATE_ITERATION = 210
 # Of the largest H'M. Voxels that are seen less never settle, so their change has no say.

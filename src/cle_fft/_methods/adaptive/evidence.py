@@ -36,6 +36,9 @@ class Prior(NamedTuple):
     table: np.ndarray
     # The largest share of a voxel's light that falls in the field of view.
     best_seen: float
+    # The data is stiff at low frequencies and the penalty at high ones. So up to this much of the
+    # penalty's stiffness, over H'M, needs no shorter step.
+    free_stiffness: float
     # Above one where read noise dominates an image that is sampled too finely for G.
     shortfall: float = 1.0
 
@@ -84,8 +87,11 @@ def _prior_for(values: bytes, psf_shape: Triple, frame_shape: Triple, smoothness
     for frequency, n, tap in zip(np.ix_(*frequencies), reach, side, strict=True):
         # Beyond its first trough, G with spaced taps rises again where the data has nothing.
         kept = kept * (1 - 4 * tap * np.sin(np.pi * np.minimum(np.abs(frequency) * n, 0.5)) ** 2)
-    weights = _most_probable_weights(precision.ravel(), (1 - kept.ravel()) ** 2, smoothness)
-    return Prior(as_triple(reach), tuple(side), np.sqrt(weights).astype(np.float32), best_seen)
+    roughness = (1 - kept) ** 2
+    weights = _most_probable_weights(precision.ravel(), roughness.ravel(), smoothness)
+    room = np.min((4 - precision / best_seen).clip(0) / (roughness + 1e-12))
+    table, free = np.sqrt(weights).astype(np.float32), min(room, constants.MAX_FREE_STIFFNESS)
+    return Prior(as_triple(reach), tuple(side), table, best_seen, float(free))
 
 
 def _seen_part(psf: np.ndarray, frame_shape: Triple) -> np.ndarray:

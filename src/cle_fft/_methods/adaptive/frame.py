@@ -6,20 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cle_fft._blur.blur import BYTES_PER_VOXEL as BLUR_BYTES_PER_VOXEL
 from cle_fft._blur.varying import Psf, typical
 from cle_fft._device.context import current_device
 from cle_fft._device.outputs import moved_to_host
 from cle_fft._methods.adaptive import constants
 from cle_fft._methods.adaptive.evidence import prior_for
+from cle_fft._methods.adaptive.margins import margins_for, stand_in_counts
 from cle_fft._methods.adaptive.misfit import Misfit, Smoothing, with_unexplained
 from cle_fft._methods.adaptive.solver import AdaptiveRun, AdaptiveSolver, Check
 from cle_fft._methods.interface import Watcher
 from cle_fft._methods.richardson_lucy.stopping import Count
 from cle_fft.notes import tell
 
-# Four arrays of floats and three of shorts, beside the blur.
-BYTES_PER_VOXEL = BLUR_BYTES_PER_VOXEL + 22
 _CHECK_EVERY, _EARLIEST = 4, 8
 _STRIDE, _FAINTEST = 7, 1e-3
 
@@ -79,11 +77,12 @@ def restore_frame(
 @contextlib.contextmanager
 def started(exposure: Exposure, psf: Psf, smoothness: float) -> Iterator[AdaptiveRun]:
     """Give a run before its first iteration."""
-    with AdaptiveSolver.cached(psf, exposure.photons.shape) as solver:
-        shape = solver.blur.frame_shape
-        kernel = typical(psf).reshape(np.subtract(solver.blur.extended_shape, shape) + 1)
+    kernel = typical(psf)
+    with AdaptiveSolver.cached(psf, exposure.photons.shape, margins_for(kernel)) as solver:
+        shape, kernel = solver.blur.frame_shape, kernel.reshape(solver.blur.taps)
+        counts = stand_in_counts(kernel, solver.blur)
         prior = prior_for(kernel, shape, smoothness, exposure.typical_light, exposure.shift)
-        yield AdaptiveRun(solver, prior, Smoothing.of(kernel, shape), *exposure)
+        yield AdaptiveRun(solver, prior, Smoothing.of(kernel, shape), counts, *exposure)
 
 
 def _iterate(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
@@ -9,7 +10,6 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from cle_fft._blur import reach
-from cle_fft._blur.blur import blending_bytes_per_voxel
 from cle_fft._blur.varying import Psf, for_window, if_varying, typical
 from cle_fft._camera import model
 from cle_fft._camera.planes import Steadied, steadied
@@ -17,10 +17,12 @@ from cle_fft._camera.saturation import hollows_in
 from cle_fft._camera.sharing import Estimate
 from cle_fft._camera.spikes import neighbour_share
 from cle_fft._methods.adaptive import constants
-from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, Exposure, restore_frame
+from cle_fft._methods.adaptive.frame import Exposure, restore_frame
+from cle_fft._methods.adaptive.margins import halo_for, margins_for
 from cle_fft._methods.adaptive.sharpness import excess_sharpness
+from cle_fft._methods.adaptive.solver import solver_bytes
 from cle_fft._methods.background import above_the_image
-from cle_fft._methods.interface import Amount, Method, Survey, TileResult, Watcher
+from cle_fft._methods.interface import Method, Survey, TileResult, Watcher
 from cle_fft._methods.richardson_lucy.stopping import Count
 from cle_fft._model.records import ChannelRecord
 from cle_fft._model.stack import Stack
@@ -100,8 +102,7 @@ class AdaptiveMethod(Method):
             and kernel.max() > constants.LITTLE_HAZE * kernel.sum()
         ):
             tell(_TOO_COARSE)
-        halo = reach.deconvolution_halo(kernel, reach.MIN_HALO_ITERATIONS)
-        halo = tuple(max(voxels, model.MIN_HALO) for voxels in halo)
+        halo = tuple(max(voxels, model.MIN_HALO) for voxels in halo_for(kernel))
         return cls(kernel, halo, if_varying(psf), None, settings=AdaptiveSettings(*options))
 
     def for_stack(self, stack: Stack) -> Self:
@@ -110,9 +111,10 @@ class AdaptiveMethod(Method):
         is_deconvolved = stack.is_deconvolved or command in ("restore", "deconvolve")
         return dataclasses.replace(self, is_deconvolved=is_deconvolved)
 
-    def nbytes(self, grid_voxels: Amount) -> Amount:
-        blending = blending_bytes_per_voxel(self.varying)
-        return (BYTES_PER_VOXEL + _HOST_BYTES_PER_VOXEL + blending) * grid_voxels
+    def window_bytes(self, lengths: Sequence[Any]) -> Any:
+        psfs = len(self.varying.planes) if self.varying else 0
+        own = solver_bytes(lengths, self.kernel.shape, margins_for(self.kernel), psfs)
+        return own + _HOST_BYTES_PER_VOXEL * math.prod(lengths)
 
     def measure(self, survey: Survey[Self]) -> model.Measurement:
         return model.measured(survey.scan(_sample_of), self.kernel)
@@ -247,7 +249,8 @@ def crop_to_field(psf: np.ndarray, frame_shape: Sequence[int]) -> tuple[np.ndarr
     radii = [min(taps // 2, n - 1) for taps, n in zip(psf.shape, frame_shape, strict=True)]
     if psf.ndim == 3 and frame_shape[0] <= constants.THIN_PLANES:
         radii[0] = min(radii[0], (frame_shape[0] - 1) // 2)
-    psf = reach.cropped(psf, radii)
+    if any(2 * radius + 1 < taps for radius, taps in zip(radii, psf.shape, strict=True)):
+        psf = reach.cropped(psf, radii)
     if psf.ndim < 3:
         return psf, 1.0
     light = psf.sum(axis=(1, 2), dtype=float)

@@ -1,11 +1,16 @@
 // What the adaptive method does outside its iterations: the start, the stop and the result.
 
-kernel void start_roots(long size, global const levels *frames, float share, float shift,
-                        global float *squares, global float *latest) {
-    FOR_EACH_PLACE(at, size) {
-        float level = fmax(share * frames->start, shift + DARKEST);
-        write_voxels(squares, at, level);
-        write_voxels(latest, at, sqrt(level));
+// `counts` has how many voxels each stands for along y, and then along x; see margins.py.
+kernel void start_roots(triple size, global const float *counts, global const levels *frames,
+                        float share, float shift, global float *estimate, global float *latest) {
+    segment part = own_segment(size.x);
+    float level = fmax(share * frames->start - shift, 0);
+    level *= counts[part.row % size.y];
+    FOR_EACH_VOXELS(x, part) {
+        place at = place_in(part, part.row * size.x, x, 0);
+        voxels value = level * read_voxels(counts, place_in(part, size.y, x, 0));
+        write_voxels(estimate, at, value + DARKEST);
+        write_voxels(latest, at, square_root(value + DARKEST + shift));
     }
 }
 
@@ -27,7 +32,7 @@ INLINE void store_sums(voxels a, voxels b, voxels c, local float4 *shared, globa
 // in a masked region nothing holds the estimate, so it has no say.
 kernel void measure_change(triple size, triple extended, triple margin, float shift,
                            float least_seen, global const float *inverse_weights,
-                           global const float *squares, global const float *latest,
+                           global const float *estimate, global const float *latest,
                            global float *sums) {
     local float4 shared[GROUP];
     segment part = own_segment(size.x);
@@ -35,7 +40,7 @@ kernel void measure_change(triple size, triple extended, triple margin, float sh
     voxels light = 0, power = 0, change = 0;
     FOR_EACH_VOXELS(x, part) {
         place at = place_in(part, row * extended.x + margin.x, x, 0);
-        voxels u = read_voxels(latest, at), ahead = read_voxels(squares, at) - u * u;
+        voxels u = read_voxels(latest, at), ahead = read_voxels(estimate, at) + shift - u * u;
         voxels value = at_least(u * u - shift, 0);
         voxels inverse = read_voxels(inverse_weights, at);
         voxels counts = (inverse > 0) & (inverse * least_seen < 1) ? (voxels)(1) : (voxels)(0);
@@ -45,11 +50,29 @@ kernel void measure_change(triple size, triple extended, triple margin, float sh
     store_sums(light, power, change, shared, sums);
 }
 
-kernel void square_roots(long size, float shift, global const float *latest,
+// A work-group adds up one array of sums, so that the host reads only a few numbers.
+kernel void add_up(long length, global const float *sums, global float *totals) {
+    local float shared[GROUP];
+    const int item = get_local_id(0);
+    float total = 0, lost = 0;
+    sums += get_group_id(0) * length;
+    for (long i = item; i < length; i += GROUP) {
+        // Kahan's sum, since on a CPU one item has all the terms.
+        float term = sums[i] - lost, next = total + term;
+        lost = (next - total) - term, total = next;
+    }
+    shared[item] = total;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (item > 0) return;
+    for (int other = 1; other < GROUP; other++) total += shared[other];
+    totals[get_group_id(0)] = total;
+}
+
+kernel void square_roots(long size, float shift, float floor, global const float *latest,
                          global float *estimate) {
     FOR_EACH_PLACE(at, size) {
         voxels u = read_voxels(latest, at), value = u * u - shift;
         // What lies on the floor is dark, however its root was rounded.
-        write_voxels(estimate, at, u > sqrt(shift + DARKEST) ? at_least(value, 0) : (voxels)(0));
+        write_voxels(estimate, at, u > floor ? at_least(value, 0) : (voxels)(0));
     }
 }

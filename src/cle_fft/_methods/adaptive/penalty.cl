@@ -116,7 +116,7 @@ kernel void high_pass(lattice grid, taps side, uint first_strip, global const fl
 kernel void find_stiffness(lattice grid, taps side, uint first_strip, global const float *source,
                            global short *stiffness) {
     FOR_EACH_SMOOTHED(
-        voxels root = sqrt(0.95f * (value > smoothed ? value : smoothed));
+        voxels root = square_root(0.95f * (value > smoothed ? value : smoothed));
         write_shorts(stiffness, at, root * (1 / ROOT_STEP)))
 }
 
@@ -164,42 +164,56 @@ INLINE voxels octaves(voxels value) {
     return exponent + m * (1.4385454f + m * (-0.6780815f + m * (0.3236304f - 0.0842851f * m)));
 }
 
-// The mean over a window of three coarse planes, three coarse rows and five columns.
-INLINE voxels windowed(lattice grid, global const float *energies, long z, long y, long x) {
-    const long spacing = grid.reach.x;
-    voxels sum = 0;
-    for (int dz = grid.coarse.z > 1 ? -1 : 1; dz <= 1; dz++) {
-        for (int dy = -1; dy <= 1; dy++) {
-            long row = nearest_inside(z + dz, grid.coarse.z) * grid.coarse.y +
-                       nearest_inside(y + dy, grid.coarse.y);
-            global const float *at = energies + GUARD + row * grid.size.x + x;
-            float weight = (dy ? 0.25f : 0.5f) * (grid.coarse.z == 1 ? 1 : dz ? 0.25f : 0.5f) / 5;
-            sum += weight * (read_at(at, -2 * spacing) + read_at(at, -spacing) + read_at(at, 0) +
-                             read_at(at, spacing) + read_at(at, 2 * spacing));
-        }
-    }
-    return sum;
+// Writes the mean over three coarse planes and three coarse rows, for the columns that a segment's
+// windows cover.
+INLINE void smooth_energies(lattice grid, segment part, global const float *energies,
+                            local float *line) {
+    long z = part.row / grid.coarse.y, y = part.row % grid.coarse.y, width = grid.size.x;
+    long above = (greater(y - 1, 0) - y) * width, below = (lesser(y + 1, grid.coarse.y - 1) - y) * width;
+    long plane = grid.coarse.y * width, up = z > 0 ? -plane : 0, down = z + 1 < grid.coarse.z ? plane : 0;
+    energies += GUARD + part.row * width + part.first - 2 * RIM;
+#define ACROSS_ROWS(at) \
+    mixed(read_at(energies, at + above), read_at(energies, at), read_at(energies, at + below), 0.25f)
+    for (long i = get_local_id(0) * LANES; i < part.end - part.first + 4 * RIM; i += GROUP * LANES)
+        AT(line + i) = mixed(ACROSS_ROWS(i + up), ACROSS_ROWS(i), ACROSS_ROWS(i + down), 0.25f);
 }
+
+// The mean over five columns.
+INLINE voxels windowed(local float *centre, long spacing) {
+    return 0.2f * (AT(centre - 2 * spacing) + AT(centre - spacing) + AT(centre) +
+                   AT(centre + spacing) + AT(centre + 2 * spacing));
+}
+
+// Both roots, in two neighbouring columns of the table.
+typedef struct __attribute__((packed, aligned(8))) {
+    float4 roots;
+} in_table;
 
 // Looks up the roots of w1 and w2 for the local energies, which `photons` takes to photons.
 kernel void look_up_weights(lattice grid, float photons, global const float2 *table,
                             global const float *energies, global short *coarse_roots) {
+    local float lines[2][SEGMENT + 4 * RIM + 32] __attribute__((aligned(64)));
     segment part = own_segment(grid.size.x);
-    long z = part.row / grid.coarse.y, y = part.row % grid.coarse.y, count = count_of(grid.coarse);
+    const long count = count_of(grid.coarse);
+    smooth_energies(grid, part, energies, lines[0]);
+    smooth_energies(grid, part, energies + count, lines[1]);
+    barrier(CLK_LOCAL_MEM_FENCE);
     FOR_EACH_VOXELS(x, part) {
-        voxels e1 = octaves(photons * windowed(grid, energies, z, y, x) + 1e-30f);
-        voxels e2 = octaves(photons * windowed(grid, energies + count, z, y, x) + 1e-30f);
+        long in_line = 2 * RIM + x - part.first;
+        voxels e1 = octaves(photons * windowed(lines[0] + in_line, grid.reach.x) + 1e-30f);
+        voxels e2 = octaves(photons * windowed(lines[1] + in_line, grid.reach.x) + 1e-30f);
         voxels i = at_least((e1 - LOWEST_ENERGY) * (1 / ENERGY_STEP), 0);
         voxels j = at_least((e1 - e2) * (1 / RATIO_STEP), 0);
         lanes rows = {-at_least(-i, 1.001f - ENERGIES)}, columns = {-at_least(-j, 1.001f - RATIOS)};
         lanes first, second;
+#pragma unroll
         for (int lane = 0; lane < LANES; lane++) {
             int row = rows.lane[lane], column = columns.lane[lane];
             float down = rows.lane[lane] - row, right = columns.lane[lane] - column;
             global const float2 *at = table + row * RATIOS + column;
-            float2 upper = at[0] + right * (at[1] - at[0]);
-            float2 lower = at[RATIOS] + right * (at[RATIOS + 1] - at[RATIOS]);
-            float2 roots = upper + down * (lower - upper);
+            float4 upper = ((global const in_table *)at)->roots;
+            float4 both = upper + down * (((global const in_table *)(at + RATIOS))->roots - upper);
+            float2 roots = both.lo + right * (both.hi - both.lo);
             first.lane[lane] = roots.x, second.lane[lane] = roots.y;
         }
         place at = place_in(part, part.row * grid.size.x, x, 0);
@@ -243,7 +257,7 @@ kernel void spread_weights(lattice grid, float best_seen, global const float *in
         PREFETCH(roots + ahead); PREFETCH(roots + count_of(grid.size) + ahead);
         voxels inverse_weight = read_voxels(inverse_weights, at);
         inverse_weight = inverse_weight < 0 ? -inverse_weight : inverse_weight;
-        voxels trust = 1 / sqrt(at_least(best_seen / 20 * inverse_weight, 1));
+        voxels trust = 1 / square_root(at_least(best_seen / 20 * inverse_weight, 1));
         trust = away_from_ends(grid, x, trust);
         voxels first = trust * interpolated(grid, coarse_roots, z, y, in_row);
         voxels second =

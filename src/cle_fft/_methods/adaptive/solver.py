@@ -2,15 +2,16 @@
 
 import enum
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl.array as cl_array
 
-from cle_fft._blur.blur import Blur
+from cle_fft._blur.blur import Blur, blur_bytes
 from cle_fft._blur.passes import SOURCES, first_voxels, over_frames
 from cle_fft._device.context import Device
-from cle_fft._device.memory import empty
+from cle_fft._device.memory import empty, uploaded
 from cle_fft._device.programs import (
     coalesced_sweep,
     load_program,
@@ -37,11 +38,23 @@ class _Formula(enum.IntEnum):
 
 FORMULAS = Formulas(
     (MARKS, "_methods/adaptive/formulas.cl"),
-    (np.int32(_Formula.IDLE), *[None] * 7, *[np.float32(0)] * 6),
+    (np.int32(_Formula.IDLE), *[None] * 7, *[np.float32(0)] * 8),
 )
 _PASSES = [f"_methods/adaptive/{name}.cl" for name in ("penalty", "passes", "misfit")]
 # The stencils keep a few segments in local memory.
 _CPU_SEGMENT = 1024
+# As in formulas.cl.
+_DARKEST = 1e-8
+# Four arrays of floats and three of shorts, beside the blur.
+_BYTES_PER_VOXEL = 22
+_SUMS = 6
+
+
+def solver_bytes(
+    lengths: Sequence[Any], psf_shape: Sequence[int], margins: Sequence[int], blended: int = 0
+) -> Any:
+    """Return at most what an `AdaptiveSolver` holds. The arguments are as for `blur_bytes`."""
+    return blur_bytes(lengths, psf_shape, margins, blended, _BYTES_PER_VOXEL)
 
 
 class Check(NamedTuple):
@@ -54,7 +67,7 @@ class Check(NamedTuple):
 
 
 class AdaptiveSolver(Solver):
-    """For single frames. Its estimate holds squares, and `latest` the roots of the one before."""
+    """For single frames. Its estimate holds v² - s, and `latest` u; see formulas.cl."""
 
     def __init__(
         self,
@@ -62,23 +75,26 @@ class AdaptiveSolver(Solver):
         shape: tuple[int, ...],
         psf_shape: tuple[int, ...],
         planes: tuple[float, ...] = (),
+        margins: tuple[int, ...] | None = None,
     ) -> None:
-        blur = Blur(device, shape, psf_shape, FORMULAS, planes)
+        blur = Blur(device, shape, psf_shape, FORMULAS, planes, margins=margins)
         self.penalty, self._sweep = Penalty(blur), coalesced_sweep(device)
         if device.is_cpu:
             self._sweep = vector_sweep(widest_lanes(device), _CPU_SEGMENT)
         *rows, width = blur.frame_shape
-        self._sums = (6, math.prod(rows) * self._sweep.segments(width))
+        self._sums = (_SUMS, math.prod(rows) * self._sweep.segments(width))
         super().__init__(blur)
 
     def own_bytes(self) -> list[int]:
-        return [4 * self.blur.extended_size, 4 * math.prod(self._sums), *self.penalty.buffer_bytes]
+        own = [self.blur.extended_size, math.prod(self._sums), _SUMS]
+        return [*(4 * size for size in own), *self.penalty.buffer_bytes]
 
     def allocate(self) -> None:
         device, sources = self.blur.device, (*SOURCES, *FORMULAS.sources, *_PASSES)
         self.program = load_program(device, *sources, sweep=self._sweep)
         self.penalty.allocate(self.program)
         self.latest, self.sums = empty(device, self.blur.extended_shape), empty(device, self._sums)
+        self.totals = empty(device, (_SUMS,))
 
 
 class AdaptiveRun(SolverRun):
@@ -86,6 +102,7 @@ class AdaptiveRun(SolverRun):
 
     `photons` is the image on a scale on which its variance is its mean. `shift` of them are
     background, and the estimate is free of those. A voxel below `black` holds at most that.
+    `counts` are those of `stand_in_counts`.
     """
 
     def __init__(
@@ -93,6 +110,7 @@ class AdaptiveRun(SolverRun):
         solver: AdaptiveSolver,
         prior: Prior,
         smoothing: Smoothing,
+        counts: np.ndarray,
         photons: np.ndarray,
         shift: float,
         mask: np.ndarray | None = None,
@@ -103,12 +121,17 @@ class AdaptiveRun(SolverRun):
         self.prior, self.smoothing, self._dispersion = prior, smoothing, 1.0
         self._peak = max(float(intake.units.get()[0]), 1e-30)
         self._shift = np.float32(min(shift / self._peak, 1))
+        self._floor = np.float32(math.sqrt(self._shift + _DARKEST))
         self._black = np.float32(black / self._peak)
         blur.weigh(self.data.values, solver.estimate, counts_all=self.data.counts_all)
         solver.penalty.start(prior)
         start = np.float32(constants.DARK_START if black else 1)
-        arguments = (intake.levels, start, self._shift, solver.estimate, solver.latest)
-        over_frames(solver.program, "start_roots", 1, blur.extended_size, *arguments)
+        *rows, width = shape = blur.extended_shape
+        arguments = (longs(*shape), uploaded(blur.device, counts), intake.levels, start)
+        arrays = (solver.estimate, solver.latest)
+        solver.program.over_rows(
+            "start_roots", math.prod(rows), width, *arguments, self._shift, *arrays
+        )
         blur.start_cycles(solver.estimate)
 
     def iterate(self, *, dispersion: float = 1.0, keeps_residuals: bool = False) -> None:
@@ -134,11 +157,13 @@ class AdaptiveRun(SolverRun):
             penalty.stiffness,
             penalty.scratch if keeps_residuals else None,
             self._shift,
+            self._floor,
             np.float32(self._momentum),
             np.float32(constants.OVERSHOOT * self._momentum),
             np.float32(constants.DRAG * self.prior.best_seen),
             self._black,
             np.float32(1 / self._peak),
+            np.float32(self.prior.free_stiffness),
         )
         ratio, update = (np.int32(formula) for formula in (_Formula.RATIO, _Formula.UPDATE))
         blur.cycle(solver.estimate, (ratio, *arguments), (update, *arguments))
@@ -150,16 +175,18 @@ class AdaptiveRun(SolverRun):
         """
         solver, blur, smoothing = self._solver, self._solver.blur, self.smoothing
         rows, width = math.prod(blur.frame_shape[:2]), blur.frame_shape[2]
-        margin = [(e - n) // 2 for e, n in zip(blur.extended_shape, blur.frame_shape, strict=True)]
         size, run = longs(*blur.frame_shape), solver.program.over_rows
-        shapes = (size, longs(*blur.extended_shape), longs(*margin))
+        shapes = (size, longs(*blur.extended_shape), longs(*blur.margins))
         seen = (np.float32(constants.MIN_SEEN * self.prior.best_seen), blur.inverse_weights)
         arrays = (solver.estimate, solver.latest, solver.sums)
         run("measure_change", rows, width, *shapes, self._shift, *seen, *arrays)
         factors = (np.float32(smoothing.scale), np.float32(absorbed), self._shift, self._black)
         arrays = (solver.penalty.scratch, self.data.values, solver.sums)
         run("weigh_misfit", rows, width, size, longs(*smoothing.reach), *factors, *arrays)
-        light, power, change, predicted, coarse, fine = solver.sums.get().sum(axis=1, dtype=float)
+        solver.program.launch(
+            "add_up", _SUMS, np.int64(solver.sums.shape[1]), solver.sums, solver.totals
+        )
+        light, power, change, predicted, coarse, fine = solver.totals.get().tolist()
         noise = max(predicted, 1e-30) / self._peak
         powers = Powers(coarse / noise / smoothing.kept, fine / noise)
         if not power:
@@ -175,7 +202,7 @@ class AdaptiveRun(SolverRun):
     def _crop(self, image: cl_array.Array) -> cl_array.Array:
         solver, blur = self._solver, self._solver.blur
         with solver.penalty.lent_scratch(blur.extended_shape) as scratch:
-            arguments = (self._shift, solver.latest, scratch)
+            arguments = (self._shift, self._floor, solver.latest, scratch)
             over_frames(solver.program, "square_roots", 1, blur.extended_size, *arguments)
             blur.crop(scratch, solver.intake.units, image)
         return image
