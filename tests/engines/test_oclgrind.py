@@ -15,8 +15,8 @@ import reference
 def kernels(engine):
     """Name the kernels that run with an engine."""
     others = {"cpu": ["gpu", "vkfft"], "gpu": ["cpu", "vkfft"], "vkfft": ["cpu", "gpu"]}[engine]
-    # SciPy does the CPU engine's plain transforms, and needs no check.
-    others += ["known_answer"] * (engine == "cpu")
+    # SciPy does the CPU engine's plain transforms, and needs no check. Its stages do the runs.
+    others += ["known_answer", "runs"] * (engine == "cpu")
     files = Path(cle_fft.__file__).parent.rglob("*.cl")
     texts = [one.read_text() for one in files if not {one.parent.name, one.stem} & set(others)]
     return re.findall(r"(?:kernel|KERNEL) void (\w+)", "".join(texts))

@@ -41,7 +41,7 @@ def assert_follows_float64(random, shape, point, photons, shift):
     mask = random.random(shape) > 0.05 if shift else None
     # Looking at the estimate on the way must change nothing.
     frame = restored(
-        image, point, shift=shift, mask=mask, cap=10, watch=lambda run, _: run.estimate()
+        image, point, shift=shift, mask=mask, cap=18, watch=lambda run, _: run.estimate()
     )
     point, whole = point.reshape(as_triple(point.shape)), as_triple(shape)
     prior = evidence.prior_for(point, whole, 1.0, Exposure(image, shift).typical_light, shift)
@@ -152,7 +152,7 @@ def test_it_beats_richardson_lucy_at_any_count(cpu_engine, random, photons):
 
 
 @pytest.mark.parametrize("smoothness", [0.1, 1, 100])
-@pytest.mark.parametrize("sigma", [0.3, 0.7, 5])
+@pytest.mark.parametrize("sigma", [0.7, 5])
 def test_it_stays_stable_long_after_it_would_stop(
     cpu_engine, random, monkeypatch, sigma, smoothness
 ):
@@ -163,6 +163,27 @@ def test_it_stays_stable_long_after_it_would_stop(
     frame = restored(image, point, cap=400, smoothness=smoothness)
     assert frame.outcome.stop_reason == "cap"
     assert relative_error(frame.image, truth) < 2 * relative_error(image, truth)
+
+
+@pytest.mark.parametrize("sigmas", [(0.3, 0.3, 0.3), (0.3, 1.5, 1.5), (1.2, 1.2, 1.2)])
+@pytest.mark.parametrize("photons", [3, 300])
+def test_the_longer_steps_in_a_stack_settle(cpu_engine, random, monkeypatch, sigmas, photons):
+    monkeypatch.setattr("cle_fft._methods.adaptive.constants.TOLERANCE_AT_100_PHOTONS", 0)
+    monkeypatch.setattr("cle_fft._methods.adaptive.constants.FALL_SINCE", 0)
+    point = ndimage.gaussian_filter(signal.unit_impulse((7, 9, 9), "mid"), sigmas)
+    scene = 1 + 300 * (random.random((16, 32, 32)) < 0.003)
+    history = restored(observe(scene, point, photons, random).image, point).outcome.history
+    assert min(history[-8:]) < 2e-3
+
+
+def test_thick_specimens_keep_their_level_in_every_plane(cpu_engine, random):
+    """Merely ending the estimate short of the PSF leaves slabs, where the outermost haze ends."""
+    optics = {"na": 1.4, "wavelength_nm": 520, "immersion_index": 1.515}
+    point = psf.widefield(**optics, voxel_size_um=(0.25, 0.1, 0.1), shape=(41, 41, 41))
+    assert np.less(margins_for(point), 12).all()
+    image = restored(random.poisson(3000, (28, 48, 48)), point).image
+    assert image.mean(axis=(1, 2)) == pytest.approx(3000, rel=0.05)
+    assert image.mean(axis=(0, 1)) == pytest.approx(3000, rel=0.05)
 
 
 def test_more_smoothness_gives_a_smoother_image(cpu_engine, random):

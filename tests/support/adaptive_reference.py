@@ -90,7 +90,7 @@ def adaptive(photons, psf, prior, iterations, shift=0.0, mask=None, margins=(99,
             if k in (2, 3, 5, 8) or k % 16 == 0:
                 w1, w2 = weights_for(first, second, prior, seen)
                 stiffness = 0.95 * np.maximum(w1 + w2, w1 + w2 - high_pass(w1 + w2, prior))
-                stiffness = (stiffness - prior.free_stiffness * seen).clip(0)
+                stiffness = (stiffness - (k >= 16) * prior.free_stiffness * seen).clip(0)
             pull = high_pass(w1 * first + high_pass(w2 * second, prior), prior)
         plain_step = v * (np.sqrt(np.maximum(1 + misfit / seen, 0)) - 1)
         step = 4 * seen * plain_step / (4 * seen + stiffness)

@@ -39,7 +39,10 @@ MAX_MOMENTUM = 0.98
 # It saves a fifth of the iterations. At 1, the coarsest errors would never die down.
 OVERSHOOT = 0.7
 # Of H'M. The bound for an even specimen is 4, but a bright point is stiff at all frequencies.
+# A plane gets none: its change would swing, and tiles would stop at unlike counts.
 MAX_FREE_STIFFNESS = 3.5
+# None is free before this, so that a grossly wrong PSF shows before it has done harm.
+FIRST_LONG_STEP = 16
 # Of the largest H'M. It damps the penalty's step where a voxel is barely seen.
 DRAG = 0.2
 # Of the mean, where the dark is cut off: nothing would pull a bright start down there.
@@ -49,7 +52,9 @@ DARK_START = 0.01
 
 # It stops when an iteration changes x by less than this share. The more photons, the finer the
 # detail that they determine, and the slower it emerges.
-TOLERANCE_AT_100_PHOTONS, TOLERANCE_EXPONENT = 4.3e-3, -0.2
+TOLERANCE_AT_100_PHOTONS, TOLERANCE_EXPONENT = 3.4e-3, -0.2
+# Longer steps make larger changes. It grows by this share for each unit of free stiffness.
+TOLERANCE_PER_FREE_STIFFNESS = 0.075
 # By this count the tolerance has doubled, and it then rises steeply: the rest gains little.
 LATE_ITERATION = 210
 # Of the largest H'M. Voxels that are seen less never settle, so their change has no say.

@@ -90,8 +90,10 @@ def _prior_for(values: bytes, psf_shape: Triple, frame_shape: Triple, smoothness
     roughness = (1 - kept) ** 2
     weights = _most_probable_weights(precision.ravel(), roughness.ravel(), smoothness)
     room = np.min((4 - precision / best_seen).clip(0) / (roughness + 1e-12))
-    table, free = np.sqrt(weights).astype(np.float32), min(room, constants.MAX_FREE_STIFFNESS)
-    return Prior(as_triple(reach), tuple(side), table, best_seen, float(free))
+    free = min(float(room), constants.MAX_FREE_STIFFNESS) if min(psf_shape) > 1 else 0.0
+    return Prior(
+        as_triple(reach), tuple(side), np.sqrt(weights).astype(np.float32), best_seen, free
+    )
 
 
 def _seen_part(psf: np.ndarray, frame_shape: Triple) -> np.ndarray:

@@ -99,6 +99,7 @@ def _iterate(
             misfit.add(run.iteration, check.misfit)
             # The model's error counts as noise.
             leeway = misfit.excess**0.5 * run.prior.shortfall
+            leeway *= 1 + constants.TOLERANCE_PER_FREE_STIFFNESS * run.prior.free_stiffness
             is_over = misfit.is_final or _has_settled(check, run.iteration, leeway)
             residuals = run.residuals() if misfit.is_final else None
         watch(run, history)

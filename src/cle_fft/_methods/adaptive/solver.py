@@ -163,7 +163,7 @@ class AdaptiveRun(SolverRun):
             np.float32(constants.DRAG * self.prior.best_seen),
             self._black,
             np.float32(1 / self._peak),
-            np.float32(self.prior.free_stiffness),
+            np.float32(self.prior.free_stiffness * (self.iteration >= constants.FIRST_LONG_STEP)),
         )
         ratio, update = (np.int32(formula) for formula in (_Formula.RATIO, _Formula.UPDATE))
         blur.cycle(solver.estimate, (ratio, *arguments), (update, *arguments))
