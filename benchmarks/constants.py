@@ -30,7 +30,7 @@ CHECKED = [
     (adaptive, "MAX_WEIGHT_IN_A_STACK", ("none",)),
     (adaptive, "TOLERANCE_AT_100_PHOTONS", ("none", "spherical")),
     (adaptive, "OVERSHOOT", ("none",)),
-    (adaptive, "MARGIN_PER_SIGMA", ("none",)),
+    (adaptive, "PENALISED_PER_SIGMA", ("none",)),
     (adaptive, "PLANES_PER_SIGMA", ("none",)),
     (adaptive, "HAZY_SLOPE", ("more haze", "less haze")),
     (adaptive, "FINE_SLOPE_AT_12", ("spherical", "NA understated")),

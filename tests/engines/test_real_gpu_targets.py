@@ -13,6 +13,7 @@ from cle_fft import Convolution, RichardsonLucy
 from cle_fft._device import programs
 from cle_fft._device.context import current_device
 from cle_fft._engines.gpu import GpuConvolver, GpuEngine
+from cle_fft._methods.adaptive.margins import Margins
 from cle_fft._methods.adaptive.solver import AdaptiveSolver
 
 LIBCLC = Path("/usr/lib/clc")
@@ -83,7 +84,7 @@ def sources_of(make_plan, monkeypatch):
 
 
 def adaptive_solver(psf, shape):
-    return AdaptiveSolver(current_device(), shape, psf.shape, (), (6, 10, 10))
+    return AdaptiveSolver(current_device(), shape, psf.shape, (), Margins(9, (4, 4, 4)))
 
 
 def test_a_spill_is_detected(scratch_bytes):

@@ -14,7 +14,7 @@ from cle_fft._device.context import current_device
 from cle_fft._engines.interface import as_triple
 from cle_fft._methods.adaptive import evidence, penalty
 from cle_fft._methods.adaptive.frame import Exposure, restore_frame, started
-from cle_fft._methods.adaptive.margins import margins_for
+from cle_fft._methods.adaptive.margins import Margins, margins_for
 from cle_fft._methods.adaptive.solver import AdaptiveSolver, solver_bytes
 from cle_fft.simulation import cells, observe, relative_error
 
@@ -43,10 +43,11 @@ def assert_follows_float64(random, shape, point, photons, shift):
     frame = restored(
         image, point, shift=shift, mask=mask, cap=18, watch=lambda run, _: run.estimate()
     )
+    margins = margins_for(np.float32(point))
     point, whole = point.reshape(as_triple(point.shape)), as_triple(shape)
     prior = evidence.prior_for(point, whole, 1.0, Exposure(image, shift).typical_light, shift)
     mask = None if mask is None else mask.reshape(whole)
-    rest = (frame.outcome.iterations, shift, mask, margins_for(point))
+    rest = (margins, frame.outcome.iterations, shift, mask)
     expected = adaptive(image.reshape(whole), point, prior, *rest)
     assert frame.outcome.iterations >= 8
     reference.assert_close(frame.image, expected.reshape(shape), 1e-3)
@@ -59,11 +60,11 @@ def test_the_iteration_follows_float64(engine, random, shape, taps, photons, shi
     assert_follows_float64(random, shape, reference.gaussian(1.3, taps), photons, shift)
 
 
-def test_with_margins_that_end_before_the_psf_too(engine, random, monkeypatch):
-    for name in ("MARGIN_PER_SIGMA", "PLANES_PER_SIGMA"):
+def test_with_merged_planes_and_a_penalty_that_ends_before_the_psf_too(engine, random, monkeypatch):
+    for name in ("PENALISED_PER_SIGMA", "PLANES_PER_SIGMA"):
         monkeypatch.setattr(f"cle_fft._methods.adaptive.constants.{name}", 2)
     point = reference.gaussian(0.8, (13, 7, 11)) + 0.02 * random.random((13, 7, 11))
-    assert margins_for(point) == (2, 2, 2)
+    assert margins_for(point) == (2, (2, 2, 2))
     assert_follows_float64(random, (5, 10, 9), point, 200, 10)
 
 
@@ -87,7 +88,7 @@ def test_the_misfit_follows_float64(engine, random, shape, taps):
 
 
 def test_the_misfit_of_long_rows_too(cpu_engine, random):
-    assert_misfit_follows_float64(random, (19, 1030), reference.gaussian(3, (13, 13)))
+    assert_misfit_follows_float64(random, (19, 1030), reference.gaussian(3, (15, 15)))
 
 
 def assert_misfit_follows_float64(random, shape, point):
@@ -176,14 +177,14 @@ def test_the_longer_steps_in_a_stack_settle(cpu_engine, random, monkeypatch, sig
     assert min(history[-8:]) < 2e-3
 
 
-def test_thick_specimens_keep_their_level_in_every_plane(cpu_engine, random):
-    """Merely ending the estimate short of the PSF leaves slabs, where the outermost haze ends."""
+def test_thick_specimens_keep_their_level_up_to_the_edges(cpu_engine, random):
+    """Merely ending the estimate short of the PSF leaves slabs and rims, where its haze ends."""
     optics = {"na": 1.4, "wavelength_nm": 520, "immersion_index": 1.515}
     point = psf.widefield(**optics, voxel_size_um=(0.25, 0.1, 0.1), shape=(41, 41, 41))
-    assert np.less(margins_for(point), 12).all()
+    assert margins_for(point).planes < 12
     image = restored(random.poisson(3000, (28, 48, 48)), point).image
-    assert image.mean(axis=(1, 2)) == pytest.approx(3000, rel=0.05)
-    assert image.mean(axis=(0, 1)) == pytest.approx(3000, rel=0.05)
+    assert image.mean(axis=(1, 2)) == pytest.approx(3000, rel=0.01)
+    assert image.mean(axis=(0, 1)) == pytest.approx(3000, rel=0.01)
 
 
 def test_more_smoothness_gives_a_smoother_image(cpu_engine, random):
@@ -195,7 +196,7 @@ def test_more_smoothness_gives_a_smoother_image(cpu_engine, random):
 
 
 @pytest.mark.parametrize("planes", [(), (0, 20, 39)])
-@pytest.mark.parametrize("margins", [(99, 99, 99), (6, 10, 10)])
+@pytest.mark.parametrize("margins", [Margins(99, (99, 99, 99)), Margins(6, (4, 4, 4))])
 def test_nbytes_is_what_it_allocates_and_within_the_estimate(
     cpu_engine, monkeypatch, planes, margins
 ):

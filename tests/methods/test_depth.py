@@ -67,14 +67,14 @@ def test_any_planes_and_shapes(shape, taps, planes, random):
     check_operator(shape, taps, planes, random)
 
 
-def test_with_short_margins(engine, random):
+def test_with_merged_planes(engine, random):
     device, shape, taps = current_device(), (8, 6, 7), (11, 7, 9)
-    varying = psf.DepthVaryingPsf(random.random((3, *taps)) ** 4, [-1, 4, 8])
-    blur = Blur(device, shape, taps, FORMULAS, varying.planes, margins=(2, 1, 2))
+    varying = psf.DepthVaryingPsf(random.random((3, *taps)) ** 4, [0, 4, 7])
+    blur = Blur(device, shape, taps, FORMULAS, varying.planes, outer_planes=2)
     blur.allocate()
     blur.load_psf(varying, cl_array.empty(device.queue, blur.scratch_size, np.float32))
     x, y = (random.random(lengths, np.float32) for lengths in (blur.extended_shape, shape))
-    whole = np.pad(np.repeat(x, [4, *[1] * 10, 4], axis=0), [(0, 0), (2, 2), (2, 2)])
+    whole = np.repeat(x, [3, 2, *[1] * 8, 2, 3], axis=0)
     forward = blurred(whole, varying).astype(np.float32)
     state, back = (cl_array.to_device(device.queue, x) for _ in range(2))
 

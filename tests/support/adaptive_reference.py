@@ -37,67 +37,48 @@ def weights_for(first, second, prior, seen):
         yield trust * ndimage.map_coordinates(roots, in_blocks, order=1, mode="nearest") ** 2
 
 
-def stand_ins(psf, shape, cuts):
-    """An even plane, with the light from beyond each cut put into the margin before it."""
-    seen, factors = signal.correlate(np.ones(shape), psf, "full", "fft"), []
-    for axis, cut in zip((1, 2), cuts, strict=True):
-        light, margin = seen.sum(axis=(0, 3 - axis)), psf.shape[axis] // 2 - cut
-        factors.append(np.ones(len(light) - 2 * cut))
-        for way in (1, -1) if cut else ():
-            own, rise = light[::way], (np.arange(margin, 0, -1) / margin) ** 2
-            factors[-1][::way][:margin] += rise * own[:cut].sum() / (own[cut:][:margin] @ rise)
-    return np.outer(*factors)
-
-
-def runs_of(depth, taps, margin):
-    if taps // 2 <= margin:
+def runs_of(depth, taps, count):
+    """Where they are merged, the PSF has an odd number of planes."""
+    if taps // 2 <= count:
         return np.ones(depth + taps - 1, int)
-    ends = [n + round((taps // 2 - margin) * (n / margin) ** 4) for n in range(margin + 1)]
+    ends = [n + round((taps // 2 - count) * (n / count) ** 2.5) for n in range(count + 1)]
     outer = np.sort(np.diff(ends))
     return np.concatenate([outer[::-1], np.ones(depth, int), outer])
 
 
-def adaptive(photons, psf, prior, iterations, shift=0.0, mask=None, margins=(99, 99, 99)):
-    """All arrays have three axes. Returns the field of view, free of `shift`.
-
-    Where the estimate's `margins` fall short of the PSF, that has an odd length.
-    """
-    cuts = [max(psf.shape[axis] // 2 - margins[axis], 0) for axis in (1, 2)]
-    runs = runs_of(len(photons), len(psf), margins[0])
-
-    def blurred(estimate):
-        whole = np.pad(np.repeat(estimate, runs, axis=0), [(cut, cut) for cut in (0, *cuts)])
-        return signal.fftconvolve(whole, psf, "valid")
-
-    def projected(image):
-        whole = np.add.reduceat(signal.correlate(image, psf, "full", "fft"), runs.cumsum() - runs)
-        return whole[:, cuts[0] : -cuts[0] or None, cuts[1] : -cuts[1] or None]
-
+def adaptive(photons, psf, prior, margins, iterations, shift=0.0, mask=None):
+    """All arrays have three axes. Returns the field of view, free of `shift`."""
     mask = np.ones(photons.shape, bool) if mask is None else mask
     photons, psf = np.where(mask, photons, 0).astype(float), psf / psf.sum(dtype=float)
+    runs = runs_of(len(photons), len(psf), margins.planes)
+
+    def projected(image):
+        return np.add.reduceat(signal.correlate(image, psf, "full", "fft"), runs.cumsum() - runs)
+
     weights = projected(1.0 * mask)
+    starts = np.subtract(weights.shape, photons.shape) // 2
+    box = tuple(slice(cut, -cut or None) for cut in (starts - margins.penalised).clip(0))
     seen = np.maximum(weights, 1e-3 * weights.max())
     floor = np.sqrt(shift + 1e-8 * photons.max())
-    level = max(photons[mask].mean() - shift, 0)
-    u = v = np.sqrt(floor**2 + level * stand_ins(psf, photons.shape, cuts)) * np.ones(seen.shape)
-    pull = stiffness = 0
+    u = v = np.full(seen.shape, max(np.sqrt(photons[mask].mean()), floor))
+    pull, stiffness = np.zeros((2, *seen.shape))
     for k in range(1, iterations + 1):
-        prediction = np.maximum(blurred(v**2 - shift) + shift, 1e-6 * photons.max())
-        misfit = projected(mask * (photons / prediction - 1))
+        prediction = signal.fftconvolve(np.repeat(v**2, runs, axis=0), psf, "valid")
+        misfit = projected(mask * (photons / np.maximum(prediction, 1e-6 * photons.max()) - 1))
         if k > 1:
-            first = high_pass(v, prior)
+            first = high_pass(v[box], prior)
             second = high_pass(first, prior)
             if k in (2, 3, 5, 8) or k % 16 == 0:
-                w1, w2 = weights_for(first, second, prior, seen)
-                stiffness = 0.95 * np.maximum(w1 + w2, w1 + w2 - high_pass(w1 + w2, prior))
+                w1, w2 = weights_for(first, second, prior, seen[box])
+                stiffness = np.full(seen.shape, 3 * prior.best_seen)
+                stiffness[box] = 0.95 * np.maximum(w1 + w2, w1 + w2 - high_pass(w1 + w2, prior))
                 stiffness = (stiffness - (k >= 16) * prior.free_stiffness * seen).clip(0)
-            pull = high_pass(w1 * first + high_pass(w2 * second, prior), prior)
+            pull[box] = high_pass(w1 * first + high_pass(w2 * second, prior), prior)
         plain_step = v * (np.sqrt(np.maximum(1 + misfit / seen, 0)) - 1)
         step = 4 * seen * plain_step / (4 * seen + stiffness)
         step -= pull / (4 * seen + stiffness + 0.2 * prior.best_seen)
         u, previous = np.maximum(v + step, floor), u
         momentum = min((k - 1) / (k + 2), 0.98)
         v = np.maximum(u + momentum * (u - previous + 0.7 * (u - v)), floor)
-    starts = np.subtract(seen.shape, photons.shape) // 2
     field = tuple(slice(at, at + n) for at, n in zip(starts, photons.shape, strict=True))
     return ((u**2 - shift) * (weights >= seen))[field]

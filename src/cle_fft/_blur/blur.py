@@ -27,7 +27,7 @@ from cle_fft._engines.sizes import fast_lengths
 ENGINE_BYTES_PER_VOXEL = 9.6
 # With the weights.
 BYTES_PER_VOXEL = ENGINE_BYTES_PER_VOXEL + 4
-_RUN_GROWTH = 4
+_RUN_GROWTH = 2.5
 
 
 def blending_bytes_per_voxel(psf: DepthVaryingPsf | None) -> float:
@@ -35,27 +35,19 @@ def blending_bytes_per_voxel(psf: DepthVaryingPsf | None) -> float:
     return OWN_BYTES_PER_VOXEL + (len(psf.planes) - 1) * ENGINE_BYTES_PER_VOXEL if psf else 0
 
 
-def extended_length(length: int, taps: int, margin: int) -> int:
-    return length + min(taps - 1, 2 * margin)
-
-
 def blur_bytes(
-    lengths: Sequence[Any], psf_shape: Sequence[int], margins: Sequence[int], blended: int, own: int
+    lengths: Sequence[Any], psf_shape: Sequence[int], outer_planes: int, blended: int, own: int
 ) -> Any:
-    """Return at most what a blur with `margins` holds, for `blended` PSFs or none.
+    """Return at most what a blur with `outer_planes` holds, for `blended` PSFs or none.
 
     Arrays of lengths broadcast. A method adds its `own` bytes for each voxel of the estimate.
     """
-    axes = list(zip(lengths, psf_shape, margins, strict=True))
-    estimate = math.prod(extended_length(*axis) for axis in axes)
-    # One run of zeros serves both sides. Along z the grid holds the runs in full.
-    padding = [taps // 2 + min(taps // 2, margin) for _, taps, margin in axes]
-    padding[:-2] = [taps - 1 for taps in psf_shape[:-2]]
-    grid = math.prod(fast_lengths(n + more) for n, more in zip(lengths, padding, strict=True))
+    extended = [length + taps - 1 for length, taps in zip(lengths, psf_shape, strict=True)]
+    grid = math.prod(map(fast_lengths, extended))
+    if len(psf_shape) == 3 and min(psf_shape[1:]) > 1:
+        extended[0] = lengths[0] + min(psf_shape[0] - 1, 2 * outer_planes)
     own += 4 + (OWN_BYTES_PER_VOXEL if blended else 0)
-    return (
-        own * estimate + max(blended, 1) * ENGINE_BYTES_PER_VOXEL * grid + 4 * math.prod(psf_shape)
-    )
+    return own * math.prod(extended) + max(blended, 1) * ENGINE_BYTES_PER_VOXEL * grid
 
 
 def _runs(planes: int, count: int) -> list[int]:
@@ -72,9 +64,8 @@ class Blur:
     A PSF that varies with depth needs its `planes` to be planned for. A method that
     `shortens_weights` reads them with `read_weights`.
 
-    A single frame may have `margins`: the most voxels that the estimate has past the field, along
-    each of the PSF's axes. Along y and x nothing lies beyond them. Along z the outer planes stand
-    for ever longer runs of equal ones, which reach as far as the PSF.
+    A single stack may have at most `outer_planes` in its estimate beyond each end of the field.
+    They stand for ever longer runs of equal planes, which together reach as far as the PSF.
 
     Making one only plans; `allocate` takes the memory, and nothing else does. Where a call needs
        `scratch`, that is a packed float32 array in `scratch_size` voxels, whose values are lost.
@@ -88,29 +79,30 @@ class Blur:
         formulas: Formulas,
         planes: Sequence[float] = (),
         *,
-        margins: Sequence[int] | None = None,
+        outer_planes: int | None = None,
         shortens_weights: bool = False,
     ) -> None:
         self.device, self.shape, self.psf_shape = device, shape, psf_shape
-        axes = list(zip(shape[-len(psf_shape) :], psf_shape, margins or psf_shape, strict=True))
-        self.dimensions = sum(axis[:2] != (1, 1) for axis in axes)
-        axes = [axis for axis in axes if planes or axis[:2] != (1, 1)]
-        self.frame_shape = as_triple([length for length, _, _ in axes])
-        self.taps = as_triple([taps for _, taps, _ in axes])
+        axes = list(zip(shape[-len(psf_shape) :], psf_shape, strict=True))
+        self.dimensions = len(axes) - axes.count((1, 1))
+        axes = [axis for axis in axes if planes or axis != (1, 1)]
+        self.frame_shape = as_triple([length for length, _ in axes])
+        self.taps = as_triple([taps for _, taps in axes])
+        whole = as_triple([length + taps - 1 for length, taps in axes])
+        runs: tuple[int, ...] = ()
+        if outer_planes and 2 * outer_planes < self.taps[0] - 1:
+            before, after = (_runs((self.taps[0] - n) // 2, outer_planes) for n in (1, 0))
+            runs = (*before[::-1], *[1] * self.frame_shape[0], *after)
+        self.extended_shape = depth, height, width = (len(runs) or whole[0], whole[1], whole[2])
         # Where the field starts in the estimate.
-        self.margins = as_triple([min((taps - 1) // 2, most) for _, taps, most in axes], 0)
-        self.extended_shape = as_triple([extended_length(*axis) for axis in axes])
+        lengths = zip(self.extended_shape, self.frame_shape, strict=True)
+        self.margins = as_triple([(extended - length) // 2 for extended, length in lengths])
         self.frames = math.prod(shape) // math.prod(self.frame_shape)
         self.extended_size = self.frames * math.prod(self.extended_shape)
         self.scratch_size = max(self.extended_size, math.prod(psf_shape))
 
-        (depth, height, width), tall = self.extended_shape, self.taps[0]
-        outer = [_runs(reach, self.margins[0]) for reach in ((tall - 1) // 2, tall // 2)]
-        is_merged = depth < self.frame_shape[0] + tall - 1
-        runs = (*outer[0][::-1], *[1] * self.frame_shape[0], *outer[1]) if is_merged else ()
-        shift = (tall - 1, *(self.margins[axis] + self.taps[axis] // 2 for axis in (1, 2)))
-        sources = (sum(runs) or depth, height, width)
-        self._forward = Step(sources, self.frame_shape, as_triple(shift), correlate=False)
+        shift = as_triple([taps - 1 for taps in self.taps])
+        self._forward = Step(whole, self.frame_shape, shift, correlate=False)
         steps = (self._forward, self._forward.transposed())
         job = Job(self.frames, self.taps, steps, formulas, cycles=True, runs=runs)
         self._convolver = (

@@ -19,13 +19,12 @@ FINE_SAMPLING_SIGMA, SHORTFALL_EXPONENT, MIN_WEIGHT = 2.5, 7, 0.6
 # That of G, in voxels², and over the PSF's.
 MIN_VARIANCE, VARIANCE_SHARE = 0.33, 0.04
 
-# How far the estimate goes past the field; see margins.py.
+# What lies outside the field; see margins.py.
 
-# Over the sigma of the PSF's core: along y and x, and along z.
-MARGIN_PER_SIGMA, PLANES_PER_SIGMA = 10, 6
-# It ends sooner where only this share of a point's light lies further out, but not within so many
-# voxels.
-SHARE_BEYOND_MARGIN, MIN_MARGIN = 0.02, 6
+# Over the sigma of the PSF's core. With half as many planes, a real nucleus gets ripples along z.
+PLANES_PER_SIGMA, PENALISED_PER_SIGMA = 8, 6
+# Of the largest H'M. Where there is no penalty, it keeps the voxels about as slow as one would.
+OUTER_STIFFNESS = 3.0
 # Of a tile in y and x, over the radius that holds a PSF's bright part.
 HALO_PER_REACH = 1.0
 

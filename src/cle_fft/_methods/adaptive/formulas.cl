@@ -3,7 +3,7 @@
 // It estimates u = sqrt(x + s), in which shot noise is even. s is what is left in the data y of the
 // background. With v the point that momentum has led to, and W = H'M:
 //
-//     r = 1 + H'(M (y / (H (v² - s) + s) - 1)) / W            Richardson-Lucy's factor
+//     r = 1 + H'(M (y / H v² - 1)) / W                     Richardson-Lucy's factor
 //     u = v + 4 W v (sqrt(r) - 1) / (4 W + d) - p / (4 W + d + drag)
 //
 // p is the gradient of the penalty and d its stiffness (penalty.cl), less the part that is free
@@ -34,22 +34,23 @@ INLINE voxels shortfall(voxels limit) {
     return limit > 0 ? 0.8f * rest * rest * rest : (square_root(limit * limit + 2.56f) - limit) / 2;
 }
 
-// `estimate` is v² - s, `latest` is u, and `pull` holds p before an update and the next v after it.
+// `squares` is v², `latest` is u, and `pull` holds p before an update and the next v after it.
 // Neither falls below `floor`. A value below `black` was cut off there.
 // One `photon` is the unit of the variance.
 #define FORMULA_PARAMETERS \
-    , int formula, global const float *data, global const float *estimate, \
+    , int formula, global const float *data, global const float *squares, \
     global const float *inverse_weights, global float *latest, global float *pull, \
-    global const short *stiffness, global float *residuals, float shift, float floor, \
-    float momentum, float overshoot, float drag, float black, float photon, float free_stiffness
+    global const short *stiffness, global float *residuals, float floor, float momentum, \
+    float overshoot, float drag, float black, float photon, float free_stiffness, \
+    float outer_stiffness
 #define FORMULA_ARGUMENTS \
-    , formula, data, estimate, inverse_weights, latest, pull, stiffness, residuals, shift, \
-    floor, momentum, overshoot, drag, black, photon, free_stiffness
+    , formula, data, squares, inverse_weights, latest, pull, stiffness, residuals, floor, \
+    momentum, overshoot, drag, black, photon, free_stiffness, outer_stiffness
 
 INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_PARAMETERS) {
     if (formula == IDLE) return value;
     if (formula == RATIO) {
-        voxels measured = read_ahead(data, at), prediction = at_least(value + shift, MIN_PREDICTION);
+        voxels measured = read_ahead(data, at), prediction = at_least(value, MIN_PREDICTION);
         voxels likely = measured;
         if (black > 0) {
             voxels deviation = square_root(prediction * photon);
@@ -63,10 +64,13 @@ INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_
 
     voxels inverse_weight = absolute(read_ahead(inverse_weights, at));
     PREFETCH(stiffness + at.index + at.ahead);
-    voxels square = read_ahead(estimate, at) + shift, v = square_root(square);
+    voxels square = read_ahead(squares, at), v = square_root(square);
     voxels plain_step = square_root(square * at_least(1 + value * inverse_weight, 0)) - v;
-    voxels damping = 4 + at_least(read_weight(stiffness, at) * inverse_weight - free_stiffness, 0);
-    voxels gradient = read_ahead(pull + GUARD, at) * inverse_weight;
+    voxels stiff = read_weight(stiffness, at);
+    // Outside the penalty's box it is zero, and `pull` still holds v.
+    voxels gradient = read_ahead(pull + GUARD, at) * (stiff > 0 ? inverse_weight : (voxels)(0));
+    stiff = stiff > 0 ? stiff : (voxels)(outer_stiffness);
+    voxels damping = 4 + at_least(stiff * inverse_weight - free_stiffness, 0);
     voxels dragged = damping + drag * inverse_weight;
     voxels step = (4 * plain_step * dragged - gradient * damping) / (damping * dragged);
 
@@ -74,5 +78,5 @@ INLINE voxels apply_formula(voxels value, place at, voxels *partial_sum FORMULA_
     v = at_least(u + momentum * (u - read_ahead(latest, at)) + overshoot * (u - v), floor);
     write_voxels(latest, at, u);
     write_voxels(pull + GUARD, at, v);
-    return v * v - shift;
+    return v * v;
 }

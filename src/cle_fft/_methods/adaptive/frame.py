@@ -11,7 +11,7 @@ from cle_fft._device.context import current_device
 from cle_fft._device.outputs import moved_to_host
 from cle_fft._methods.adaptive import constants
 from cle_fft._methods.adaptive.evidence import prior_for
-from cle_fft._methods.adaptive.margins import margins_for, stand_in_counts
+from cle_fft._methods.adaptive.margins import margins_for
 from cle_fft._methods.adaptive.misfit import Misfit, Smoothing, with_unexplained
 from cle_fft._methods.adaptive.solver import AdaptiveRun, AdaptiveSolver, Check
 from cle_fft._methods.interface import Watcher
@@ -80,9 +80,8 @@ def started(exposure: Exposure, psf: Psf, smoothness: float) -> Iterator[Adaptiv
     kernel = typical(psf)
     with AdaptiveSolver.cached(psf, exposure.photons.shape, margins_for(kernel)) as solver:
         shape, kernel = solver.blur.frame_shape, kernel.reshape(solver.blur.taps)
-        counts = stand_in_counts(kernel, solver.blur)
         prior = prior_for(kernel, shape, smoothness, exposure.typical_light, exposure.shift)
-        yield AdaptiveRun(solver, prior, Smoothing.of(kernel, shape), counts, *exposure)
+        yield AdaptiveRun(solver, prior, Smoothing.of(kernel, shape), *exposure)
 
 
 def _iterate(

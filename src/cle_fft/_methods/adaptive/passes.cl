@@ -1,16 +1,11 @@
 // What the adaptive method does outside its iterations: the start, the stop and the result.
 
-// `counts` has how many voxels each stands for along y, and then along x; see margins.py.
-kernel void start_roots(triple size, global const float *counts, global const levels *frames,
-                        float share, float shift, global float *estimate, global float *latest) {
-    segment part = own_segment(size.x);
-    float level = fmax(share * frames->start - shift, 0);
-    level *= counts[part.row % size.y];
-    FOR_EACH_VOXELS(x, part) {
-        place at = place_in(part, part.row * size.x, x, 0);
-        voxels value = level * read_voxels(counts, place_in(part, size.y, x, 0));
-        write_voxels(estimate, at, value + DARKEST);
-        write_voxels(latest, at, square_root(value + DARKEST + shift));
+kernel void start_roots(long size, global const levels *frames, float share, float shift,
+                        global float *squares, global float *latest) {
+    FOR_EACH_PLACE(at, size) {
+        float level = fmax(share * frames->start, shift + DARKEST);
+        write_voxels(squares, at, level);
+        write_voxels(latest, at, sqrt(level));
     }
 }
 
@@ -32,7 +27,7 @@ INLINE void store_sums(voxels a, voxels b, voxels c, local float4 *shared, globa
 // in a masked region nothing holds the estimate, so it has no say.
 kernel void measure_change(triple size, triple extended, triple margin, float shift,
                            float least_seen, global const float *inverse_weights,
-                           global const float *estimate, global const float *latest,
+                           global const float *squares, global const float *latest,
                            global float *sums) {
     local float4 shared[GROUP];
     segment part = own_segment(size.x);
@@ -40,7 +35,7 @@ kernel void measure_change(triple size, triple extended, triple margin, float sh
     voxels light = 0, power = 0, change = 0;
     FOR_EACH_VOXELS(x, part) {
         place at = place_in(part, row * extended.x + margin.x, x, 0);
-        voxels u = read_voxels(latest, at), ahead = read_voxels(estimate, at) + shift - u * u;
+        voxels u = read_voxels(latest, at), ahead = read_voxels(squares, at) - u * u;
         voxels value = at_least(u * u - shift, 0);
         voxels inverse = read_voxels(inverse_weights, at);
         voxels counts = (inverse > 0) & (inverse * least_seen < 1) ? (voxels)(1) : (voxels)(0);

@@ -1,8 +1,8 @@
 // The penalty (sum of w1 (Bv)² + w2 (B²v)²) / 2, its gradient, and the choice of its weights.
 //
 // B = I - G keeps what the smoothing G takes away. Along each axis G has three taps, `reach` apart.
-// Rows and planes repeat beyond the edges. Along x there are zeros beyond them, and the weights
-// are zero as far as that would show.
+// Rows and planes repeat beyond the box's edges. Along x there are zeros beyond them, and the
+// weights are zero as far as that would show.
 
 // The rows of a work-group, which share what they read; as in penalty.py.
 #define STRIP 4
@@ -13,10 +13,16 @@
 #define RATIO_STEP 0.375f
 #define RATIOS 33
 
+// The penalty acts on a box of `size` in the estimate, whose arrays it indexes by the last three.
 // The weights are chosen on a coarse grid, with one row for each `block` of planes and rows.
 typedef struct {
     triple size, reach, block, coarse;
+    long origin, plane, pitch;
 } lattice;
+
+INLINE long row_start(lattice grid, long z, long y) {
+    return grid.origin + z * grid.plane + y * grid.pitch;
+}
 
 // The side taps of G.
 typedef struct {
@@ -56,13 +62,13 @@ INLINE strip smooth_strip(lattice grid, taps side, uint first_strip, global cons
     segment part = own_segment(size.x);
     uint span = STRIP * reach.y;
     uint number = first_strip + (uint)part.row / (uint)size.z, z = (uint)part.row % (uint)size.z;
-    long first = number / (uint)reach.y * span + number % (uint)reach.y, plane = size.y * size.x;
+    long first = number / (uint)reach.y * span + number % (uint)reach.y, plane = grid.plane;
     long up = (nearest_inside(z - reach.z, size.z) - z) * plane;
     long down = (nearest_inside(z + reach.z, size.z) - z) * plane;
-    source += GUARD + z * plane + part.first - RIM;
+    source += GUARD + row_start(grid, z, 0) + part.first - RIM;
     long length = part.end - part.first + 2 * RIM;
 
-#define ROW(n) (source + nearest_inside(first + (n) * reach.y, size.y) * size.x + i)
+#define ROW(n) (source + nearest_inside(first + (n) * reach.y, size.y) * grid.pitch + i)
 #define IN_ROW (LANE_NUMBERS + (uint)(part.first - RIM + i) < (uint)size.x)
 #define ALONG_Z(n) mixed(read_at(ROW(n), up), read_at(ROW(n), 0), read_at(ROW(n), down), side.z)
 #define ALONG_Y(n) \
@@ -76,7 +82,7 @@ INLINE strip smooth_strip(lattice grid, taps side, uint first_strip, global cons
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     int rows = lesser((size.y - first + reach.y - 1) / reach.y, STRIP);
-    return (strip){part, z * plane + first * size.x, reach.y * size.x, rows};
+    return (strip){part, row_start(grid, z, first), reach.y * grid.pitch, rows};
 }
 
 // Runs a statement for each place `at` of a group's strip, with the source's `value` and its G.
@@ -101,7 +107,7 @@ INLINE strip smooth_strip(lattice grid, taps side, uint first_strip, global cons
 // `roots`. A negative offset stands for one and for zero.
 kernel void high_pass(lattice grid, taps side, uint first_strip, global const float *source,
                       global float *target, global const short *roots, long outer, long own) {
-    const long plane = grid.size.y * grid.size.x;
+    const long plane = grid.plane;
     FOR_EACH_SMOOTHED(
         value -= smoothed;
         PREFETCH(target + GUARD + at.index + plane);
@@ -112,12 +118,12 @@ kernel void high_pass(lattice grid, taps side, uint first_strip, global const fl
 }
 
 // The least that keeps the steps stable with momentum, for `source` = w1 + w2. A voxel with small
-// weights is still pulled by its neighbours' large ones.
+// weights is still pulled by its neighbours' large ones. It is never zero, which marks the outside.
 kernel void find_stiffness(lattice grid, taps side, uint first_strip, global const float *source,
                            global short *stiffness) {
     FOR_EACH_SMOOTHED(
         voxels root = square_root(0.95f * (value > smoothed ? value : smoothed));
-        write_shorts(stiffness, at, root * (1 / ROOT_STEP)))
+        write_shorts(stiffness, at, at_least(root * (1 / ROOT_STEP), 1)))
 }
 
 // Zero in the columns where the stencil of B² reaches beyond the row.
@@ -143,9 +149,9 @@ kernel void block_energies(lattice grid, global const float *first, global const
         voxels e1 = 0, e2 = 0;
         for (long z = z0; z < z1; z++) {
             for (long y = y0; y < y1; y++) {
-                long index = GUARD + (z * grid.size.y + y) * grid.size.x + x;
-                PREFETCH(first + index + grid.block.y * grid.size.x);
-                PREFETCH(second + index + grid.block.y * grid.size.x);
+                long index = GUARD + row_start(grid, z, y) + x;
+                PREFETCH(first + index + grid.block.y * grid.pitch);
+                PREFETCH(second + index + grid.block.y * grid.pitch);
                 voxels a1 = read_at(first, index), a2 = read_at(second, index);
                 e1 += a1 * a1, e2 += a2 * a2;
             }
@@ -244,17 +250,19 @@ INLINE voxels interpolated(lattice grid, global const short *coarse, neighbours 
 
 // Fills in the weights, and their sums. Where little of a voxel's light is seen, it is
 // smooth for want of data, and the weights would only hold it back. `best_seen` is the largest W.
-kernel void spread_weights(lattice grid, float best_seen, global const float *inverse_weights,
-                           global const short *coarse_roots, global short *roots,
-                           global float *sums) {
+// Those of w2 lie `apart` from those of w1.
+kernel void spread_weights(lattice grid, float best_seen, long apart,
+                           global const float *inverse_weights, global const short *coarse_roots,
+                           global short *roots, global float *sums) {
     segment part = own_segment(grid.size.x);
     neighbours z = neighbours_of(part.row / grid.size.y, grid.block.z, grid.coarse.z);
     neighbours y = neighbours_of(part.row % grid.size.y, grid.block.y, grid.coarse.y);
+    const long start = row_start(grid, part.row / grid.size.y, part.row % grid.size.y);
     FOR_EACH_VOXELS(x, part) {
-        place in_row = place_in(part, 0, x, 0), at = place_in(part, part.row * grid.size.x, x, 0);
-        long ahead = at.index + 2 * grid.size.x;
+        place in_row = place_in(part, 0, x, 0), at = place_in(part, start, x, 0);
+        long ahead = at.index + 2 * grid.pitch;
         PREFETCH(inverse_weights + ahead); PREFETCH(sums + ahead);
-        PREFETCH(roots + ahead); PREFETCH(roots + count_of(grid.size) + ahead);
+        PREFETCH(roots + ahead); PREFETCH(roots + apart + ahead);
         voxels inverse_weight = read_voxels(inverse_weights, at);
         inverse_weight = inverse_weight < 0 ? -inverse_weight : inverse_weight;
         voxels trust = 1 / square_root(at_least(best_seen / 20 * inverse_weight, 1));
@@ -263,7 +271,7 @@ kernel void spread_weights(lattice grid, float best_seen, global const float *in
         voxels second =
             trust * interpolated(grid, coarse_roots + count_of(grid.coarse), z, y, in_row);
         write_shorts(roots, at, first);
-        write_shorts(roots + count_of(grid.size), at, second);
+        write_shorts(roots + apart, at, second);
         write_voxels(sums + GUARD, at, ROOT_STEP * ROOT_STEP * (first * first + second * second));
     }
 }

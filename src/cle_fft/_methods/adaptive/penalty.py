@@ -11,7 +11,7 @@ from cle_fft._blur.blur import Blur
 from cle_fft._blur.passes import copy_into, first_voxels
 from cle_fft._device.memory import empty, zeroed
 from cle_fft._device.programs import Argument, Program, longs
-from cle_fft._engines.interface import Triple
+from cle_fft._engines.interface import Triple, as_triple
 from cle_fft._methods.adaptive.evidence import Prior
 
 # As in formulas.cl and penalty.cl.
@@ -31,30 +31,34 @@ class Penalty:
     Between the guards, `scratch` is free from one gradient to the next.
     """
 
-    def __init__(self, blur: Blur) -> None:
+    def __init__(self, blur: Blur, margins: Triple) -> None:
+        """It acts on the field of view and up to `margins` around it."""
         self._blur, self._size = blur, blur.extended_size
-        depth, height, width = blur.extended_shape
+        _, height, width = blur.extended_shape
+        corner = np.maximum(np.subtract(blur.margins, margins), 0)
+        self._shape = as_triple((blur.extended_shape - 2 * corner).tolist())
+        self._layout = (int(corner @ (height * width, width, 1)), height * width, width)
+        depth, height, width = self._shape
         coarse_size = -(-depth // _BLOCK) * -(-height // _BLOCK) * width
-        guarded = 4 * (self._size + 2 * GUARD)
-        # While the weights are being chosen, their memory holds the energies, and that of the
-        # stiffness holds the coarse weights.
-        roots = max(4 * self._size, 4 * (2 * coarse_size + 2 * GUARD))
-        stiffness = 4 * max(-(-self._size // 2), coarse_size)
-        self.buffer_bytes = [guarded, guarded, roots, stiffness, 4 * math.prod(_TABLE_SHAPE)]
+        guarded = self._size + 2 * GUARD
+        # While the weights are being chosen, their memory holds the energies.
+        roots = max(self._size, 2 * coarse_size + 2 * GUARD)
+        sizes = (guarded, guarded, roots, -(-self._size // 2), coarse_size, math.prod(_TABLE_SHAPE))
+        self.buffer_bytes = [4 * size for size in sizes]
 
     def allocate(self, program: Program) -> None:
         self._program = program
-        self.pull, self.scratch, self._roots, self.stiffness, self._table = (
+        self.pull, self.scratch, self._roots, self.stiffness, self._coarse_roots, self._table = (
             empty(self._blur.device, (nbytes // 4,)) for nbytes in self.buffer_bytes
         )
 
     def start(self, prior: Prior) -> None:
         """Take a prior, with no weights yet."""
-        self._prior, device, shape = prior, self._blur.device, self._blur.extended_shape
+        self._prior, device, shape = prior, self._blur.device, self._shape
         copy_into(device, self._table, prior.table)
         block: Triple = (_BLOCK * prior.reach[0], _BLOCK * prior.reach[1], 1)
         self._coarse = [-(-length // n) for length, n in zip(shape, block, strict=True)]
-        self._lattice = longs(*shape, *prior.reach, *block, *self._coarse)
+        self._lattice = longs(*shape, *prior.reach, *block, *self._coarse, *self._layout)
         for array in (self.pull, self.scratch, self._roots, self.stiffness):
             zeroed(device, array)
 
@@ -88,12 +92,14 @@ class Penalty:
         span behind the last, which has then written what it reads, and read what it overwrites.
         A span is the rows of `reach` interleaved strips.
         """
-        (depth, height, width), reach = self._blur.extended_shape, self._prior.reach[1]
+        (depth, height, width), reach = self._shape, self._prior.reach[1]
         device, side = self._blur.device, _floats(*self._prior.side)
         spans = -(-height // (_STRIP * reach))
         band = end = spans + len(passes) - 1
         if device.is_cpu:
-            band = -(-_BAND_VOXELS_PER_CORE * device.compute_units * spans // self._size)
+            band = -(
+                -_BAND_VOXELS_PER_CORE * device.compute_units * spans // math.prod(self._shape)
+            )
         for start in range(0, end, band):
             for lag, arguments in enumerate(passes):
                 if own := range(max(start - lag, 0), min(start + band - lag, spans)):
@@ -115,16 +121,17 @@ class Penalty:
             np.float32(photons),
             self._table,
             self._roots,
-            self.stiffness,
+            self._coarse_roots,
         )
         program.over_rows(
             "spread_weights",
-            self._size // width,
+            math.prod(self._shape[:2]),
             width,
             lattice,
             np.float32(prior.best_seen),
+            np.int64(self._size),
             blur.inverse_weights,
-            self.stiffness,
+            self._coarse_roots,
             self._roots,
             self.pull,
         )

@@ -11,7 +11,7 @@ import pyopencl.array as cl_array
 from cle_fft._blur.blur import Blur, blur_bytes
 from cle_fft._blur.passes import SOURCES, first_voxels, over_frames
 from cle_fft._device.context import Device
-from cle_fft._device.memory import empty, uploaded
+from cle_fft._device.memory import empty
 from cle_fft._device.programs import (
     coalesced_sweep,
     load_program,
@@ -22,6 +22,7 @@ from cle_fft._device.programs import (
 from cle_fft._engines.interface import Formulas
 from cle_fft._methods.adaptive import constants
 from cle_fft._methods.adaptive.evidence import Prior
+from cle_fft._methods.adaptive.margins import Margins
 from cle_fft._methods.adaptive.misfit import Powers, Smoothing
 from cle_fft._methods.adaptive.penalty import GUARD, Penalty
 from cle_fft._methods.data import MARKS
@@ -45,16 +46,16 @@ _PASSES = [f"_methods/adaptive/{name}.cl" for name in ("penalty", "passes", "mis
 _CPU_SEGMENT = 1024
 # As in formulas.cl.
 _DARKEST = 1e-8
-# Four arrays of floats and three of shorts, beside the blur.
-_BYTES_PER_VOXEL = 22
+# Four arrays of floats and three of shorts, and the coarse weights, beside the blur.
+_BYTES_PER_VOXEL = 24
 _SUMS = 6
 
 
 def solver_bytes(
-    lengths: Sequence[Any], psf_shape: Sequence[int], margins: Sequence[int], blended: int = 0
+    lengths: Sequence[Any], psf_shape: Sequence[int], margins: Margins, blended: int = 0
 ) -> Any:
     """Return at most what an `AdaptiveSolver` holds. The arguments are as for `blur_bytes`."""
-    return blur_bytes(lengths, psf_shape, margins, blended, _BYTES_PER_VOXEL)
+    return blur_bytes(lengths, psf_shape, margins.planes, blended, _BYTES_PER_VOXEL)
 
 
 class Check(NamedTuple):
@@ -67,18 +68,18 @@ class Check(NamedTuple):
 
 
 class AdaptiveSolver(Solver):
-    """For single frames. Its estimate holds v² - s, and `latest` u; see formulas.cl."""
+    """For single frames. Its estimate holds squares, and `latest` the roots of the one before."""
 
     def __init__(
         self,
         device: Device,
         shape: tuple[int, ...],
         psf_shape: tuple[int, ...],
-        planes: tuple[float, ...] = (),
-        margins: tuple[int, ...] | None = None,
+        planes: tuple[float, ...],
+        margins: Margins,
     ) -> None:
-        blur = Blur(device, shape, psf_shape, FORMULAS, planes, margins=margins)
-        self.penalty, self._sweep = Penalty(blur), coalesced_sweep(device)
+        blur = Blur(device, shape, psf_shape, FORMULAS, planes, outer_planes=margins.planes)
+        self.penalty, self._sweep = Penalty(blur, margins.penalised), coalesced_sweep(device)
         if device.is_cpu:
             self._sweep = vector_sweep(widest_lanes(device), _CPU_SEGMENT)
         *rows, width = blur.frame_shape
@@ -102,7 +103,6 @@ class AdaptiveRun(SolverRun):
 
     `photons` is the image on a scale on which its variance is its mean. `shift` of them are
     background, and the estimate is free of those. A voxel below `black` holds at most that.
-    `counts` are those of `stand_in_counts`.
     """
 
     def __init__(
@@ -110,7 +110,6 @@ class AdaptiveRun(SolverRun):
         solver: AdaptiveSolver,
         prior: Prior,
         smoothing: Smoothing,
-        counts: np.ndarray,
         photons: np.ndarray,
         shift: float,
         mask: np.ndarray | None = None,
@@ -126,12 +125,8 @@ class AdaptiveRun(SolverRun):
         blur.weigh(self.data.values, solver.estimate, counts_all=self.data.counts_all)
         solver.penalty.start(prior)
         start = np.float32(constants.DARK_START if black else 1)
-        *rows, width = shape = blur.extended_shape
-        arguments = (longs(*shape), uploaded(blur.device, counts), intake.levels, start)
-        arrays = (solver.estimate, solver.latest)
-        solver.program.over_rows(
-            "start_roots", math.prod(rows), width, *arguments, self._shift, *arrays
-        )
+        arguments = (intake.levels, start, self._shift, solver.estimate, solver.latest)
+        over_frames(solver.program, "start_roots", 1, blur.extended_size, *arguments)
         blur.start_cycles(solver.estimate)
 
     def iterate(self, *, dispersion: float = 1.0, keeps_residuals: bool = False) -> None:
@@ -156,7 +151,6 @@ class AdaptiveRun(SolverRun):
             penalty.pull,
             penalty.stiffness,
             penalty.scratch if keeps_residuals else None,
-            self._shift,
             self._floor,
             np.float32(self._momentum),
             np.float32(constants.OVERSHOOT * self._momentum),
@@ -164,6 +158,7 @@ class AdaptiveRun(SolverRun):
             self._black,
             np.float32(1 / self._peak),
             np.float32(self.prior.free_stiffness * (self.iteration >= constants.FIRST_LONG_STEP)),
+            np.float32(constants.OUTER_STIFFNESS * self.prior.best_seen * (self.iteration > 1)),
         )
         ratio, update = (np.int32(formula) for formula in (_Formula.RATIO, _Formula.UPDATE))
         blur.cycle(solver.estimate, (ratio, *arguments), (update, *arguments))
