@@ -10,9 +10,18 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 import cle_fft
 from benchmarks.common import in_words, print_row, release_source
+from cle_fft._methods.adaptive.margins import Margins, margins_for
 
+OPTICS = {
+    "na": 1.4,
+    "wavelength_nm": 520,
+    "immersion_index": 1.515,
+    "voxel_size_um": (0.25, 0.1, 0.1),
+}
 SHAPE, PSF_SHAPE, FEW, MANY = (40, 128, 128), (57, 133, 133), 16, 32
 JOB = f"""
 import collections, dataclasses, json
@@ -41,7 +50,7 @@ class CountedBuffer(cl.Buffer):
         counts["kB to the card"] += bool(flags & cl.mem_flags.COPY_HOST_PTR) * self.size / 1e3
 
 programs.Program.launch, cl.enqueue_copy, cl.Buffer = counted_launch, counted_copy, CountedBuffer
-optics = dict(na=1.4, wavelength_nm=520, immersion_index=1.515, voxel_size_um=(0.25, 0.1, 0.1))
+optics = {OPTICS}
 psf, random = cle_fft.psf.widefield(**optics, shape={PSF_SHAPE}), np.random.default_rng(0)
 light = signal.fftconvolve(1e5 * (random.random({SHAPE}) < 1e-3), psf, "same").clip(0)
 image = 100 + 2 * random.poisson(light)
@@ -60,6 +69,18 @@ def counted(source):
     return [json.loads(line) for line in printed.splitlines()[-2:]]
 
 
+def moved_bytes(margins):
+    """Add up the arrays that an iteration's kernels read and write, each once, on an exact grid."""
+    (depth, *_), taps = SHAPE, np.array(PSF_SHAPE)
+    whole, *sides = SHAPE + taps - 1
+    stored = min(whole, depth + 2 * margins.planes)
+    along_z = 2 * (2 * whole + depth) + 2 * (whole + stored - 2 * depth) * (stored < whole)
+    # A plane makes three trips between two products. The update moves 30 bytes of a voxel.
+    planes = along_z + 6 * (stored + depth) + 7.5 * stored
+    box = np.minimum(SHAPE + 2 * np.array(margins.penalised), (stored, *sides))
+    return 4 * (planes * np.prod(sides) + np.prod(SHAPE) + 10 * np.prod(box))
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         runs = [
@@ -72,7 +93,14 @@ def main():
     for name in ("Launches", "Blocking copies", "kB to the card", "kB from the card"):
         each = (f"{(many[name] - few[name]) / (MANY - FEW):.3g}" for few, many in runs)
         print_row(name, ", ".join(each), ", ".join(f"{many[name]:.0f}" for _, many in runs))
-    print_row("MB on the card", "", ", ".join(f"{many['plan'] / 1e6:.0f}" for _, many in runs))
+    both = (
+        Margins(max(PSF_SHAPE), PSF_SHAPE),
+        margins_for(cle_fft.psf.widefield(**OPTICS, shape=PSF_SHAPE)),
+    )
+    print_row(
+        "MB moved on the card", ", ".join(f"{moved_bytes(one) / 1e6:.0f}" for one in both), ""
+    )
+    print_row("MB held on the card", "", ", ".join(f"{many['plan'] / 1e6:.0f}" for _, many in runs))
 
 
 if __name__ == "__main__":

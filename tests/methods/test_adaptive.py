@@ -1,6 +1,7 @@
 """The adaptive method's iteration, its weights and its stop."""
 
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from cle_fft import RichardsonLucy, psf
 from cle_fft._device.context import current_device
 from cle_fft._engines.interface import as_triple
 from cle_fft._methods.adaptive import evidence, penalty
+from cle_fft._methods.adaptive import frame as frame_module
 from cle_fft._methods.adaptive.frame import Exposure, restore_frame, started
 from cle_fft._methods.adaptive.margins import Margins, margins_for
 from cle_fft._methods.adaptive.solver import AdaptiveSolver, solver_bytes
@@ -61,10 +63,9 @@ def test_the_iteration_follows_float64(engine, random, shape, taps, photons, shi
 
 
 def test_with_merged_planes_and_a_penalty_that_ends_before_the_psf_too(engine, random, monkeypatch):
-    for name in ("PENALISED_PER_SIGMA", "PLANES_PER_SIGMA"):
-        monkeypatch.setattr(f"cle_fft._methods.adaptive.constants.{name}", 2)
+    for module in (frame_module, sys.modules[__name__]):
+        monkeypatch.setattr(module, "margins_for", lambda _: Margins(2, (1, 2, 3)))
     point = reference.gaussian(0.8, (13, 7, 11)) + 0.02 * random.random((13, 7, 11))
-    assert margins_for(point) == (2, (2, 2, 2))
     assert_follows_float64(random, (5, 10, 9), point, 200, 10)
 
 

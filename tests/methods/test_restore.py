@@ -65,6 +65,14 @@ def test_a_bleached_series_stays_bleached(tile_shape):
     assert totals / totals[0] == pytest.approx(factors, rel=0.05)
 
 
+def test_tiles_in_haze_have_no_seams():
+    image = camera(300 * blurred("blobs", (12, 48, 120), widefield()))
+    whole = restore(image, widefield()).image
+    tiles = tiled.restore(image, widefield(), tile_shape=(12, 48, 60)).compute()
+    assert relative_error(tiles, whole) < 0.015
+    assert relative_error(tiles[..., 58:62], whole[..., 58:62]) < 0.03
+
+
 def test_spots_on_an_offset_keep_their_ratio(data):
     cases = data / "cases"
     (outcome,) = batch.restore(cases / "ratio_1_to_5.tif", "out", psf=cases / "ratio_psf.tif")

@@ -61,6 +61,9 @@ def adaptive(photons, psf, prior, margins, iterations, shift=0.0, mask=None):
     seen = np.maximum(weights, 1e-3 * weights.max())
     floor = np.sqrt(shift + 1e-8 * photons.max())
     u = v = np.full(seen.shape, max(np.sqrt(photons[mask].mean()), floor))
+    is_pulled = np.zeros(seen.shape, bool)
+    ends = 2 * prior.reach[2] if box[2].start else 0
+    is_pulled[box][..., ends : -ends or None] = True
     pull, stiffness = np.zeros((2, *seen.shape))
     for k in range(1, iterations + 1):
         prediction = signal.fftconvolve(np.repeat(v**2, runs, axis=0), psf, "valid")
@@ -70,13 +73,13 @@ def adaptive(photons, psf, prior, margins, iterations, shift=0.0, mask=None):
             second = high_pass(first, prior)
             if k in (2, 3, 5, 8) or k % 16 == 0:
                 w1, w2 = weights_for(first, second, prior, seen[box])
-                stiffness = np.full(seen.shape, 3 * prior.best_seen)
                 stiffness[box] = 0.95 * np.maximum(w1 + w2, w1 + w2 - high_pass(w1 + w2, prior))
+                stiffness[~is_pulled] = prior.best_seen
                 stiffness = (stiffness - (k >= 16) * prior.free_stiffness * seen).clip(0)
             pull[box] = high_pass(w1 * first + high_pass(w2 * second, prior), prior)
         plain_step = v * (np.sqrt(np.maximum(1 + misfit / seen, 0)) - 1)
         step = 4 * seen * plain_step / (4 * seen + stiffness)
-        step -= pull / (4 * seen + stiffness + 0.2 * prior.best_seen)
+        step -= is_pulled * pull / (4 * seen + stiffness + 0.2 * prior.best_seen)
         u, previous = np.maximum(v + step, floor), u
         momentum = min((k - 1) / (k + 2), 0.98)
         v = np.maximum(u + momentum * (u - previous + 0.7 * (u - v)), floor)

@@ -24,7 +24,7 @@ MIN_VARIANCE, VARIANCE_SHARE = 0.33, 0.04
 # Over the sigma of the PSF's core. With half as many planes, a real nucleus gets ripples along z.
 PLANES_PER_SIGMA, PENALISED_PER_SIGMA = 8, 6
 # Of the largest H'M. Where there is no penalty, it keeps the voxels about as slow as one would.
-OUTER_STIFFNESS = 3.0
+OUTER_STIFFNESS = 1.0
 # Of a tile in y and x, over the radius that holds a PSF's bright part.
 HALO_PER_REACH = 1.0
 

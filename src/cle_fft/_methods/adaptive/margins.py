@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cle_fft._blur import reach
-from cle_fft._blur.traits import core_sigmas
+from cle_fft._blur.traits import core_sigmas, traits_of
 from cle_fft._engines.interface import Triple, as_triple
 from cle_fft._methods.adaptive import constants
 
@@ -22,8 +22,9 @@ class Margins(NamedTuple):
 def margins_for(psf: np.ndarray) -> Margins:
     sigmas = np.maximum(core_sigmas(psf), 1)
     penalised = np.rint(constants.PENALISED_PER_SIGMA * sigmas).astype(int).tolist()
-    if 1 in psf.shape:  # `Blur` may drop that axis.
-        penalised = [max(penalised)] * 3
+    # A compact PSF's margins are narrow anyway, and `Blur` may drop an axis of one voxel.
+    if not traits_of(psf).is_hazy or 1 in psf.shape:
+        penalised = [max(psf.shape)] * 3
     return Margins(round(constants.PLANES_PER_SIGMA * float(sigmas[0])), as_triple(penalised))
 
 

@@ -117,15 +117,6 @@ kernel void high_pass(lattice grid, taps side, uint first_strip, global const fl
         write_voxels(target + GUARD, at, value))
 }
 
-// The least that keeps the steps stable with momentum, for `source` = w1 + w2. A voxel with small
-// weights is still pulled by its neighbours' large ones. It is never zero, which marks the outside.
-kernel void find_stiffness(lattice grid, taps side, uint first_strip, global const float *source,
-                           global short *stiffness) {
-    FOR_EACH_SMOOTHED(
-        voxels root = square_root(0.95f * (value > smoothed ? value : smoothed));
-        write_shorts(stiffness, at, at_least(root * (1 / ROOT_STEP), 1)))
-}
-
 // Zero in the columns where the stencil of B² reaches beyond the row.
 INLINE voxels away_from_ends(lattice grid, long x, voxels value) {
     long begin = 2 * grid.reach.x - x, end = grid.size.x - 2 * grid.reach.x - x;
@@ -134,6 +125,17 @@ INLINE voxels away_from_ends(lattice grid, long x, voxels value) {
     for (int lane = 0; lane < LANES; lane++)
         if (lane < begin || lane >= end) kept.lane[lane] = 0;
     return kept.vector;
+}
+
+// The least that keeps the steps stable with momentum, for `source` = w1 + w2. A voxel with small
+// weights is still pulled by its neighbours' large ones. Zero marks the outside of the box, and
+// with it the columns without weights, which nothing else would hold.
+kernel void find_stiffness(lattice grid, taps side, uint first_strip, global const float *source,
+                           global short *stiffness) {
+    FOR_EACH_SMOOTHED(
+        voxels root = square_root(0.95f * (value > smoothed ? value : smoothed));
+        root = at_least(root * (1 / ROOT_STEP), 1);
+        write_shorts(stiffness, at, grid.size.x < grid.pitch ? away_from_ends(grid, x, root) : root))
 }
 
 INLINE long count_of(triple size) { return size.z * size.y * size.x; }
