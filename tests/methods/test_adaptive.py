@@ -1,6 +1,7 @@
 """The adaptive method's iteration, its weights and its stop."""
 
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -13,8 +14,10 @@ from cle_fft import RichardsonLucy, psf
 from cle_fft._device.context import current_device
 from cle_fft._engines.interface import as_triple
 from cle_fft._methods.adaptive import evidence, penalty
-from cle_fft._methods.adaptive.frame import BYTES_PER_VOXEL, Exposure, restore_frame, started
-from cle_fft._methods.adaptive.solver import AdaptiveSolver
+from cle_fft._methods.adaptive import frame as frame_module
+from cle_fft._methods.adaptive.frame import Exposure, restore_frame, started
+from cle_fft._methods.adaptive.margins import Margins, margins_for
+from cle_fft._methods.adaptive.solver import AdaptiveSolver, solver_bytes
 from cle_fft.simulation import cells, observe, relative_error
 
 
@@ -40,12 +43,14 @@ def assert_follows_float64(random, shape, point, photons, shift):
     mask = random.random(shape) > 0.05 if shift else None
     # Looking at the estimate on the way must change nothing.
     frame = restored(
-        image, point, shift=shift, mask=mask, cap=10, watch=lambda run, _: run.estimate()
+        image, point, shift=shift, mask=mask, cap=18, watch=lambda run, _: run.estimate()
     )
+    margins = margins_for(np.float32(point))
     point, whole = point.reshape(as_triple(point.shape)), as_triple(shape)
     prior = evidence.prior_for(point, whole, 1.0, Exposure(image, shift).typical_light, shift)
     mask = None if mask is None else mask.reshape(whole)
-    expected = adaptive(image.reshape(whole), point, prior, frame.outcome.iterations, shift, mask)
+    rest = (margins, frame.outcome.iterations, shift, mask)
+    expected = adaptive(image.reshape(whole), point, prior, *rest)
     assert frame.outcome.iterations >= 8
     reference.assert_close(frame.image, expected.reshape(shape), 1e-3)
     return prior
@@ -55,6 +60,13 @@ def assert_follows_float64(random, shape, point, photons, shift):
 @pytest.mark.parametrize(("shape", "taps"), [((21, 26), (4, 7)), ((7, 12, 14), (4, 3, 5))])
 def test_the_iteration_follows_float64(engine, random, shape, taps, photons, shift):
     assert_follows_float64(random, shape, reference.gaussian(1.3, taps), photons, shift)
+
+
+def test_with_merged_planes_and_a_penalty_that_ends_before_the_psf_too(engine, random, monkeypatch):
+    for module in (frame_module, sys.modules[__name__]):
+        monkeypatch.setattr(module, "margins_for", lambda _: Margins(2, (1, 2, 3)))
+    point = reference.gaussian(0.8, (13, 7, 11)) + 0.02 * random.random((13, 7, 11))
+    assert_follows_float64(random, (5, 10, 9), point, 200, 10)
 
 
 @pytest.mark.parametrize("shape", [(150,), (45, 70), (9, 21, 30)])
@@ -155,6 +167,27 @@ def test_it_stays_stable_long_after_it_would_stop(
     assert relative_error(frame.image, truth) < 2 * relative_error(image, truth)
 
 
+@pytest.mark.parametrize("sigmas", [(0.3, 0.3, 0.3), (0.3, 1.5, 1.5), (1.2, 1.2, 1.2)])
+@pytest.mark.parametrize("photons", [3, 300])
+def test_the_longer_steps_in_a_stack_settle(cpu_engine, random, monkeypatch, sigmas, photons):
+    monkeypatch.setattr("cle_fft._methods.adaptive.constants.TOLERANCE_AT_100_PHOTONS", 0)
+    monkeypatch.setattr("cle_fft._methods.adaptive.constants.FALL_SINCE", 0)
+    point = ndimage.gaussian_filter(signal.unit_impulse((7, 9, 9), "mid"), sigmas)
+    scene = 1 + 300 * (random.random((16, 32, 32)) < 0.003)
+    history = restored(observe(scene, point, photons, random).image, point).outcome.history
+    assert min(history[-8:]) < 2e-3
+
+
+def test_thick_specimens_keep_their_level_up_to_the_edges(cpu_engine, random):
+    """Merely ending the estimate short of the PSF leaves slabs and rims, where its haze ends."""
+    optics = {"na": 1.4, "wavelength_nm": 520, "immersion_index": 1.515}
+    point = psf.widefield(**optics, voxel_size_um=(0.25, 0.1, 0.1), shape=(41, 41, 41))
+    assert margins_for(point).planes < 12
+    image = restored(random.poisson(3000, (28, 48, 48)), point).image
+    assert image.mean(axis=(1, 2)) == pytest.approx(3000, rel=0.01)
+    assert image.mean(axis=(0, 1)) == pytest.approx(3000, rel=0.01)
+
+
 def test_more_smoothness_gives_a_smoother_image(cpu_engine, random):
     point = reference.gaussian(1.5, (9, 9))
     image = texture(random, (64, 64), point, 30).image
@@ -163,8 +196,13 @@ def test_more_smoothness_gives_a_smoother_image(cpu_engine, random):
     assert rough > 1.1 * usual > 1.2 * smooth
 
 
-def test_nbytes_is_what_it_allocates_and_within_the_estimate(cpu_engine, monkeypatch):
+@pytest.mark.parametrize("planes", [(), (0, 20, 39)])
+@pytest.mark.parametrize("margins", [Margins(99, (99, 99, 99)), Margins(6, (4, 4, 4))])
+def test_nbytes_is_what_it_allocates_and_within_the_estimate(
+    cpu_engine, monkeypatch, planes, margins
+):
+    shapes = (40, 200, 200), (25, 61, 61)
     traffic = Traffic(monkeypatch)
-    solver = AdaptiveSolver(current_device(), (40, 200, 200), (25, 31, 31))
+    solver = AdaptiveSolver(current_device(), *shapes, planes, margins)
     assert solver.nbytes == pytest.approx(sum(traffic.allocations), rel=1e-4)
-    assert solver.nbytes < BYTES_PER_VOXEL * 1.1 * solver.blur.extended_size
+    assert solver.nbytes < solver_bytes(*shapes, margins, len(planes)) < 1.6 * solver.nbytes

@@ -37,31 +37,51 @@ def weights_for(first, second, prior, seen):
         yield trust * ndimage.map_coordinates(roots, in_blocks, order=1, mode="nearest") ** 2
 
 
-def adaptive(photons, psf, prior, iterations, shift=0.0, mask=None):
+def runs_of(depth, taps, count):
+    """Where they are merged, the PSF has an odd number of planes."""
+    if taps // 2 <= count:
+        return np.ones(depth + taps - 1, int)
+    ends = [n + round((taps // 2 - count) * (n / count) ** 2.5) for n in range(count + 1)]
+    outer = np.sort(np.diff(ends))
+    return np.concatenate([outer[::-1], np.ones(depth, int), outer])
+
+
+def adaptive(photons, psf, prior, margins, iterations, shift=0.0, mask=None):
     """All arrays have three axes. Returns the field of view, free of `shift`."""
     mask = np.ones(photons.shape, bool) if mask is None else mask
     photons, psf = np.where(mask, photons, 0).astype(float), psf / psf.sum(dtype=float)
-    weights = signal.correlate(1.0 * mask, psf, "full", "fft")
+    runs = runs_of(len(photons), len(psf), margins.planes)
+
+    def projected(image):
+        return np.add.reduceat(signal.correlate(image, psf, "full", "fft"), runs.cumsum() - runs)
+
+    weights = projected(1.0 * mask)
+    starts = np.subtract(weights.shape, photons.shape) // 2
+    box = tuple(slice(cut, -cut or None) for cut in (starts - margins.penalised).clip(0))
     seen = np.maximum(weights, 1e-3 * weights.max())
     floor = np.sqrt(shift + 1e-8 * photons.max())
     u = v = np.full(seen.shape, max(np.sqrt(photons[mask].mean()), floor))
-    pull = stiffness = 0
+    is_pulled = np.zeros(seen.shape, bool)
+    ends = 2 * prior.reach[2] if box[2].start else 0
+    is_pulled[box][..., ends : -ends or None] = True
+    pull, stiffness = np.zeros((2, *seen.shape))
     for k in range(1, iterations + 1):
-        prediction = np.maximum(signal.fftconvolve(v**2, psf, "valid"), 1e-6 * photons.max())
-        misfit = signal.correlate(mask * (photons / prediction - 1), psf, "full", "fft")
+        prediction = signal.fftconvolve(np.repeat(v**2, runs, axis=0), psf, "valid")
+        misfit = projected(mask * (photons / np.maximum(prediction, 1e-6 * photons.max()) - 1))
         if k > 1:
-            first = high_pass(v, prior)
+            first = high_pass(v[box], prior)
             second = high_pass(first, prior)
             if k in (2, 3, 5, 8) or k % 16 == 0:
-                w1, w2 = weights_for(first, second, prior, seen)
-                stiffness = 0.95 * np.maximum(w1 + w2, w1 + w2 - high_pass(w1 + w2, prior))
-            pull = high_pass(w1 * first + high_pass(w2 * second, prior), prior)
+                w1, w2 = weights_for(first, second, prior, seen[box])
+                stiffness[box] = 0.95 * np.maximum(w1 + w2, w1 + w2 - high_pass(w1 + w2, prior))
+                stiffness[~is_pulled] = prior.best_seen
+                stiffness = (stiffness - (k >= 16) * prior.free_stiffness * seen).clip(0)
+            pull[box] = high_pass(w1 * first + high_pass(w2 * second, prior), prior)
         plain_step = v * (np.sqrt(np.maximum(1 + misfit / seen, 0)) - 1)
         step = 4 * seen * plain_step / (4 * seen + stiffness)
-        step -= pull / (4 * seen + stiffness + 0.2 * prior.best_seen)
+        step -= is_pulled * pull / (4 * seen + stiffness + 0.2 * prior.best_seen)
         u, previous = np.maximum(v + step, floor), u
         momentum = min((k - 1) / (k + 2), 0.98)
         v = np.maximum(u + momentum * (u - previous + 0.7 * (u - v)), floor)
-    starts = [taps - 1 - taps // 2 for taps in psf.shape]
     field = tuple(slice(at, at + n) for at, n in zip(starts, photons.shape, strict=True))
     return ((u**2 - shift) * (weights >= seen))[field]

@@ -45,11 +45,29 @@ kernel void measure_change(triple size, triple extended, triple margin, float sh
     store_sums(light, power, change, shared, sums);
 }
 
-kernel void square_roots(long size, float shift, global const float *latest,
+// A work-group adds up one array of sums, so that the host reads only a few numbers.
+kernel void add_up(long length, global const float *sums, global float *totals) {
+    local float shared[GROUP];
+    const int item = get_local_id(0);
+    float total = 0, lost = 0;
+    sums += get_group_id(0) * length;
+    for (long i = item; i < length; i += GROUP) {
+        // Kahan's sum, since on a CPU one item has all the terms.
+        float term = sums[i] - lost, next = total + term;
+        lost = (next - total) - term, total = next;
+    }
+    shared[item] = total;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (item > 0) return;
+    for (int other = 1; other < GROUP; other++) total += shared[other];
+    totals[get_group_id(0)] = total;
+}
+
+kernel void square_roots(long size, float shift, float floor, global const float *latest,
                          global float *estimate) {
     FOR_EACH_PLACE(at, size) {
         voxels u = read_voxels(latest, at), value = u * u - shift;
         // What lies on the floor is dark, however its root was rounded.
-        write_voxels(estimate, at, u > sqrt(shift + DARKEST) ? at_least(value, 0) : (voxels)(0));
+        write_voxels(estimate, at, u > floor ? at_least(value, 0) : (voxels)(0));
     }
 }

@@ -2,12 +2,13 @@
 
 import enum
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl.array as cl_array
 
-from cle_fft._blur.blur import Blur
+from cle_fft._blur.blur import Blur, blur_bytes
 from cle_fft._blur.passes import SOURCES, first_voxels, over_frames
 from cle_fft._device.context import Device
 from cle_fft._device.memory import empty
@@ -21,6 +22,7 @@ from cle_fft._device.programs import (
 from cle_fft._engines.interface import Formulas
 from cle_fft._methods.adaptive import constants
 from cle_fft._methods.adaptive.evidence import Prior
+from cle_fft._methods.adaptive.margins import Margins
 from cle_fft._methods.adaptive.misfit import Powers, Smoothing
 from cle_fft._methods.adaptive.penalty import GUARD, Penalty
 from cle_fft._methods.data import MARKS
@@ -37,11 +39,23 @@ class _Formula(enum.IntEnum):
 
 FORMULAS = Formulas(
     (MARKS, "_methods/adaptive/formulas.cl"),
-    (np.int32(_Formula.IDLE), *[None] * 7, *[np.float32(0)] * 6),
+    (np.int32(_Formula.IDLE), *[None] * 7, *[np.float32(0)] * 8),
 )
 _PASSES = [f"_methods/adaptive/{name}.cl" for name in ("penalty", "passes", "misfit")]
 # The stencils keep a few segments in local memory.
 _CPU_SEGMENT = 1024
+# As in formulas.cl.
+_DARKEST = 1e-8
+# Four arrays of floats and three of shorts, and the coarse weights, beside the blur.
+_BYTES_PER_VOXEL = 24
+_SUMS = 6
+
+
+def solver_bytes(
+    lengths: Sequence[Any], psf_shape: Sequence[int], margins: Margins, blended: int = 0
+) -> Any:
+    """Return at most what an `AdaptiveSolver` holds. The arguments are as for `blur_bytes`."""
+    return blur_bytes(lengths, psf_shape, margins.planes, blended, _BYTES_PER_VOXEL)
 
 
 class Check(NamedTuple):
@@ -61,24 +75,27 @@ class AdaptiveSolver(Solver):
         device: Device,
         shape: tuple[int, ...],
         psf_shape: tuple[int, ...],
-        planes: tuple[float, ...] = (),
+        planes: tuple[float, ...],
+        margins: Margins,
     ) -> None:
-        blur = Blur(device, shape, psf_shape, FORMULAS, planes)
-        self.penalty, self._sweep = Penalty(blur), coalesced_sweep(device)
+        blur = Blur(device, shape, psf_shape, FORMULAS, planes, outer_planes=margins.planes)
+        self.penalty, self._sweep = Penalty(blur, margins.penalised), coalesced_sweep(device)
         if device.is_cpu:
             self._sweep = vector_sweep(widest_lanes(device), _CPU_SEGMENT)
         *rows, width = blur.frame_shape
-        self._sums = (6, math.prod(rows) * self._sweep.segments(width))
+        self._sums = (_SUMS, math.prod(rows) * self._sweep.segments(width))
         super().__init__(blur)
 
     def own_bytes(self) -> list[int]:
-        return [4 * self.blur.extended_size, 4 * math.prod(self._sums), *self.penalty.buffer_bytes]
+        own = [self.blur.extended_size, math.prod(self._sums), _SUMS]
+        return [*(4 * size for size in own), *self.penalty.buffer_bytes]
 
     def allocate(self) -> None:
         device, sources = self.blur.device, (*SOURCES, *FORMULAS.sources, *_PASSES)
         self.program = load_program(device, *sources, sweep=self._sweep)
         self.penalty.allocate(self.program)
         self.latest, self.sums = empty(device, self.blur.extended_shape), empty(device, self._sums)
+        self.totals = empty(device, (_SUMS,))
 
 
 class AdaptiveRun(SolverRun):
@@ -103,6 +120,7 @@ class AdaptiveRun(SolverRun):
         self.prior, self.smoothing, self._dispersion = prior, smoothing, 1.0
         self._peak = max(float(intake.units.get()[0]), 1e-30)
         self._shift = np.float32(min(shift / self._peak, 1))
+        self._floor = np.float32(math.sqrt(self._shift + _DARKEST))
         self._black = np.float32(black / self._peak)
         blur.weigh(self.data.values, solver.estimate, counts_all=self.data.counts_all)
         solver.penalty.start(prior)
@@ -133,12 +151,14 @@ class AdaptiveRun(SolverRun):
             penalty.pull,
             penalty.stiffness,
             penalty.scratch if keeps_residuals else None,
-            self._shift,
+            self._floor,
             np.float32(self._momentum),
             np.float32(constants.OVERSHOOT * self._momentum),
             np.float32(constants.DRAG * self.prior.best_seen),
             self._black,
             np.float32(1 / self._peak),
+            np.float32(self.prior.free_stiffness * (self.iteration >= constants.FIRST_LONG_STEP)),
+            np.float32(constants.OUTER_STIFFNESS * self.prior.best_seen * (self.iteration > 1)),
         )
         ratio, update = (np.int32(formula) for formula in (_Formula.RATIO, _Formula.UPDATE))
         blur.cycle(solver.estimate, (ratio, *arguments), (update, *arguments))
@@ -150,16 +170,18 @@ class AdaptiveRun(SolverRun):
         """
         solver, blur, smoothing = self._solver, self._solver.blur, self.smoothing
         rows, width = math.prod(blur.frame_shape[:2]), blur.frame_shape[2]
-        margin = [(e - n) // 2 for e, n in zip(blur.extended_shape, blur.frame_shape, strict=True)]
         size, run = longs(*blur.frame_shape), solver.program.over_rows
-        shapes = (size, longs(*blur.extended_shape), longs(*margin))
+        shapes = (size, longs(*blur.extended_shape), longs(*blur.margins))
         seen = (np.float32(constants.MIN_SEEN * self.prior.best_seen), blur.inverse_weights)
         arrays = (solver.estimate, solver.latest, solver.sums)
         run("measure_change", rows, width, *shapes, self._shift, *seen, *arrays)
         factors = (np.float32(smoothing.scale), np.float32(absorbed), self._shift, self._black)
         arrays = (solver.penalty.scratch, self.data.values, solver.sums)
         run("weigh_misfit", rows, width, size, longs(*smoothing.reach), *factors, *arrays)
-        light, power, change, predicted, coarse, fine = solver.sums.get().sum(axis=1, dtype=float)
+        solver.program.launch(
+            "add_up", _SUMS, np.int64(solver.sums.shape[1]), solver.sums, solver.totals
+        )
+        light, power, change, predicted, coarse, fine = solver.totals.get().tolist()
         noise = max(predicted, 1e-30) / self._peak
         powers = Powers(coarse / noise / smoothing.kept, fine / noise)
         if not power:
@@ -175,7 +197,7 @@ class AdaptiveRun(SolverRun):
     def _crop(self, image: cl_array.Array) -> cl_array.Array:
         solver, blur = self._solver, self._solver.blur
         with solver.penalty.lent_scratch(blur.extended_shape) as scratch:
-            arguments = (self._shift, solver.latest, scratch)
+            arguments = (self._shift, self._floor, solver.latest, scratch)
             over_frames(solver.program, "square_roots", 1, blur.extended_size, *arguments)
             blur.crop(scratch, solver.intake.units, image)
         return image
