@@ -9,7 +9,7 @@ import numpy as np
 
 from cle_fft._device.context import current_device
 from cle_fft._device.memory import comfortable_bytes
-from cle_fft._methods.interface import Amount, Method, Watcher, unwatched
+from cle_fft._methods.interface import Method, Watcher, unwatched
 from cle_fft._model.records import ChannelRecord
 from cle_fft._tiled.layout import layout_with_core, layout_within
 from cle_fft._tiled.survey import TileSurvey
@@ -38,7 +38,7 @@ def prepare(
     for (kind, *_), channels in fields.items():
         shared |= zip(channels, kind.choose_for_channels([*channels.values()]), strict=True)
     settled = [part._replace(method=part.method.with_shared(shared[part.group])) for part in parts]
-    if any(new.method.halo != old.method.halo for new, old in zip(settled, parts, strict=True)):
+    if list(map(_extent, settled)) != list(map(_extent, parts)):
         tiling = lay_out(settled, tile_shape, budget)
     return [
         _in_one_launch(Tiles(part, tiles.layout, shared[part.group]), budget or 0)
@@ -84,6 +84,10 @@ def default_budget() -> int:
     return comfortable_bytes(current_device())
 
 
+def _extent(part: Part) -> object:
+    return part.method.halo, part.method.kernel.shape
+
+
 def _in_one_launch(tiles: Tiles, budget: int) -> Tiles:
     part, layout = tiles.part, tiles.layout
     is_batch = part.is_array and part.method.takes_batches and not tiles.is_cut
@@ -99,8 +103,8 @@ def _core_within(parts: Sequence[Part], budget: int) -> tuple[int, ...]:
         return layout_within(parts[0].image.shape, methods[0], budget).core
 
     class Envelope(Method):
-        def nbytes(self, grid_voxels: Amount) -> Amount:
-            return np.max([method.nbytes(grid_voxels) for method in methods], axis=0)
+        def window_bytes(self, lengths: Sequence[Any]) -> Any:
+            return np.max([method.window_bytes(lengths) for method in methods], axis=0)
 
     kernel = np.broadcast_to(0, np.max([method.kernel.shape for method in methods], axis=0))
     halo = tuple(np.max([method.halo for method in methods], axis=0).tolist())

@@ -59,7 +59,9 @@ class Penalty:
         copy_into(device, self._table, prior.table)
         block: Triple = (_BLOCK * prior.reach[0], _BLOCK * prior.reach[1], 1)
         self._coarse = [-(-length // n) for length, n in zip(shape, block, strict=True)]
-        self._lattice = longs(*shape, *prior.reach, *block, *self._coarse, prior.lean, *self._layout)
+        self._lattice = longs(
+            *shape, *prior.reach, *block, *self._coarse, prior.lean, *self._layout
+        )
         for array in (self.pull, self.scratch, self._roots, self.stiffness):
             zeroed(device, array)
 
