@@ -96,7 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["beads", "specimen"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[21, 22])
-    parser.add_argument("--photons", type=float, nargs="+", default=[100, 1000, 10_000])
+    parser.add_argument("--photons", type=float, nargs="+", default=[100, 1000])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", cle_fft.notes.NoteWarning)
     if "beads" in arguments.parts:

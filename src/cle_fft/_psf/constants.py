@@ -22,5 +22,5 @@ FADED, DISTRUSTED = (2, 4, 4), (6, 6, 6)
 LEAST_ERROR = 0.06
 # In errors: one mode has to be so large, and any other is then kept from so much on.
 CERTAIN, LIKELY = 3.3, 2.0
-# Trefoil is rare in lenses, so it needs so many times more.
+# Trefoil and secondary modes are rare in lenses, so they need so many times more.
 RARE_MODE = 1.5

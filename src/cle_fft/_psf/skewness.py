@@ -20,7 +20,8 @@ from cle_fft._psf.patterns import model_of
 
 # A specimen shows no others clearly.
 FITTED = (
-    "astigmatism", "astigmatism_45", "coma_x", "coma_y", "trefoil_x", "trefoil_y", "spherical"
+    "astigmatism", "astigmatism_45", "coma_x", "coma_y", "trefoil_x", "trefoil_y", "spherical",
+    "secondary_spherical",
 )  # fmt: skip
 # In radians: for the derivatives, the longest step, and one that ends the search.
 _DIFFERENCE, _LONGEST, _SETTLED = 0.02, 0.35, 0.04

@@ -73,7 +73,7 @@ def fitted_aberrations(crops: Iterable[Crop], arguments: Mapping[str, Any]) -> d
     chosen, arguments = _binned(chosen, arguments)
     sizes, errors = Skewness(arguments, chosen).estimate()
     margins = np.abs(sizes) / errors.clip(constants.LEAST_ERROR)
-    is_rare = np.array([name.startswith("trefoil") for name in FITTED])
+    is_rare = np.array([name.startswith(("trefoil", "secondary")) for name in FITTED])
     margins[is_rare] /= constants.RARE_MODE
     if not margins.max() > constants.CERTAIN:
         return {}
