@@ -188,7 +188,7 @@ def main():
     tasks = {task.__name__: task for task in (given, optics, dapi, halos, folder, limit)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(tasks))
-    parser.add_argument("--files", type=int, default=100, help="in the folder")
+    parser.add_argument("--files", type=int, default=60, help="in the folder")
     parser.add_argument("--data", type=Path, default=DATA, help="the folder of real files")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(tasks):

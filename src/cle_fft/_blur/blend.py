@@ -21,7 +21,7 @@ from cle_fft._engines import select_engine
 from cle_fft._engines.interface import Job, Step
 
 # Beside its convolvers, for each voxel of the estimate: five arrays that are at most as large.
-OWN_BYTES_PER_VOXEL = 20
+OWN_BYTES_PER_VOXEL, OWN_BYTES_WITHOUT_SUMS = 20, 16
 
 
 class _Slab:

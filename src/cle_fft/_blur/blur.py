@@ -9,7 +9,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 
 from cle_fft import _checks
-from cle_fft._blur.blend import OWN_BYTES_PER_VOXEL, Blend
+from cle_fft._blur.blend import OWN_BYTES_PER_VOXEL, OWN_BYTES_WITHOUT_SUMS, Blend
 from cle_fft._blur.passes import SOURCES, WEIGHTS, copy_into, first_voxels, over_frames
 from cle_fft._blur.short_planes import ShortPlanes
 from cle_fft._blur.traits import Traits, traits_of
@@ -43,11 +43,14 @@ def blur_bytes(
     Arrays of lengths broadcast. A method adds its `own` bytes for each voxel of the estimate.
     """
     extended = [length + taps - 1 for length, taps in zip(lengths, psf_shape, strict=True)]
-    grid = math.prod(map(fast_lengths, extended))
+    depth, *sides = map(fast_lengths, extended)
+    if blended:
+        # A PSF's grid is as deep as its sources and the field. Neighbours share those in the field.
+        depth = np.minimum(blended * depth, depth + (blended + 1) * lengths[0])
     if len(psf_shape) == 3 and min(psf_shape[1:]) > 1:
         extended[0] = lengths[0] + min(psf_shape[0] - 1, 2 * outer_planes)
-    own += 4 + (OWN_BYTES_PER_VOXEL if blended else 0)
-    return own * math.prod(extended) + max(blended, 1) * ENGINE_BYTES_PER_VOXEL * grid
+    own += 4 + (OWN_BYTES_WITHOUT_SUMS if blended else 0)
+    return own * math.prod(extended) + ENGINE_BYTES_PER_VOXEL * depth * math.prod(sides)
 
 
 def _runs(planes: int, count: int) -> list[int]:

@@ -25,8 +25,9 @@ MIN_VARIANCE, VARIANCE_SHARE = 0.33, 0.04
 PLANES_PER_SIGMA, PENALISED_PER_SIGMA = 8, 6
 # Of the largest H'M. Where there is no penalty, it keeps the voxels about as slow as one would.
 OUTER_STIFFNESS = 1.0
-# Of a tile in y and x, over the radius that holds a PSF's bright part.
-HALO_PER_REACH = 1.0
+# Of a tile in y and x, over the radius that holds a PSF's bright part. At 1, a real nucleus
+# has a seam.
+HALO_PER_REACH = 1.8
 
 # The iteration; see solver.py.
 
