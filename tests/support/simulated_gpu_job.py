@@ -18,6 +18,8 @@ from cle_fft._engines import cpu, select_engine
 from cle_fft._engines.cpu.grid import Grid, Plane
 from cle_fft._engines.cpu.tiling import Tiling
 from cle_fft._engines.gpu import convolver, stages
+from cle_fft._methods.adaptive import frame
+from cle_fft._methods.adaptive.margins import Margins
 from reference import assert_close
 from small_blocks import use_small_blocks
 
@@ -61,6 +63,17 @@ def restore():
         image = random.poisson(30, shape)
         options = {"background": 0, "gain": 1, "mask": None, "max_iterations": 4}
         assert np.isfinite(cle_fft.restore(image, random.random(taps), **options).image).all()
+
+
+def restore_with_short_margins():
+    image, psf = random.poisson(30, (2, 3, 5)), random.random((7, 5, 5))
+    with (
+        mock.patch.object(frame, "margins_for", return_value=Margins(1, (1, 1, 1))),
+        frame.started(frame.Exposure(np.float32(image)), np.float32(psf), 1) as run,
+    ):
+        run.iterate()
+        run.iterate()
+        assert np.isfinite(run.estimate().get()).all()
 
 
 def vary_with_depth():
@@ -115,6 +128,7 @@ def main(mode):
         convolve_and_deconvolve(*case)
     hold_out_and_mask()
     restore()
+    restore_with_short_margins()
     vary_with_depth()
     sums_of_products()
     transform_and_convert(device.queue)

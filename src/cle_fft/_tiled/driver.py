@@ -3,12 +3,13 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from cle_fft._device.context import current_device
 from cle_fft._device.memory import comfortable_bytes
-from cle_fft._methods.interface import Amount, Method, Watcher, unwatched
+from cle_fft._methods.interface import Method, Watcher, unwatched
 from cle_fft._model.records import ChannelRecord
 from cle_fft._tiled.layout import layout_with_core, layout_within
 from cle_fft._tiled.survey import TileSurvey
@@ -95,8 +96,8 @@ def _core_within(parts: Sequence[Part], budget: int) -> tuple[int, ...]:
         return layout_within(parts[0].image.shape, methods[0], budget).core
 
     class Envelope(Method):
-        def nbytes(self, grid_voxels: Amount) -> Amount:
-            return np.max([method.nbytes(grid_voxels) for method in methods], axis=0)
+        def window_bytes(self, lengths: Sequence[Any]) -> Any:
+            return np.max([method.window_bytes(lengths) for method in methods], axis=0)
 
     kernel = np.broadcast_to(0, np.max([method.kernel.shape for method in methods], axis=0))
     halo = tuple(np.max([method.halo for method in methods], axis=0).tolist())
