@@ -137,7 +137,11 @@ def given(commands):
 
 
 def optics(commands):
-    print_runs("The same from the optics", commands.both(f"stack.tif {OPTICS}"), commands.truth)
+    runs = commands.both(f"stack.tif {OPTICS}")
+    print_runs("The same from the optics, with the pupil's fit", runs, commands.truth)
+    nominal = commands.restore(commands.bench.sources[1], f"stack.tif {OPTICS} --no-fit-psf")
+    added = f"the fit adds {runs[1].seconds / nominal.seconds - 1:.0%}"
+    print_row("With `--no-fit-psf`", "", f"{nominal.seconds:.3g} s", added)
 
 
 def dapi(commands):

@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import pytest
 from scipy import ndimage, signal, stats
-from test_transfers import Traffic
 
 import reference
 from adaptive_reference import adaptive
@@ -19,6 +18,7 @@ from cle_fft._methods.adaptive.frame import Exposure, restore_frame, started
 from cle_fft._methods.adaptive.margins import Margins, margins_for
 from cle_fft._methods.adaptive.solver import AdaptiveSolver, solver_bytes
 from cle_fft.simulation import cells, observe, relative_error
+from traffic import Traffic
 
 
 def restored(photons, point, *, shift=0.0, mask=None, cap=250, smoothness=1.0, watch=None):
