@@ -8,6 +8,7 @@ import tifffile
 from scipy import ndimage, signal
 
 import cle_fft
+import command_line
 import reference
 from acquisitions import OIL, PLANE_PSF, STACK_PSF, blurred, camera, widefield
 from cle_fft._psf.raw import prepared_if_raw
@@ -195,6 +196,16 @@ PROCESSES = {
 def test_processed_data_gets_a_warning(process):
     _, (alarm,) = found(process(camera(50 * blurred("texture", STACK, widefield()))), widefield())
     assert "already processed" in alarm
+
+
+@pytest.mark.parametrize("side", [96, 240])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_bright_plane_does_not_hide_its_interpolation(seed, side):
+    random = np.random.default_rng(seed)
+    scene = np.kron(random.random((side // 8,) * 2), np.full((8, 8), 900.0))
+    image = random.poisson(reference.convolve(scene, command_line.PSF, "nearest"))
+    _, alarms = found(ndimage.shift(image, 0.5, float, order=1, mode="nearest"), command_line.PSF)
+    assert "already processed" in " ".join(alarms)
 
 
 def test_coarse_sampling_gets_a_warning():

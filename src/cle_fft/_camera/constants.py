@@ -14,6 +14,8 @@ FILTERED = 2.0
 TILTED, LOUD = 1.9, 8
 # Of the first in the most tilted blocks over the calmest: up to 5.8 after a filter.
 UNEVEN = 6.3
+# Of the same over what noise alone gives: up to 1.3 in an interpolated plane.
+OVER_CHANCE = 1.6
 # Of the noise's power at the highest frequencies over that at low ones. It is 1 in raw data, and
 # 0.4 after linear interpolation by any fraction of a voxel.
 WHITE = 0.65

@@ -23,7 +23,7 @@ _MIN_SAGGING = 30
 _MIN_TERMS = 100
 _BEYOND_DOUBT = 5
 _MOST = 0.6
-_SOME = 0.1
+_SOME, _SOME_TO_MOST_SIGMAS = 0.1, 2.56
 _FILLED = 0.75
 _TINY = 1e-100
 
@@ -110,8 +110,11 @@ def _rises(powers: np.ndarray, shells: list[np.ndarray], shell: int) -> np.ndarr
 def _is_leaky(powers: np.ndarray, shells: list[np.ndarray]) -> bool:
     """Tell whether bright points tilt most spectra. A filter would tilt all alike."""
     calm, tilted = np.quantile(_rises(powers, shells, 2), [_SOME, 1 - _SOME])
+    # Noise alone sets these quantiles so far apart, which is far in a plane's short shells.
+    by_chance = math.exp(_SOME_TO_MOST_SIGMAS * math.sqrt(2 / len(shells[0]) + 2 / len(shells[2])))
+    uneven = max(constants.UNEVEN, constants.OVER_CHANCE * by_chance)
     return bool(
-        calm < min(constants.TILTED, tilted / constants.UNEVEN)
+        calm < min(constants.TILTED, tilted / uneven)
         and np.median(_rises(powers, shells, WITNESS)) > constants.LOUD
         and np.median(powers[:, shells[0]].mean(axis=1)) > WELL_ABOVE_ROUNDING
     )
