@@ -29,6 +29,14 @@ def printed_by(number, **settings):
     return text
 
 
+def test_a_notebook_gets_a_bar_and_no_log():
+    call = "cle_fft.deconvolve(np.ones((32, 32)), np.ones((3, 3)), iterations=3, progress=True)"
+    cell = nbformat.v4.new_code_cell(f"import numpy as np, cle_fft\n{call};")
+    NotebookClient(nbformat.v4.new_notebook(cells=[cell])).execute()
+    assert "0/3 [" in str(cell.outputs)
+    assert "steps after" not in str(cell.outputs)
+
+
 def focus_mm(**settings):
     return int(re.search(r"In focus at (\S+) mm", printed_by(3, **settings))[1])
 

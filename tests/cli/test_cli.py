@@ -1,5 +1,6 @@
 """The `cle-fft` command."""
 
+import importlib
 import os
 import platform
 import re
@@ -54,6 +55,7 @@ def test_writes_the_accelerated_result_with_a_progress_bar(image, capsys, monkey
 
 @pytest.mark.parametrize(("seconds", "lines"), [(0, 4), (3600, 0)])
 def test_a_log_gets_a_plain_line_now_and_then(image, capsys, monkeypatch, seconds, lines):
+    importlib.import_module("ipykernel")  # As napari does, with no notebook in sight.
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", seconds)
     assert deconvolve() == 0
     log = capsys.readouterr().err

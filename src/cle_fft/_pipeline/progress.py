@@ -39,7 +39,8 @@ class ProgressBar(Progress):
         from tqdm.auto import tqdm
 
         self._tqdm, self._bar, self._options = tqdm, tqdm(disable=True), options
-        self._has_bars = sys.stderr.isatty() or "ipykernel" in sys.modules
+        is_notebook = type(sys.stderr).__module__.startswith("ipykernel.")
+        self._has_bars = is_notebook or sys.stderr.isatty()
 
     def start(self, stage: str, total: int | None, done: int = 0) -> None:
         if not self._has_bars:
