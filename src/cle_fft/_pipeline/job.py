@@ -18,7 +18,7 @@ from cle_fft._pipeline.deskew import deskew
 from cle_fft._pipeline.drift import measure_drift, remove_drift
 from cle_fft._pipeline.fitting import FittingMethod
 from cle_fft._psf.supplied import Kernel
-from cle_fft._tiled.driver import lay_out
+from cle_fft._tiled.driver import lay_out, tell_if_cramped
 from cle_fft._tiled.executor import Executor
 from cle_fft._tiled.layout import Layout, layout_with_core, tile_bytes
 from cle_fft._tiled.tasks import Task, tasks_of, with_channel
@@ -165,7 +165,9 @@ class Job:
         return outputs
 
     def in_words(self, tiling: Sequence[Tiles]) -> list[str]:
-        """Return lines on the axes, PSFs, tiles, memory and transforms."""
+        """Return lines on the axes, PSFs, tiles, memory and transforms. Slow tiles get a note."""
+        if not self.options.tile_shape:
+            tell_if_cramped(tiling)
         lines = []
         for position, stack in enumerate(self.stacks):
             label = f"Position {position}: axes" if len(self.setups) > 1 else "Axes"

@@ -1,6 +1,7 @@
 """The one way from images to their tiles: the shared settings, then the halo, then the layout."""
 
 import dataclasses
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,10 @@ from cle_fft._model.records import ChannelRecord
 from cle_fft._tiled.layout import layout_with_core, layout_within
 from cle_fft._tiled.survey import TileSurvey
 from cle_fft._tiled.tiles import Part, Tiles
+from cle_fft.notes import tell_of
+
+# Halos that multiply the work are worth a word, unless that is done in a moment anyway.
+_SLOW_OVERHEAD, _SLOW_VOXELS = 3, 2**25
 
 
 def prepare(
@@ -40,6 +45,8 @@ def prepare(
     settled = [part._replace(method=part.method.with_shared(shared[part.group])) for part in parts]
     if list(map(_extent, settled)) != list(map(_extent, parts)):
         tiling = lay_out(settled, tile_shape, budget)
+    if tile_shape is None:
+        tell_if_cramped(tiling)
     return [
         _in_one_launch(Tiles(part, tiles.layout, shared[part.group]), budget or 0)
         for part, tiles in zip(settled, tiling, strict=True)
@@ -86,6 +93,16 @@ def default_budget() -> int:
 
 def _extent(part: Part) -> object:
     return part.method.halo, part.method.kernel.shape
+
+
+def tell_if_cramped(tiling: Sequence[Tiles]) -> None:
+    worst = max(tiling, key=lambda tiles: tiles.layout.overhead).layout
+    if worst.overhead > _SLOW_OVERHEAD and worst.overhead * math.prod(worst.shape) > _SLOW_VOXELS:
+        tell_of(
+            "slow_path",
+            f"The tiles that fit the memory are mostly halo, which adds {worst.overhead:.0%} to "
+            "the work. Allow more memory to make it faster.",
+        )
 
 
 def _in_one_launch(tiles: Tiles, budget: int) -> Tiles:
