@@ -19,7 +19,7 @@ from benchmarks.common import print_row, release_source, start_table
 from benchmarks.judging import best_count_error, nominal_psf
 from benchmarks.simulator.acquisition import DECONVOLVED_FLAWS, FLAWS, acquire, error_of
 
-SEED, PHOTONS = 12, (30, 1000, 30_000)
+SEED, PHOTONS = 13, (30, 1000, 30_000)
 SCENES = [
     ("widefield, water", "organelles"),
     ("widefield, water", "nucleus"),
