@@ -160,6 +160,16 @@ def test_warnings_stay_with_the_output(random, capsys, output):
     assert not {"Done", "Unchecked"} & {kind for kind, _ in Page().row("image.npy")}
 
 
+def test_a_doubt_is_told_before_the_wait_and_once(random, capsys, monkeypatch):
+    plane(random, 128)
+    tiles, early = computed_tiles(monkeypatch), []
+    tiles.stop_at, tiles.event = 0, lambda: early.append(capsys.readouterr().err)
+    line = "deconvolve image.npy --psf psf.npy --max-iterations 3 --tile-shape 64 64 -o out.tif"
+    assert run(line) == 0
+    assert "at the cap of 3 iterations" in early[0]
+    assert "at the cap" not in capsys.readouterr().err
+
+
 def test_what_was_said_before_the_first_tile_is_said_again(random, capsys, monkeypatch):
     plane(random, 128)
     line = "deconvolve image.npy --psf psf.npy --max-iterations 3 --tile-shape 64 64 -o out.tif"

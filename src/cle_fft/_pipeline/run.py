@@ -38,17 +38,18 @@ class Run:
         self._warnings: list[Note] = []
         self._untold: list[Note] = []
 
-    def compute(self, on_start: Callable[[], None] = lambda: None) -> None:
-        """Compute every tile. `on_start` is called once it is known whether a run resumes."""
+    def compute(self, before_waiting: Callable[[], None] = lambda: None) -> None:
+        """Compute every tile. `before_waiting` is called ahead of each long step, to show notes."""
         job, executor, progress = self.job, self._executor, self._progress
         _ = job.parameters  # That reads the mask, which may be at fault.
         with contextlib.ExitStack() as stack:
             earlier = stack.enter_context(self._sink.held(job))
-            on_start()
+            before_waiting()
             with self._noting():
                 tell(*earlier.notes if earlier else ())
                 self._tiling = tiling = self._calibrated(earlier)
             self._tell()
+            before_waiting()
             self.found = [tiles.shared for tiles in tiling]
             self._sink.start(job, tiling, earlier, self._warnings)
             self._done += earlier.done if earlier else []
