@@ -71,7 +71,7 @@ class Blur:
     They stand for ever longer runs of equal planes, which together reach as far as the PSF.
 
     Making one only plans; `allocate` takes the memory, and nothing else does. Where a call needs
-       `scratch`, that is a packed float32 array in `scratch_size` voxels, whose values are lost.
+    `scratch`, that is a packed float32 array of `scratch_size` voxels, whose values are lost.
     """
 
     def __init__(

@@ -35,6 +35,7 @@ def once_for_each_psf(study: _Study) -> _Study:
     def call(psf: np.ndarray, *others: Hashable) -> Any:
         return remembered(psf.tobytes(), psf.dtype, psf.shape, *others)
 
+    vars(call)["cache_clear"] = remembered.cache_clear
     return cast(_Study, call)
 
 

@@ -111,6 +111,10 @@ class Photons(NamedTuple):
     masked: dict[str, int]
     is_saturated: np.ndarray | None
 
+    def with_nans(self) -> np.ndarray:
+        """Return the values, with NaN where a voxel does not count."""
+        return np.where(True if self.mask is None else self.mask, self.values, np.float32("nan"))
+
 
 def sample_of(tile: Tile) -> Sample:
     values = _values(tile)

@@ -38,9 +38,9 @@ def unwatched(_step: Iteration, _history: Sequence[float]) -> None:
     """The watcher of a run that nobody follows."""
 
 
-def surveyed_frames(count: int) -> list[int]:
+def surveyed_frames(count: int, most: int = _MAX_SURVEYED) -> list[int]:
     """Return the numbers of some evenly spaced frames."""
-    return np.linspace(0, count - 1, min(count, _MAX_SURVEYED)).round().astype(int).tolist()
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
 class TileResult(NamedTuple):

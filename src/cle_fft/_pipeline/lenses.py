@@ -2,42 +2,33 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-
-import numpy as np
+from collections.abc import Iterator, Mapping, Sequence
 
 from cle_fft._camera.model import camera_from
-from cle_fft._methods.interface import unwatched
+from cle_fft._methods.interface import surveyed_frames
 from cle_fft._model.records import ChannelRecord
 from cle_fft._pipeline.fitting import FittingMethod, lens_of
 from cle_fft._pipeline.job import Job
-from cle_fft._pipeline.sharing import stored_in
+from cle_fft._pipeline.sharing import SharedInBatch, stored_in
 from cle_fft._psf.specimen import Crop
-from cle_fft._tiled.driver import surveys_of
-from cle_fft._tiled.executor import Executor
+from cle_fft._tiled.survey import TileSurvey
+from cle_fft._tiled.tiles import Part
 from cle_fft.notes import collecting
 
 _MAX_SURVEYED = 4
 
 
-class SharedPupils:
+class SharedPupils(SharedInBatch):
     """A lens has the pupil of earlier results, or else that which some inputs show together.
 
-    A lens that none of those has is fitted to its first input. The arguments are as for
-    `SharedEstimates`.
+    A lens that none of those has is fitted to its first input.
     """
 
-    def __init__(
-        self,
-        earlier: Callable[[], Iterable[Path]],
-        inputs: Sequence[Callable[[], Job]],
-        executor: Executor,
-    ) -> None:
-        self._earlier, self._inputs, self._executor = earlier, inputs, executor
-        self._known: dict[str, Mapping[str, float]] = {}
-        self._has_looked = False
+    @functools.cached_property
+    def _known(self) -> dict[str, Mapping[str, float]]:
+        return {}
 
     def share(self, job: Job) -> None:
         """Let the job's methods know them. The first job that needs them has them looked up."""
@@ -71,24 +62,17 @@ class SharedPupils:
                     self._add(parameters["psf"][0][channel], found)
 
     def _survey_inputs(self) -> None:
-        count = len(self._inputs)
         # Crops can be fitted together only if they are sampled alike.
         crops: dict[str, dict[object, tuple[FittingMethod, list[Crop]]]] = defaultdict(dict)
-        numbers = np.linspace(0, count - 1, min(count, _MAX_SURVEYED)).round().astype(int)
-        for number in numbers if count > 1 else ():
-            # What is wrong with an input is said when its turn comes.
-            with contextlib.suppress(Exception), collecting():
-                job, executor = self._inputs[number](), self._executor
-                surveys = surveys_of(job.lay_out(executor), unwatched, executor.scheduler)
-                for part, method in _fitting(job):
-                    lens, survey = (
-                        lens_of(method.description),
-                        surveys.pop(job.parts[part].group, None),
-                    )
-                    if survey and lens not in self._known and not method.is_deconvolved:
-                        some = method.crops(survey, camera_from(method.measure(survey), None, None))
-                        sampling = method.description["voxel_size_um"]
-                        crops[lens].setdefault(sampling, (method, []))[1].extend(some)
+
+        def crop(_part: Part, method: FittingMethod, survey: TileSurvey) -> None:
+            lens = lens_of(method.description)
+            if lens not in self._known and not method.is_deconvolved:
+                some = method.crops(survey, camera_from(method.measure(survey), None, None))
+                sampling = method.description["voxel_size_um"]
+                crops[lens].setdefault(sampling, (method, []))[1].extend(some)
+
+        self._survey(surveyed_frames(len(self._inputs), _MAX_SURVEYED), _fitting, crop)
         for lens, samplings in crops.items():
             method, some = max(samplings.values(), key=lambda pair: len(pair[1]))
             if some:

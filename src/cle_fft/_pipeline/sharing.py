@@ -2,10 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from cle_fft._camera.noise import Noise
 from cle_fft._camera.sharing import Estimate, estimates_for
@@ -17,6 +18,8 @@ from cle_fft._pipeline.job import Job
 from cle_fft._pipeline.journal import Journal
 from cle_fft._tiled.driver import surveys_of
 from cle_fft._tiled.executor import Executor
+from cle_fft._tiled.survey import TileSurvey
+from cle_fft._tiled.tiles import Part
 from cle_fft.notes import Note, collecting, message_of, tell
 
 _UNREAD = (
@@ -25,12 +28,14 @@ _UNREAD = (
 )
 
 
-class SharedEstimates:
-    """The cameras of a batch, by channel. Each image takes the first that explains its noise.
+MethodT = TypeVar("MethodT", bound=AdaptiveMethod)
 
-    Those of earlier results come first, then those that some of the inputs give together, then
-    those of inputs that matched none. `earlier` lists the outputs, finished or not, that will stand
-    beside the new ones. `inputs` has a function for each that opens it.
+
+class SharedInBatch:
+    """What the files of a batch take from earlier results, and from each other.
+
+    `earlier` lists the outputs, finished or not, that will stand beside the new ones. `inputs` has
+    a function for each that opens it.
     """
 
     def __init__(
@@ -40,8 +45,36 @@ class SharedEstimates:
         executor: Executor,
     ) -> None:
         self._earlier, self._inputs, self._executor = earlier, inputs, executor
-        self._known: dict[int, dict[Estimate, None]] = defaultdict(dict)
         self._has_looked = False
+
+    def _survey(
+        self,
+        numbers: Iterable[int],
+        methods_of: Callable[[Job], Iterable[tuple[int, MethodT]]],
+        look: Callable[[Part, MethodT, TileSurvey], None],
+    ) -> None:
+        """Look once at each group of these inputs. A lone input has nothing to share."""
+        executor = self._executor
+        for number in numbers if len(self._inputs) > 1 else ():
+            # What is wrong with an input is said when its turn comes.
+            with contextlib.suppress(Exception), collecting():
+                job = self._inputs[number]()
+                surveys = surveys_of(job.lay_out(executor), unwatched, executor.scheduler)
+                for part, method in methods_of(job):
+                    if survey := surveys.pop(job.parts[part].group, None):
+                        look(job.parts[part], method, survey)
+
+
+class SharedEstimates(SharedInBatch):
+    """The cameras of a batch, by channel. Each image takes the first that explains its noise.
+
+    Those of earlier results come first, then those that some of the inputs give together, then
+    those of inputs that matched none.
+    """
+
+    @functools.cached_property
+    def _known(self) -> dict[int, dict[Estimate, None]]:
+        return defaultdict(dict)
 
     def share(self, job: Job) -> None:
         """Let the job's methods know them. The first job that needs them has them looked up."""
@@ -80,18 +113,13 @@ class SharedEstimates:
 
     def _survey_inputs(self) -> None:
         noises: dict[int, list[Noise]] = defaultdict(list)
-        for number in surveyed_frames(len(self._inputs)) if len(self._inputs) > 1 else ():
-            # What is wrong with an input is said when its turn comes.
-            with contextlib.suppress(Exception), collecting():
-                job = self._inputs[number]()
-                surveys = surveys_of(
-                    job.lay_out(self._executor), unwatched, self._executor.scheduler
-                )
-                for part, method in _estimating(job):
-                    survey = surveys.pop(job.parts[part].group, None)
-                    noise = survey and method.measure(survey).noise
-                    if noise and not noise.is_correlated:
-                        noises[job.parts[part].channel].append(noise)
+
+        def measure(part: Part, method: AdaptiveMethod, survey: TileSurvey) -> None:
+            noise = method.measure(survey).noise
+            if noise and not noise.is_correlated:
+                noises[part.channel].append(noise)
+
+        self._survey(surveyed_frames(len(self._inputs)), _estimating, measure)
         for channel, some in noises.items():
             self._known[channel].update(dict.fromkeys(estimates_for(some)))
 

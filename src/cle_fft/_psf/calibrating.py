@@ -105,8 +105,7 @@ def _fitted(
         seen = model.measured([model.sample_of(tile)], kernel.values)
         camera = model.camera_from(seen, None, None)
         photons = model.photons_of(tile, camera, kernel.values, finds_faults=True)
-        is_valid = True if photons.mask is None else photons.mask
-        values = np.where(is_valid, photons.values, np.float32("nan"))
+        values = photons.with_nans()
         fit = fit_beads(np.nan_to_num(raw, nan=camera.background), values, optics, diameter)
     except ValueError as error:
         where = _named(number, stack.channels[number]) * (stack.lengths["C"] > 1)

@@ -54,8 +54,7 @@ def crops_in(
         box = box_around(middle * blocks + blocks // 2, sides.tolist(), image.shape)
         mask = None if tile.mask is None else tile.mask[tile.core][box]
         photons = photons_of(Tile.whole(image[box], mask), camera, psf, finds_faults=True)
-        values = np.where(True if photons.mask is None else photons.mask, photons.values, np.nan)
-        crops.append(Crop(float(contrasts.max()), values.astype(np.float32)))
+        crops.append(Crop(float(contrasts.max()), photons.with_nans().astype(np.float32)))
         # A voxel that counted twice would feign certainty.
         contrasts[np.ix_(*map(_overlapping, box, image.shape, blocks, contrasts.shape))] = 0
     return crops

@@ -6,14 +6,13 @@ what the weight penalises. That share depends on the weights and the PSF alone, 
 tabulated once for each PSF.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from cle_fft._blur.lean import straightened
-from cle_fft._blur.traits import core_sigmas
+from cle_fft._blur.traits import core_sigmas, once_for_each_psf
 from cle_fft._engines.interface import Triple, as_triple
 from cle_fft._methods.adaptive import constants
 
@@ -53,7 +52,7 @@ def prior_for(
     dark_share = dark / (light + dark)
     # Without read noise, so many would be as clear.
     photons = light * (1 - dark_share)
-    prior = _prior_for(psf.astype(np.float32).tobytes(), psf.shape, frame_shape, smoothness)
+    prior = _prior_for(psf.astype(np.float32, copy=False), frame_shape, smoothness)
     largest = (
         constants.MAX_WEIGHT_IN_A_STACK if min(psf.shape) > 1 else constants.MAX_WEIGHT_IN_A_PLANE
     )
@@ -68,11 +67,11 @@ def prior_for(
     return prior._replace(table=table.astype(np.float32), shortfall=shortfall)
 
 
-@functools.lru_cache(maxsize=4)
-def _prior_for(values: bytes, psf_shape: Triple, frame_shape: Triple, smoothness: float) -> Prior:
-    psf, lean = straightened(np.frombuffer(values, np.float32).reshape(psf_shape).astype(float))
+@once_for_each_psf
+def _prior_for(psf: np.ndarray, frame_shape: Triple, smoothness: float) -> Prior:
+    psf, lean = straightened(psf.astype(float))
     variances = np.maximum(constants.VARIANCE_SHARE * core_sigmas(psf) ** 2, constants.MIN_VARIANCE)
-    variances[np.equal(psf_shape, 1)] = 0
+    variances[np.equal(psf.shape, 1)] = 0
     reach = [
         min(max(math.ceil(math.sqrt(2 * variance) - 0.1), 1), _MAX_REACH) for variance in variances
     ]
@@ -81,7 +80,7 @@ def _prior_for(values: bytes, psf_shape: Triple, frame_shape: Triple, smoothness
     seen = _seen_part(psf / psf.sum(), frame_shape)
     best_seen = float(seen.sum())
     # However large the PSF, a fixed lattice of frequencies tells enough about its spectrum.
-    counts = [_FREQUENCIES if taps > 1 else 1 for taps in psf_shape]
+    counts = [_FREQUENCIES if taps > 1 else 1 for taps in psf.shape]
     frequencies = [(np.arange(count) + 0.5) / count - 0.5 for count in counts]
     otf = seen
     for along in frequencies:
@@ -93,7 +92,7 @@ def _prior_for(values: bytes, psf_shape: Triple, frame_shape: Triple, smoothness
     roughness = (1 - kept) ** 2
     weights = _most_probable_weights(precision.ravel(), roughness.ravel(), smoothness)
     room = np.min((4 - precision / best_seen).clip(0) / (roughness + 1e-12))
-    free = min(float(room), constants.MAX_FREE_STIFFNESS) if min(psf_shape) > 1 else 0.0
+    free = min(float(room), constants.MAX_FREE_STIFFNESS) if min(psf.shape) > 1 else 0.0
     table = np.sqrt(weights).astype(np.float32)
     return Prior(as_triple(reach), tuple(side), table, best_seen, free, lean=lean)
 
